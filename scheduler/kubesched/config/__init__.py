@@ -1,0 +1,1 @@
+"""Reading configuration: its pydantic models, defaults, validation and feature gates."""

@@ -1,0 +1,1 @@
+"""What a plugin sees. Its public names are exported from `kubesched`."""

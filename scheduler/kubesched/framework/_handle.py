@@ -1,0 +1,147 @@
+"""A plugin's way to the scheduler and the cluster."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Literal, Protocol, TypeAlias, TypeVar
+
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
+from kubesched.framework._plan import Victims
+from kubesched.framework._verdicts import Verdicts
+from kubesched.objects import Manifest, Object, Pod
+
+Kind = TypeVar("Kind", bound=Object)
+PatchType: TypeAlias = Literal["merge", "strategic-merge"]
+
+
+class ApiError(Exception):
+    """A request to the API server failed. `status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, status: int, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Api(Protocol):
+    """Requests to the API server, under the scheduler's rate limit. Each raises ApiError on failure."""
+
+    async def get(self, kind: type[Kind], name: str, namespace: str = "") -> Kind: ...
+
+    async def update(self, obj: Kind, manifest: Manifest, *, subresource: str = "") -> Kind: ...
+
+    async def patch(
+        self, obj: Kind, patch: Manifest, *, subresource: str = "", type: PatchType = "merge"
+    ) -> Kind: ...
+
+    async def delete(self, obj: Object) -> None:
+        """Delete this very object, never a later one of the same name."""
+
+    async def bind(self, pod: Pod, node_name: str) -> None: ...
+
+
+class Store(Protocol[Kind]):
+    """The watched objects of one kind, with what plugins have assumed about them laid on top."""
+
+    @property
+    def served(self) -> bool:
+        """False while the API server does not have this kind."""
+
+    @property
+    def version(self) -> int:
+        """Changes whenever the contents do."""
+
+    def __iter__(self) -> Iterator[Kind]: ...
+    def __len__(self) -> int: ...
+    def get(self, name: str, namespace: str = "") -> Kind | None: ...
+
+    def lookup(self, index: Callable[[Kind], Iterable[Hashable]], key: Hashable) -> Collection[Kind]:
+        """The objects for which `index` gives `key`. The index is kept under the function: reuse it."""
+
+    def assume(self, obj: Kind) -> None:
+        """Show this version instead of the watched one, until the watch delivers a newer one."""
+
+    def restore(self, obj: Kind) -> None:
+        """Drop what was assumed about the object."""
+
+    def watched(self, name: str, namespace: str = "") -> Kind | None:
+        """Like `get`, but without assumptions."""
+
+
+class WaitingPod(Protocol):
+    """A pod that holds a reservation while it waits in Permit."""
+
+    @property
+    def pod(self) -> Pod: ...
+    @property
+    def pending_plugins(self) -> Collection[str]: ...
+
+    def allow(self, plugin: str) -> None:
+        """Give that plugin's consent. The pod is bound once every plugin that made it wait has."""
+
+    def reject(self, plugin: str, message: str) -> None: ...
+
+
+class QueuedPod(Protocol):
+    """A pending pod, as QueueSort sees it. Times are the event loop's."""
+
+    @property
+    def pod(self) -> Pod: ...
+    @property
+    def timestamp(self) -> float:
+        """When it entered the queue, or last failed."""
+
+    @property
+    def attempts(self) -> int: ...
+
+
+class Handle(Protocol):
+    @property
+    def profile(self) -> str:
+        """The scheduler name of the profile that the plugin belongs to."""
+
+    @property
+    def api(self) -> Api: ...
+    @property
+    def nodes(self) -> Nodes:
+        """Every node. Outside a scheduling cycle, do not keep it across an `await`."""
+
+    @property
+    def random(self) -> random.Random:
+        """The scheduler's source of chance, so that a seeded run is repeatable."""
+
+    @property
+    def waiting_pods(self) -> Mapping[str, WaitingPod]:
+        """The pods that wait in Permit, by UID."""
+
+    def feature_enabled(self, gate: str) -> bool: ...
+
+    def store(self, kind: type[Kind]) -> Store[Kind]:
+        """The objects of a kind that the plugin lists in `watches`."""
+
+    def node(self, name: str) -> NodeInfo | None: ...
+
+    def nominated_node(self, pod: Pod) -> str | None: ...
+
+    def is_victim(self, pod: Pod) -> bool:
+        """Whether the pod is on its way out because a scheduler preempted it."""
+
+    def activate(self, pods: Iterable[Pod]) -> None:
+        """Have these pending pods tried now, whatever they wait for."""
+
+    def record_event(
+        self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
+    ) -> None: ...
+
+    async def run_filters(
+        self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None
+    ) -> Verdicts:
+        """From PostFilter: run the profile's filters on a view. Only the verdicts `among` are meaningful."""
+
+    def extenders_review_victims(self, pod: Pod) -> bool:
+        """Whether `review_victims` would ask anyone."""
+
+    async def review_victims(self, pod: Pod, candidates: Mapping[str, Victims]) -> Mapping[str, Victims]:
+        """Let the extenders drop preemption candidates, or change their victims. Keys are node names."""

@@ -1,0 +1,30 @@
+"""What PostFilter proposes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from kubesched.framework._status import Status
+from kubesched.objects import Pod
+
+_SUCCESS = Status()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """How to make room for a pod. It is only a value: the scheduler carries it out, `explain` prints it."""
+
+    nominated_node: str | None = None
+    """The node to hold for the pod. None keeps its nomination, and the empty string clears it."""
+    victims: Sequence[Pod] = ()
+    writes: Sequence[Callable[[], Awaitable[object]]] = ()
+    """Changes to the cluster, to be made outside the scheduling cycle."""
+    status: Status = _SUCCESS
+    """With `Status.unschedulable`, the next PostFilter plugin is asked too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Victims:
+    """The pods whose removal would let a pod fit one node."""
+
+    pods: Sequence[Pod]
+    budget_violations: int = 0

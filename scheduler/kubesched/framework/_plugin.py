@@ -1,0 +1,63 @@
+"""The base class of plugins."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+
+from kubesched.framework._events import WakeOn
+from kubesched.framework._handle import Handle
+from kubesched.objects import Object
+
+MAX_SCORE = 100
+
+
+class Plugin:
+    """A plugin takes part in the extension points whose methods it defines.
+
+    In the queue, as plain functions:
+
+        pre_enqueue(pod) -> Status | None
+        queue_sort(queued) -> a sort key, lowest first
+
+    In the scheduling cycle, one pod at a time:
+
+        pre_filter(state, pod, nodes) -> Status | set of node names | None
+        filter(state, pod, node) -> Status | None     or  filter_nodes(state, pod, nodes) -> Rejections
+        post_filter(state, pod, verdicts) -> Plan | Status | None
+        pre_score(state, pod, nodes) -> Status | None
+        score(state, pod, node) -> int                or  score_nodes(state, pod, nodes) -> IntArray
+        normalize_score(state, pod, scores) -> IntArray
+        reserve(state, pod, node_name) -> Status | None,  undone by  unreserve(state, pod, node_name)
+        permit(state, pod, node_name) -> Status | None
+
+    In the binding cycle, a task per pod:
+
+        pre_bind(state, pod, node_name) -> Status | None
+        bind(state, pod, node_name) -> Status | None
+        post_bind(state, pod, node_name)
+
+    The methods of both cycles may be `def` or `async def`. Each profile gets its own instance.
+    """
+
+    name: ClassVar[str]
+    """What a configuration calls the plugin: its class name, unless set."""
+    Args: ClassVar[type[BaseModel]]
+    """If defined, the model that the plugin's `pluginConfig` is validated into, as `args`."""
+    watches: ClassVar[tuple[type[Object], ...]] = ()
+    """Kinds to watch besides pods and nodes. Read them with `handle.store`."""
+
+    args: Any
+    handle: Handle
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def setup(self) -> None:
+        """Called once `args` and `handle` are set. Raise ValueError to refuse the configuration."""
+
+    def wake_on(self) -> Iterable[WakeOn] | None:
+        """The changes that could help a pod that this plugin rejected. None stands for any change."""
+        return None

@@ -1,0 +1,79 @@
+"""What a plugin answers."""
+
+from enum import Enum
+
+import msgspec
+
+
+class Code(Enum):
+    SUCCESS = "Success"
+    ERROR = "Error"
+    """Something broke. The pod backs off and is tried again."""
+    UNSCHEDULABLE = "Unschedulable"
+    """The pod does not fit now. Preemption might help."""
+    UNSCHEDULABLE_AND_UNRESOLVABLE = "UnschedulableAndUnresolvable"
+    """The pod does not fit now, and removing other pods would not change that."""
+    WAIT = "Wait"
+    """From Permit: hold the reservation until the pod is allowed, rejected or timed out."""
+    SKIP = "Skip"
+    """From PreFilter or PreScore: leave out this plugin's Filter or Score. From Bind: ask the next plugin."""
+    PENDING = "Pending"
+    """The pod waits for outside work. Once woken it is tried again without backing off."""
+
+
+_REJECTIONS = (Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING)
+
+
+class Status(msgspec.Struct, frozen=True, gc=False):
+    """A code with reasons. Returning None from a plugin means success too."""
+
+    code: Code = Code.SUCCESS
+    reasons: tuple[str, ...] = ()
+    plugin: str = ""
+    """Who gave the answer. The scheduler fills it in."""
+    timeout: float = 0.0
+
+    @staticmethod
+    def success() -> "Status":
+        return Status()
+
+    @staticmethod
+    def error(*reasons: str) -> "Status":
+        return Status(Code.ERROR, reasons)
+
+    @staticmethod
+    def unschedulable(*reasons: str) -> "Status":
+        return Status(Code.UNSCHEDULABLE, reasons)
+
+    @staticmethod
+    def unresolvable(*reasons: str) -> "Status":
+        return Status(Code.UNSCHEDULABLE_AND_UNRESOLVABLE, reasons)
+
+    @staticmethod
+    def wait(timeout: float) -> "Status":
+        """Wait in Permit for up to `timeout` seconds (15 minutes at most)."""
+        return Status(Code.WAIT, timeout=timeout)
+
+    @staticmethod
+    def skip() -> "Status":
+        return Status(Code.SKIP)
+
+    @staticmethod
+    def pending(*reasons: str) -> "Status":
+        return Status(Code.PENDING, reasons)
+
+    @property
+    def is_success(self) -> bool:
+        return self.code is Code.SUCCESS
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether this says that the pod does not fit, as opposed to an error."""
+        return self.code in _REJECTIONS
+
+    @property
+    def message(self) -> str:
+        return ", ".join(self.reasons)
+
+    def _from(self, plugin: str) -> "Status":
+        return Status(self.code, self.reasons, plugin, self.timeout)

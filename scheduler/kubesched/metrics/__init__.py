@@ -1,0 +1,1 @@
+"""The Prometheus instruments, under kube-scheduler's names, labels and buckets."""

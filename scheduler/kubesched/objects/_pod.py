@@ -1,0 +1,167 @@
+"""Pods."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import field
+from msgspec.structs import force_setattr, replace
+
+from kubesched.objects._affinity import Affinity, AffinityTerm, TopologySpreadConstraint
+from kubesched.objects._node import Condition, Toleration
+from kubesched.objects._object import Manifest, Object, Struct
+from kubesched.objects._quantity import Resources, no_resources
+from kubesched.objects._requests import pod_requests, scoring_requests
+
+
+class ResourceRequirements(Struct, frozen=True):
+    requests: Resources = field(default_factory=no_resources)
+    limits: Resources = field(default_factory=no_resources)
+
+
+class ContainerPort(Struct, frozen=True):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Struct, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """For an init container: whether it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
+
+class ClaimVolumeSource(Struct, frozen=True):
+    claim_name: str
+    read_only: bool = False
+
+
+class Volume(Struct, frozen=True):
+    """The sources that bear on scheduling. Inline disks are rare, so they stay plain dictionaries."""
+
+    name: str
+    persistent_volume_claim: ClaimVolumeSource | None = None
+    ephemeral: Struct | None = None
+    aws_elastic_block_store: Manifest | None = None
+    azure_disk: Manifest | None = None
+    azure_file: Manifest | None = None
+    cinder: Manifest | None = None
+    gce_persistent_disk: Manifest | None = None
+    iscsi: Manifest | None = None
+    portworx_volume: Manifest | None = None
+    rbd: Manifest | None = None
+    vsphere_volume: Manifest | None = None
+
+
+class PodResourceClaim(Struct, frozen=True):
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class SchedulingGate(Struct, frozen=True):
+    name: str
+
+
+class PodSpec(Struct, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements | None = None
+    overhead: Resources = field(default_factory=no_resources)
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+
+
+class ContainerStatus(Struct, frozen=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: Resources = field(default_factory=no_resources)
+
+
+class PodStatus(Struct, frozen=True):
+    phase: str = "Pending"
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+
+
+class Pod(Object, frozen=True):
+    api_version = "v1"
+    kind = "Pod"
+    plural = "pods"
+
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = PodStatus()
+    # Worked out on first use.
+    _requests: Any = field(default=None, name="kubesched:requests")
+    _scoring_requests: Any = field(default=None, name="kubesched:scoringRequests")
+    _affinity_terms: Any = field(default=None, name="kubesched:affinityTerms")
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def node_name(self) -> str:
+        """The node that the pod is bound to or assumed on; empty while it is pending."""
+        return self.spec.node_name
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def requests(self) -> Resources:
+        """What the pod takes from a node, with init containers, sidecars, overhead and resizes."""
+        if self._requests is None:
+            force_setattr(self, "_requests", pod_requests(self))
+        requests: Resources = self._requests
+        return requests
+
+    @property
+    def scoring_requests(self) -> Resources:
+        """Like `requests`, but a container that asks for no CPU or memory counts as 100m and 200Mi."""
+        if self._scoring_requests is None:
+            force_setattr(self, "_scoring_requests", scoring_requests(self))
+        requests: Resources = self._scoring_requests
+        return requests
+
+    @property
+    def affinity_terms(self) -> tuple[AffinityTerm, ...]:
+        """All pod affinity and anti-affinity terms, required and preferred."""
+        if self._affinity_terms is None:
+            force_setattr(self, "_affinity_terms", tuple(self.spec.affinity._terms(self.namespace)))
+        terms: tuple[AffinityTerm, ...] = self._affinity_terms
+        return terms
+
+    def condition(self, type: str) -> Condition | None:
+        for condition in self.status.conditions:
+            if condition.type == type:
+                return condition
+        return None
+
+    def with_spec(self, **fields: object) -> "Pod":
+        """A copy with these fields of `spec` replaced. Its `manifest()` remains the original's."""
+        spec = replace(self.spec, **fields)
+        if fields.keys() == {"node_name"}:
+            return replace(self, spec=spec)
+        return Pod(self.metadata, self._json, spec, self.status)
