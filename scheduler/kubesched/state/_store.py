@@ -1,0 +1,103 @@
+"""The watched objects of one kind other than pods and nodes."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Generic, TypeAlias
+
+from kubesched.framework._handle import Kind
+from kubesched.objects import Object
+from kubesched.state._columns import check
+
+_Key: TypeAlias = tuple[str, str]
+
+
+class ObjectStore(Generic[Kind]):
+    """Implements `Store`: assumptions lie on top of the watched objects, and indexes see the result."""
+
+    def __init__(self) -> None:
+        self.served = True
+        self.version = 0
+        self.on_restore: Callable[[Kind, Kind], None] | None = None
+        self._watched: dict[_Key, Kind] = {}
+        self._shown: dict[_Key, Kind] = {}
+        self._indexes: dict[Callable[[Kind], Iterable[Hashable]], dict[Hashable, dict[_Key, Kind]]] = {}
+
+    def __iter__(self) -> Iterator[Kind]:
+        return iter(self._shown.values())
+
+    def __len__(self) -> int:
+        return len(self._shown)
+
+    def get(self, name: str, namespace: str = "") -> Kind | None:
+        return self._shown.get((namespace, name))
+
+    def watched(self, name: str, namespace: str = "") -> Kind | None:
+        return self._watched.get((namespace, name))
+
+    def lookup(self, index: Callable[[Kind], Iterable[Hashable]], key: Hashable) -> Collection[Kind]:
+        if index not in self._indexes:
+            self._indexes[index] = self._build(index)
+        found = self._indexes[index].get(key)
+        return found.values() if found else ()
+
+    def assume(self, obj: Kind) -> None:
+        watched = self._watched.get(_key(obj))
+        if watched is not None and watched.uid == obj.uid and not _newer(watched, obj):
+            self._show(_key(obj), obj)
+
+    def restore(self, obj: Kind) -> None:
+        key = _key(obj)
+        shown, watched = self._shown.get(key), self._watched.get(key)
+        if shown is not None and watched is not None and shown is not watched:
+            self._show(key, watched)
+            if self.on_restore:
+                self.on_restore(shown, watched)
+
+    def put(self, obj: Kind) -> None:
+        key = _key(obj)
+        self._watched[key] = obj
+        shown = self._shown.get(key)
+        # An assumption made from the reply to a write outlives the watch's older news.
+        if shown is None or shown.uid != obj.uid or not _newer(shown, obj):
+            self._show(key, obj)
+
+    def remove(self, obj: Kind) -> None:
+        self._watched.pop(_key(obj), None)
+        self._show(_key(obj), None)
+
+    def validate(self) -> None:
+        check(self._shown.keys() == self._watched.keys(), "assumed objects")
+        for index, entries in self._indexes.items():
+            check(entries == self._build(index), f"index {index}")
+
+    def _show(self, key: _Key, new: Kind | None) -> None:
+        self.version += 1
+        old = self._shown.get(key)
+        if new is None:
+            self._shown.pop(key, None)
+        else:
+            self._shown[key] = new
+        for index, entries in self._indexes.items():
+            for value in set(index(old)) if old else ():
+                del entries[value][key]
+                if not entries[value]:
+                    del entries[value]
+            if new:
+                for value in index(new):
+                    entries.setdefault(value, {})[key] = new
+
+    def _build(self, index: Callable[[Kind], Iterable[Hashable]]) -> dict[Hashable, dict[_Key, Kind]]:
+        entries: dict[Hashable, dict[_Key, Kind]] = {}
+        for key, obj in self._shown.items():
+            for value in index(obj):
+                entries.setdefault(value, {})[key] = obj
+        return entries
+
+
+def _key(obj: Object) -> _Key:
+    return obj.metadata.namespace, obj.metadata.name
+
+
+def _newer(one: Object, other: Object) -> bool:
+    """Versions of one kind are decimal numbers, of any length, that only grow."""
+    ours, theirs = one.metadata.resource_version, other.metadata.resource_version
+    return (len(ours), ours) > (len(theirs), theirs)
