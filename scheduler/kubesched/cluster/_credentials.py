@@ -1,0 +1,101 @@
+"""Finding the API server and credentials for it, through kubernetes-asyncio."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from kubernetes_asyncio import config as kubeconfig
+from kubernetes_asyncio.client import Configuration
+
+from kubesched.config._errors import InputError
+
+logger = logging.getLogger(__name__)
+_RELOAD_SECONDS = 60
+
+
+class Credentials:
+    """The library loads exec, OIDC and file tokens once, and they expire. This loads them again."""
+
+    def __init__(
+        self, configuration: Configuration, reload: Callable[[Configuration], Awaitable[None]] | None = None
+    ) -> None:
+        self.configuration = configuration
+        self._reload = reload
+        self._lock = asyncio.Lock()
+        self._loaded = asyncio.get_running_loop().time()
+
+    async def authorization(self) -> str | None:
+        """The value of the Authorization header."""
+        await self._refresh(_RELOAD_SECONDS)
+        value: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
+        return value.strip() if value else None
+
+    async def refused(self) -> None:
+        """The server answered 401."""
+        await self._refresh(1)
+
+    async def _refresh(self, max_age: float) -> None:
+        now = asyncio.get_running_loop().time
+        # While one request reloads on schedule, the others go on with the token they have.
+        if not self._reload or now() - self._loaded < max_age or (self._lock.locked() and max_age > 1):
+            return
+        async with self._lock:
+            if now() - self._loaded < max_age:
+                return
+            try:
+                async with asyncio.timeout(30):
+                    await self._reload(self.configuration)
+            except Exception as error:
+                logger.warning(
+                    "Cannot reload the credentials, so keeping the old ones: %s", _first_line(error)
+                )
+            self._loaded = now()
+
+
+async def load_credentials(path: str = "", *, context: str | None = None, master: str = "") -> Credentials:
+    """From `path`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+    in_cluster = not path and not os.environ.get("KUBECONFIG") and "KUBERNETES_SERVICE_HOST" in os.environ
+    files = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
+
+    async def load(configuration: Configuration) -> None:
+        if in_cluster:
+            kubeconfig.load_incluster_config(configuration, try_refresh_token=False)
+        else:
+            await kubeconfig.load_kube_config(files, context, configuration, persist_config=False)
+        configuration.host = master.rstrip("/") or configuration.host
+
+    configuration = _new_configuration()
+    if master and not path:
+        configuration.host = master.rstrip("/")
+        return Credentials(configuration)
+    if not in_cluster and not _any_exists(files):
+        raise InputError(
+            f"{files}: no such kubeconfig file" + ("" if path else "; name one with --kubeconfig")
+        )
+    try:
+        await load(configuration)
+    except Exception as error:  # The loader passes on whatever a malformed file makes it trip over.
+        source = "the pod's service account" if in_cluster else files
+        raise InputError(f"{source}: not a usable kubeconfig: {_first_line(error)}") from None
+    return Credentials(configuration, load)
+
+
+def _new_configuration() -> Configuration:
+    """Creating one resets two loggers, which are the host program's business."""
+    levels = {each: each.level for each in map(logging.getLogger, ("client", "urllib3"))}
+    configuration = Configuration()
+    for each, level in levels.items():
+        each.setLevel(level)
+    configuration.trust_env = False  # It costs two thread hops a request.
+    return configuration
+
+
+def _any_exists(files: str) -> bool:
+    return any(Path(name).expanduser().exists() for name in files.split(os.pathsep) if name)
+
+
+def _first_line(error: Exception) -> str:
+    # Later lines of a YAML error quote the file, which holds secrets.
+    return (str(error) or type(error).__name__).splitlines()[0]

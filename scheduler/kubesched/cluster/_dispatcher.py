@@ -1,0 +1,155 @@
+"""The one way out for requests other than lists and watches."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from kubesched.cluster._seam import Cluster, Request
+from kubesched.framework._handle import ApiError
+
+_CONCURRENCY = 32
+_THROTTLED_ATTEMPTS = 10
+_MAX_RETRY_AFTER = 30.0
+
+
+class TokenBucket:
+    """`qps` requests a second on average and `burst` at once, for one taker. Negative is no limit."""
+
+    def __init__(self, qps: float, burst: int) -> None:
+        self._qps, self._burst = qps, max(burst, 1)
+        self._now = asyncio.get_running_loop().time
+        self._tokens, self._filled = float(self._burst), self._now()
+
+    async def take(self) -> None:
+        if self._qps < 0:
+            return
+        now = self._now()
+        self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps) - 1
+        self._filled = now
+        if self._tokens < 0:
+            await asyncio.sleep(-self._tokens / self._qps)
+
+
+@dataclass(slots=True, eq=False)
+class _Write:
+    request: Request
+    key: object
+    background: bool
+    reply: asyncio.Future[bytes]
+    sent: bool = False
+
+
+class Dispatcher:
+    """Sends requests under a rate limit: those with one key in order, and others side by side.
+
+    Background requests, such as the status of a pod that does not fit, get one turn in four while others
+    wait, so that ten thousand of them do not hold up a binding. A reply that nobody awaits any more
+    withdraws its request, if that is still unsent.
+    """
+
+    def __init__(
+        self, cluster: Cluster, qps: float, burst: int, guard: Callable[[], None] | None = None
+    ) -> None:
+        self._cluster, self._guard = cluster, guard
+        self._bucket = TokenBucket(qps, burst)
+        self._chains: dict[object, deque[_Write]] = {}  # Only the head of a chain is in a lane, or sent.
+        self._urgent: deque[_Write] = deque()
+        self._background: deque[_Write] = deque()
+        self._ready = asyncio.Event()
+        self._slots = asyncio.Semaphore(_CONCURRENCY)
+        self._drained = asyncio.Event()
+        self._drained.set()
+
+    @property
+    def backlog(self) -> int:
+        """How many keys have a request unanswered."""
+        return len(self._chains)
+
+    def submit(
+        self, request: Request, key: object = None, *, background: bool = False, supersede: bool = False
+    ) -> asyncio.Future[bytes]:
+        """With `supersede`, the key's last request is cancelled if it is an unsent background one."""
+        reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        write = _Write(request, reply if key is None else key, background, reply)
+        chain = self._chains.setdefault(write.key, deque())
+        if supersede and chain and chain[-1].background and not chain[-1].sent:
+            old = chain[-1]
+            old.reply.cancel()
+            if background:  # Keep its turn, or a busy key would never get one.
+                old.request, old.reply = request, reply
+                return reply
+            chain.pop().sent = True  # Its lane drops it.
+        chain.append(write)
+        self._drained.clear()
+        if chain[0] is write:
+            self._line_up(write)
+        return reply
+
+    async def drain(self) -> None:
+        await self._drained.wait()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as sending:
+            for turn in count():
+                await self._slots.acquire()
+                while self._lane(turn) is None:
+                    self._ready.clear()
+                    await self._ready.wait()
+                await self._bucket.take()
+                if lane := self._lane(turn):  # Chosen afresh: something urgent may have come meanwhile.
+                    write = lane.popleft()
+                    write.sent = True
+                    sending.create_task(self._send(write), name="request")
+                else:
+                    self._slots.release()
+
+    def _lane(self, turn: int) -> deque[_Write] | None:
+        first, second = (
+            (self._background, self._urgent) if turn % 4 == 3 else (self._urgent, self._background)
+        )
+        for lane in (first, second):
+            while lane and lane[0].reply.cancelled():
+                write = lane.popleft()
+                if not write.sent:
+                    self._finish(write)
+        return first or second or None
+
+    def _line_up(self, write: _Write) -> None:
+        (self._background if write.background else self._urgent).append(write)
+        self._ready.set()
+
+    def _finish(self, write: _Write) -> None:
+        chain = self._chains[write.key]
+        chain.popleft()
+        if chain:
+            self._line_up(chain[0])
+            return
+        del self._chains[write.key]
+        if not self._chains:
+            self._drained.set()
+
+    async def _send(self, write: _Write) -> None:
+        try:
+            data = await self._attempts(write.request)
+            if not write.reply.done():
+                write.reply.set_result(data)
+        except Exception as error:
+            if not write.reply.done():
+                write.reply.set_exception(error)
+        finally:
+            self._slots.release()
+            self._finish(write)
+
+    async def _attempts(self, request: Request) -> bytes:
+        """Repeat only what the server refused for now. The slot stays taken, which slows the others too."""
+        guard = None if request.verb == "get" else self._guard
+        for _ in range(_THROTTLED_ATTEMPTS - 1):
+            try:
+                return await self._cluster.send(request, guard)
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                await asyncio.sleep(min(error.retry_after or 1, _MAX_RETRY_AFTER))
+        return await self._cluster.send(request, guard)

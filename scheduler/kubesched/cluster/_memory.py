@@ -1,0 +1,157 @@
+"""The seam in memory, for offline commands and tests."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+
+from kubesched.cluster._seam import Page, Request, WatchEvent
+from kubesched.framework._handle import ApiError, PatchType
+from kubesched.objects import Manifest, Object, Pod
+
+_MERGE_KEYS = {"conditions": "type", "reservedFor": "uid"}
+
+
+@dataclass
+class _Collection:
+    objects: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    history: deque[tuple[int, WatchEvent]] = field(default_factory=deque)
+    forgotten: int = 0  # The newest version that has left the history.
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class MemoryCluster:
+    """Implements `Cluster`: it stores, versions and watches objects, and binds pods.
+
+    It neither defaults nor validates them. No kubelet runs, so a deleted pod is gone at once, unless
+    `graceful` leaves it terminating until `remove`.
+    """
+
+    def __init__(self, *, graceful: bool = False, history: int = 100_000) -> None:
+        self.version = 0
+        self.unserved: set[str] = set()
+        """API versions to answer with 404."""
+        self._graceful, self._history = graceful, history
+        self._collections: defaultdict[tuple[str, str], _Collection] = defaultdict(_Collection)
+
+    def put(self, manifest: Manifest) -> bytes:
+        """Create or overwrite an object."""
+        collection = self._collections[manifest["apiVersion"], manifest["kind"]]
+        key = _key(manifest)
+        old = collection.objects.get(key)
+        uid = msgspec.json.decode(old)["metadata"]["uid"] if old else f"uid-{self.version + 1}"
+        manifest = {**manifest, "metadata": {"uid": uid, **manifest["metadata"]}}
+        collection.objects[key] = data = self._record(collection, "MODIFIED" if old else "ADDED", manifest)
+        return data
+
+    def remove(self, manifest: Manifest) -> None:
+        collection = self._collections[manifest["apiVersion"], manifest["kind"]]
+        self._record(collection, "DELETED", msgspec.json.decode(collection.objects.pop(_key(manifest))))
+
+    def get(self, kind: type[Object], name: str, namespace: str = "") -> Manifest | None:
+        data = self._of(kind).objects.get((namespace, name))
+        return msgspec.json.decode(data) if data else None
+
+    def all(self, kind: type[Object]) -> Iterator[Manifest]:
+        return map(msgspec.json.decode, [*self._of(kind).objects.values()])
+
+    def latest(self, kind: type[Object]) -> int:
+        """The version of the last change to this kind."""
+        history = self._collections[kind.api_version, kind.kind].history
+        return history[-1][0] if history else 0
+
+    async def list(self, kind: type[Object], token: str = "") -> Page:
+        return Page([*self._of(kind).objects.values()], str(self.version), "")
+
+    async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        collection, seen = self._of(kind), int(version)
+        while True:
+            if seen < collection.forgotten:
+                raise ApiError(410, "too old resource version")
+            news = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(collection.history))]  # type: ignore[misc]
+            if news:
+                seen = news[0][0]
+                yield [event for _, event in reversed(news)]
+            else:
+                collection.changed.clear()
+                await collection.changed.wait()
+
+    async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
+        if guard:
+            guard()
+        kind, body = request.kind, request.body or {}
+        name = request.name or body["metadata"]["name"]
+        stored = self.get(kind, name, request.namespace)
+        if request.verb == "create" and not request.subresource:
+            if stored:
+                raise ApiError(409, f'{kind.plural} "{name}" already exists')
+            metadata = {**body["metadata"], **({"namespace": request.namespace} if kind.namespaced else {})}
+            return self.put({**body, "apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata})
+        if stored is None:
+            raise ApiError(404, f'{kind.plural} "{name}" not found')
+        for precondition, value in (body.get("preconditions") or body.get("metadata") or {}).items():
+            if precondition in ("uid", "resourceVersion") and value != stored["metadata"][precondition]:
+                raise ApiError(409, f'{kind.plural} "{name}": the {precondition} has changed')
+        if request.verb == "get":
+            return msgspec.json.encode(stored)
+        if request.verb == "delete":
+            return self._delete(kind, stored)
+        if request.subresource == "binding":
+            return self._bind(stored, body["target"]["name"])
+        return self.put(
+            merge(stored, body, request.patch_type) if request.verb == "patch" else {**stored, **body}
+        )
+
+    def _delete(self, kind: type[Object], stored: Manifest) -> bytes:
+        if self._graceful and kind is Pod and stored["spec"].get("nodeName"):
+            return self.put(merge(stored, {"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}))
+        self.remove(stored)
+        return b"{}"
+
+    def _bind(self, pod: Manifest, node_name: str) -> bytes:
+        if taken := pod["spec"].get("nodeName"):
+            raise ApiError(409, f'pod {pod["metadata"]["name"]} is already assigned to node "{taken}"')
+        scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
+        bound = {"spec": {"nodeName": node_name}, "status": {"conditions": [scheduled]}}
+        return self.put(merge(pod, bound, "strategic-merge"))
+
+    def _of(self, kind: type[Object]) -> _Collection:
+        if kind.api_version in self.unserved:
+            raise ApiError(404, "the server could not find the requested resource")
+        return self._collections[kind.api_version, kind.kind]
+
+    def _record(self, collection: _Collection, type: str, manifest: Manifest) -> bytes:
+        self.version += 1
+        metadata = {**manifest["metadata"], "resourceVersion": str(self.version)}
+        data = msgspec.json.encode({**manifest, "metadata": metadata})
+        collection.history.append((self.version, WatchEvent(type, data)))
+        if len(collection.history) > self._history:
+            collection.forgotten = collection.history.popleft()[0]
+        collection.changed.set()
+        return data
+
+
+def merge(target: Any, patch: Any, type: PatchType = "merge") -> Any:
+    """Apply a JSON merge patch. A strategic one also merges the keyed lists that a scheduler patches."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        elif type == "strategic-merge" and (key := _MERGE_KEYS.get(name)):
+            items = {item[key]: item for item in merged.get(name, ())}
+            for item in value:
+                items[item[key]] = merge(items.get(item[key]), item)
+            merged[name] = [item for item in items.values() if item.get("$patch") != "delete"]
+        else:
+            merged[name] = merge(merged.get(name), value, type)
+    return merged
+
+
+def _key(manifest: Manifest) -> tuple[str, str]:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
