@@ -1,0 +1,58 @@
+"""NodeResourcesBalancedAllocation: prefer nodes whose resources would be used in equal measure."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import field_validator
+
+from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings, Status
+from kubesched_plugins._node_resources.names import DEFAULT_RESOURCES, WeightedResource, is_scored
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    class Args(Settings):
+        resources: list[WeightedResource] = DEFAULT_RESOURCES
+
+        @field_validator("resources")
+        @classmethod
+        def _equal_and_distinct(cls, resources: list[WeightedResource]) -> list[WeightedResource]:
+            if any(resource.weight != 1 for resource in resources):
+                raise ValueError("every weight must be 1")
+            if len({resource.name for resource in resources}) < len(resources):
+                raise ValueError("a resource's name is given twice")
+            return resources or DEFAULT_RESOURCES
+
+    args: Args
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        # Pods that request nothing do not change the balance, so they would all go to the same node.
+        return None if any(pod.requests[each.name] for each in self.args.resources) else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        shares, present = [], []
+        for resource in self.args.resources:
+            wanted = pod.requests[resource.name]
+            if is_scored(resource.name, wanted):
+                capacity = nodes.allocatable(resource.name)
+                used = np.minimum(nodes.requested(resource.name) + wanted, capacity)
+                shares.append(used / np.maximum(capacity, 1))
+                present.append(capacity > 0)
+        if len(shares) < 2:
+            return np.full(len(nodes), MAX_SCORE)
+        if len(shares) == 2:
+            deviation = np.abs(shares[0] - shares[1]) / 2 * (present[0] & present[1])
+        else:
+            deviation = _deviation(np.array(shares), np.array(present))
+        scores: IntArray = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        return scores
+
+
+def _deviation(shares: NDArray[np.float64], present: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """For each node, the standard deviation over the resources that it has.
+
+    The result is truncated, so the order of operations matters. For two it is half their difference.
+    """
+    count = np.maximum(present.sum(axis=0), 1)
+    mean = sum(shares) / count
+    deviation = np.sqrt(sum((shares - mean) ** 2 * present) / count)
+    spread = shares.max(axis=0) - np.where(present, shares, 1).min(axis=0)
+    return np.asarray(np.where(count == 2, spread / 2, deviation))

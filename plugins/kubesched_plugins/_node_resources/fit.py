@@ -1,0 +1,141 @@
+"""NodeResourcesFit: a node must have room for the pod, and the strategy says which room is best."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from kubesched import (
+    MAX_SCORE,
+    Change,
+    CycleState,
+    IntArray,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Settings,
+    Status,
+    WakeOn,
+)
+from kubesched_plugins._node_resources.names import (
+    BASIC,
+    DEFAULT_RESOURCES,
+    WeightedResource,
+    is_extended,
+    is_scalar,
+    is_scored,
+)
+from kubesched_plugins._scores import rounded
+from kubesched_plugins._shape import Shape, score_table
+
+_TOO_MANY_PODS = Status.unschedulable("Too many pods")
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+
+
+class _Ratio(Settings):
+    shape: Shape
+
+
+class _Strategy(Settings):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    resources: list[WeightedResource] = DEFAULT_RESOURCES
+    requested_to_capacity_ratio: _Ratio | None = None
+
+    @model_validator(mode="after")
+    def _has_shape(self) -> Self:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("requestedToCapacityRatio: required for this type")
+        return self
+
+
+class NodeResourcesFit(Plugin):
+    class Args(Settings):
+        ignored_resources: list[Annotated[str, Field(pattern=rf"^({_WORD}/)?{_WORD}$")]] = []
+        ignored_resource_groups: list[Annotated[str, Field(pattern=rf"^{_WORD}$")]] = []
+        scoring_strategy: _Strategy = _Strategy(type="LeastAllocated")
+
+    args: Args
+
+    def setup(self) -> None:
+        strategy = self.args.scoring_strategy
+        self._weights = [(each.name, each.weight) for each in strategy.resources or DEFAULT_RESOURCES]
+        ratio = strategy.requested_to_capacity_ratio if strategy.type == "RequestedToCapacityRatio" else None
+        self._shape = score_table(ratio.shape) if ratio else None
+        self._spreads = strategy.type == "LeastAllocated"
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
+        """Nothing to prepare, but configurations enable the plugin here."""
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        yield Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
+        for resource, amount in self._wanted(pod):
+            allocatable = nodes.allocatable(resource)
+            short = allocatable - nodes.requested(resource) < amount
+            if np.count_nonzero(short):
+                reason, too_small = f"Insufficient {resource}", allocatable < amount
+                yield Rejection(too_small, Status.unresolvable(reason), cumulative=True)
+                yield Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
+        """Nothing to prepare, but configurations enable the plugin here."""
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        # kube-scheduler 1.34 filters by pod-level requests, but scores by the containers'.
+        requests = (pod.with_spec(resources=None) if pod.spec.resources else pod).scoring_requests
+        total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+        for resource, weight in self._weights:
+            if is_scored(resource, requests[resource]):
+                capacity = nodes.allocatable(resource)
+                used = np.minimum(nodes.requested(resource, scoring=True) + requests[resource], capacity)
+                scores = _percent(capacity - used if self._spreads else used, capacity)
+                counts = capacity > 0
+                if self._shape is not None:
+                    scores = self._shape[scores] * counts
+                    counts = scores > 0
+                total += scores * weight
+                weights += counts * weight
+        np.maximum(weights, 1, out=weights)
+        return total // weights if self._shape is None else rounded(total / weights)
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return [
+            WakeOn(Node, Change.ADD | Change.RESOURCES, self._node_grew),
+            WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed),
+        ]
+
+    def _wanted(self, pod: Pod) -> list[tuple[str, int]]:
+        return [
+            (resource, amount)
+            for resource, amount in pod.requests.items()
+            if amount and (resource in BASIC or (is_scalar(resource) and not self._ignored(resource)))
+        ]
+
+    def _ignored(self, resource: str) -> bool:
+        args = self.args
+        listed = (
+            resource in args.ignored_resources or resource.partition("/")[0] in args.ignored_resource_groups
+        )
+        return listed and is_extended(resource)
+
+    def _node_grew(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        wanted, now = [*self._wanted(pod), ("pods", 1)], new.status.allocatable
+        grew = old is None or any(now[resource] > old.status.allocatable[resource] for resource, _ in wanted)
+        return grew and all(amount <= now[resource] for resource, amount in wanted)
+
+    def _room_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        node, wanted = self.handle.node(old.node_name), self._wanted(pod)
+        if node is None or any(amount > node.allocatable[resource] for resource, amount in wanted):
+            return False
+        # What is left need not be enough: the rest may be had by preemption.
+        return new is None or any(new.requests[resource] < old.requests[resource] for resource, _ in wanted)
+
+
+def _percent(part: IntArray, whole: IntArray) -> IntArray:
+    if whole.max() > 1 << 56:  # Some file systems report exabytes, which would overflow.
+        scale = np.where(whole > 1 << 56, 7, 0)
+        part, whole = part >> scale, whole >> scale
+    return part * MAX_SCORE // np.maximum(whole, 1)

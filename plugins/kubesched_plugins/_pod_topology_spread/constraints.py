@@ -1,0 +1,90 @@
+"""A pod's spread constraints, or the profile's defaults for it."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+from pydantic import Field, model_validator
+
+from kubesched import BoolArray, IntArray, Nodes, Pod, Settings
+from kubesched.objects import PodSelector, Selector, TopologySpreadConstraint
+from kubesched_plugins._node_affinity import selected_nodes
+from kubesched_plugins._taint_toleration import repelling_nodes
+
+HOSTNAME = "kubernetes.io/hostname"
+_SYSTEM_DEFAULTS = (
+    TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
+    TopologySpreadConstraint(5, "topology.kubernetes.io/zone", "ScheduleAnyway"),
+)
+
+
+class DefaultConstraint(Settings):
+    """It has no `labelSelector`: that is worked out for each pod."""
+
+    max_skew: int = Field(gt=0)
+    topology_key: str = Field(min_length=1)
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    min_domains: int | None = None
+    node_affinity_policy: Literal["Honor", "Ignore"] | None = None
+    node_taints_policy: Literal["Honor", "Ignore"] | None = None
+    match_label_keys: list[str] | None = None
+
+
+class SpreadArgs(Settings):
+    defaulting_type: Literal["System", "List"] = "System"
+    default_constraints: list[DefaultConstraint] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.default_constraints and self.defaulting_type == "System":
+            raise ValueError("defaultingType: must be List when there are defaultConstraints")
+        pairs = [(each.topology_key, each.when_unsatisfiable) for each in self.default_constraints]
+        if len(set(pairs)) < len(pairs):
+            raise ValueError("defaultConstraints: two have the same topologyKey and whenUnsatisfiable")
+        return self
+
+    def defaults(self) -> tuple[TopologySpreadConstraint, ...]:
+        if self.defaulting_type == "System":
+            return _SYSTEM_DEFAULTS
+        written = [each.model_dump(by_alias=True, exclude_none=True) for each in self.default_constraints]
+        return msgspec.convert(written, tuple[TopologySpreadConstraint, ...])
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """A constraint with the pods that it spreads."""
+
+    rule: TopologySpreadConstraint
+    group: PodSelector
+
+    @staticmethod
+    def of(pod: Pod, rule: TopologySpreadConstraint, selector: Selector | None = None) -> "Constraint":
+        if selector is None:
+            same = {key: pod.labels[key] for key in rule.match_label_keys if key in pod.labels}
+            selector = Selector.compile(rule.label_selector) & Selector.of(same)
+        return Constraint(rule, PodSelector(selector, frozenset({pod.namespace})))
+
+    def members(self, cluster: Nodes) -> IntArray:
+        """The group's pods on each node. kube-scheduler counts none that is terminating, or for `{}`."""
+        if not self.group.labels.requirements:
+            return np.zeros(len(cluster), np.int64)
+        return cluster.count(PodSelector(self.group.labels, self.group.namespaces, terminating=False))
+
+    def eligible(self, pod: Pod, cluster: Nodes, labelled: BoolArray) -> BoolArray:
+        """The nodes that make up the domains, under the constraint's inclusion policies."""
+        spec = pod.spec
+        if self.rule.node_affinity_policy == "Honor" and (
+            spec.node_selector or spec.affinity.node_affinity.required
+        ):
+            labelled = labelled & selected_nodes(pod, cluster)
+        if self.rule.node_taints_policy == "Honor":
+            labelled = labelled & ~repelling_nodes(pod, cluster)
+        return labelled
+
+
+def with_every_key(constraints: list[Constraint], nodes: Nodes) -> BoolArray:
+    labelled = nodes.domains(constraints[0].rule.topology_key) > 0
+    for constraint in constraints[1:]:
+        labelled &= nodes.domains(constraint.rule.topology_key) > 0
+    return labelled

@@ -1,0 +1,38 @@
+"""How unevenly a group would be spread with one more pod on a node."""
+
+import numpy as np
+
+from kubesched import BoolArray, Nodes, Pod
+from kubesched_plugins._domains import domain_totals
+from kubesched_plugins._pod_topology_spread.constraints import Constraint
+
+_NO_DOMAIN = 1 << 31
+
+
+class Skew:
+    """One hard constraint's counts on the real cluster."""
+
+    def __init__(self, constraint: Constraint, pod: Pod, cluster: Nodes, labelled: BoolArray) -> None:
+        self.constraint = constraint
+        self._eligible = constraint.eligible(pod, cluster, labelled)
+        domains = cluster.domains(constraint.rule.topology_key)
+        self._totals = domain_totals(domains, constraint.members(cluster) * self._eligible)
+        present = np.zeros(len(self._totals), bool)
+        present[domains[self._eligible]] = True
+        self._enough_domains = np.count_nonzero(present) >= constraint.rule.min_domains
+        self._counts = np.where(present, self._totals, _NO_DOMAIN)
+        self._allowed = constraint.rule.max_skew - constraint.group.matches(pod)
+
+    def exceeded(self, nodes: Nodes) -> BoolArray:
+        domains = nodes.domains(self.constraint.rule.topology_key)
+        own, lowest = self._totals[domains], self._counts.min()
+        if nodes.hypothetical:
+            own = own + nodes.delta(self.constraint.group.matches) * nodes.take(self._eligible)
+            # Each node's hypothesis changes its own domain alone, which may have been, or become, the lowest.
+            emptiest = self._counts.argmin()
+            others = np.where(
+                domains == emptiest, np.delete(self._counts, emptiest).min(initial=_NO_DOMAIN), lowest
+            )
+            lowest = np.where(self._counts[domains] == _NO_DOMAIN, lowest, np.minimum(own, others))
+        exceeded: BoolArray = own > self._allowed + (lowest if self._enough_domains else 0)
+        return exceeded

@@ -1,0 +1,70 @@
+"""TaintToleration: hard taints keep pods off a node, and soft ones lower its score."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from kubesched import (
+    MAX_SCORE,
+    BoolArray,
+    Change,
+    CycleState,
+    IntArray,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Status,
+    WakeOn,
+)
+from kubesched.objects import Toleration
+from kubesched_plugins._scores import scaled_to_highest
+
+_UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
+
+
+class TaintToleration(Plugin):
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        return [Rejection(repelling_nodes(pod, nodes), _UNTOLERATED)]
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
+        """Nothing to prepare, but configurations enable the plugin here."""
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        tolerations = pod.spec.tolerations
+        return nodes.derive(
+            (_untolerated, tolerations), lambda node: _untolerated(tolerations, node, soft=True), np.int64
+        )
+
+    def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
+        return MAX_SCORE - scaled_to_highest(scores)
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return [WakeOn(Node, Change.ADD | Change.TAINTS, _opened)]
+
+
+def repels(node: Node, pod: Pod) -> bool:
+    return _untolerated(pod.spec.tolerations, node, soft=False) > 0
+
+
+def repelling_nodes(pod: Pod, nodes: Nodes) -> BoolArray:
+    tolerations = pod.spec.tolerations
+    return nodes.derive(
+        (repels, tolerations), lambda node: _untolerated(tolerations, node, soft=False) > 0, np.bool_
+    )
+
+
+def _untolerated(tolerations: tuple[Toleration, ...], node: Node, *, soft: bool) -> int:
+    if not node.spec.taints:
+        return 0
+    return sum(
+        (taint.effect == "PreferNoSchedule") == soft
+        and not any(each.tolerates(taint) for each in tolerations)
+        for taint in node.spec.taints
+    )
+
+
+def _opened(pod: Pod, old: Node | None, new: Node) -> bool:
+    return not repels(new, pod) and (old is None or repels(old, pod))

@@ -1,0 +1,3 @@
+from kubesched.cli._main import main
+
+raise SystemExit(main())

@@ -1,0 +1,98 @@
+"""What the scheduling cycle, binding cycles and evictions of one scheduler share."""
+
+import asyncio
+import random
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubesched.cluster._client import Client
+from kubesched.cluster._recorder import Recorder
+from kubesched.engine._decision import Failure
+from kubesched.engine._intake import Intake, Snapshot
+from kubesched.engine._permit import Waiting
+from kubesched.engine._profile import Profile
+from kubesched.engine._reporter import Reporter
+from kubesched.metrics._instruments import Metrics
+from kubesched.state._cache import Cache
+from kubesched.state._queue import PendingPod, SchedulingQueue
+
+
+class RunAhead:
+    """Counts the pods whose writes are under way, as a context manager.
+
+    Deciding is faster than binding. Unchecked, the loop would reserve room for a whole backlog, and an
+    urgent pod would wait behind all of those bindings.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._free = limit
+        self._room = asyncio.Event()
+
+    async def wait(self) -> None:
+        while self._free <= 0:
+            self._room.clear()
+            await self._room.wait()
+
+    def __enter__(self) -> None:
+        self._free -= 1
+
+    def __exit__(self, *_: object) -> None:
+        self._free += 1
+        self._room.set()
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try at one pod, from leaving the queue until it is bound or back."""
+
+    pending: PendingPod
+    profile: Profile
+    began: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        """For metrics alone: uvloop's clock ticks in milliseconds."""
+        return time.perf_counter() - self.began
+
+
+@dataclass(eq=False)
+class Context:
+    cache: Cache
+    snapshot: Snapshot
+    client: Client
+    recorder: Recorder
+    reporter: Reporter
+    metrics: Metrics
+    random: random.Random
+    run_ahead: RunAhead
+    waiting: dict[str, Waiting] = field(default_factory=dict)
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    """Binding cycles and evictions."""
+    # These need the profiles, whose plugins need this.
+    queue: SchedulingQueue = field(init=False)
+    intake: Intake = field(init=False)
+    task_group: asyncio.TaskGroup = field(init=False)
+
+    def spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
+        task = self.task_group.create_task(work, name=name)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    def fail(self, attempt: Attempt, failure: Failure) -> None:
+        """Report a failed attempt, and put its pod back in the queue."""
+        self.report(attempt, failure)
+        self.queue.retry(attempt.pending, failure.rejected_by, failure.pending_on)
+
+    def report(self, attempt: Attempt, failure: Failure) -> None:
+        pending = attempt.pending
+        if self.queue.get(pending.pod.uid) is not pending:
+            return  # It was deleted, or bound by someone else.
+        nominated = failure.nominated_node
+        if nominated is None:
+            nominee = self.cache.nominee(pending.pod.uid)
+            nominated = nominee.node_name if nominee else ""
+        else:
+            self.snapshot.apply(self.intake.nominate, pending.pod, nominated)
+        self.reporter.failed(attempt.profile.name, pending, failure, nominated, attempt.seconds)

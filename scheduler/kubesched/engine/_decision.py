@@ -1,0 +1,203 @@
+"""The one decision path. It reads a snapshot, writes nothing, and returns a value."""
+
+import asyncio
+import random
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kubesched.engine._filtering import Filters
+from kubesched.engine._hook import AttemptError
+from kubesched.engine._profile import Profile
+from kubesched.engine._scoring import score
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._nodes import IntArray
+from kubesched.framework._plan import Plan
+from kubesched.framework._status import Code, Status
+from kubesched.framework._verdicts import Verdicts, unavailable
+from kubesched.objects import Pod
+from kubesched.state._cache import Cache
+from kubesched.state._queue import ANY_PLUGIN
+from kubesched.state._view import View
+
+_MIN_NODES_TO_FIND = 100
+_NOT_EXAMINED = Status.unresolvable()._from(ANY_PLUGIN)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why an attempt did not bind its pod."""
+
+    message: str
+    rejected_by: frozenset[str] = frozenset()
+    """Empty for an error."""
+    pending_on: frozenset[str] = frozenset()
+    nominated_node: str | None = ""
+    """As in a Plan: None keeps the pod's nomination."""
+
+    @staticmethod
+    def on_chosen_node(status: Status) -> "Failure":
+        """A rejection by Reserve, Permit or PreBind."""
+        plugin = frozenset({status.plugin})
+        reasons = ", ".join(sorted(f"1 {reason}" for reason in status.reasons))
+        return Failure(
+            unavailable(1, reasons), plugin, plugin if status.code is Code.PENDING else frozenset()
+        )
+
+
+@dataclass(slots=True)
+class Decision:
+    """A node, or a failure with perhaps a plan. The arrays refer to `nodes`, and live as long as it does."""
+
+    pod: Pod
+    profile: Profile
+    nodes: View
+    verdicts: Verdicts
+    state: CycleState = field(default_factory=CycleState)
+    node: str | None = None
+    failure: Failure | None = None
+    plan: Plan | None = None
+    feasible: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
+    """Positions of the feasible nodes that were found."""
+    scores: dict[str, IntArray] = field(default_factory=dict)
+    """Weighted, by plugin or extender, in the order of `feasible`."""
+    examined: int = 0
+    """How far the search went, which is where the next one starts."""
+
+
+async def decide(
+    profile: Profile, pod: Pod, cache: Cache, dice: random.Random, *, start: int = 0, exhaustive: bool = False
+) -> Decision:
+    """Choose a node for the pod. With `exhaustive`, judge every node instead of a sample."""
+    nodes = View(cache)
+    decision = Decision(pod, profile, nodes, Verdicts(len(nodes)))
+    if not len(nodes):
+        decision.failure = Failure("no nodes available to schedule pods", frozenset({ANY_PLUGIN}))
+        return decision
+    try:
+        filters = await Filters.prepare(profile, decision.state, pod, nodes)
+        if filters.rejection:
+            decision.verdicts.reject(decision.verdicts.feasible, filters.rejection)
+        else:
+            decision.node = await _nominated_node(decision, filters, cache)
+            if decision.node is None or exhaustive:
+                await _search(decision, filters, cache, start, exhaustive)
+        if len(decision.feasible):
+            best = await _best(decision, dice)
+            decision.node = decision.node or best
+        elif decision.node is None:
+            await _post_filter(decision, filters)
+    except AttemptError as error:
+        decision.node, decision.failure = None, Failure(str(error))
+    return decision
+
+
+def nodes_to_find(nodes: int, percentage: int) -> int:
+    """How many feasible nodes are enough. 0 adapts, from half of a small cluster to 5% of a large one."""
+    percentage = percentage or max(5, 50 - nodes // 125)
+    return min(nodes, max(_MIN_NODES_TO_FIND, nodes * percentage // 100))
+
+
+async def _nominated_node(decision: Decision, filters: Filters, cache: Cache) -> str | None:
+    """The node that was held for the pod, if it fits there now."""
+    nominee = cache.nominee(decision.pod.uid)
+    position = decision.nodes.position(nominee.node_name) if nominee else None
+    if position is None:
+        return None
+    only = decision.nodes.select(np.array([position]))
+    if filters.names is not None and only[0].name not in filters.names:
+        return None
+    verdicts, found = await filters.run(only, np.zeros(1, np.int64), 1)
+    return only[0].name if len(await _ask_extenders(decision, only, found, verdicts)) else None
+
+
+async def _search(decision: Decision, filters: Filters, cache: Cache, start: int, exhaustive: bool) -> None:
+    nodes, order, profile = decision.nodes, cache.node_table.order, decision.profile
+    if filters.names is not None:
+        order = order[nodes.named(filters.names)[order]]
+    if len(order):
+        start %= len(order)
+        order = np.concatenate((order[start:], order[:start]))
+    choosy = profile.score or any(extender.chooses for extender in profile.extenders)
+    wanted = len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if choosy else 1
+
+    if filters.names is None:
+        decision.verdicts, found = await filters.run(nodes, order, wanted)
+    else:
+        verdicts, positions = await filters.run(nodes.select(order), np.arange(len(order)), wanted)
+        reason = f"node(s) didn't satisfy plugin(s) [{' '.join(filters.narrowed_by)}]"
+        decision.verdicts.reject(
+            decision.verdicts.feasible, Status.unresolvable(reason)._from(filters.narrowed_by[0])
+        )
+        decision.verdicts.adopt(order, verdicts)
+        found = order[positions]
+
+    decision.examined = int((order == found[-1]).argmax()) + 1 if 0 < len(found) == wanted else len(order)
+    decision.feasible = await _ask_extenders(decision, nodes, found, decision.verdicts)
+    if len(found) and not len(decision.feasible):
+        decision.verdicts.reject(decision.verdicts.feasible, _NOT_EXAMINED)
+
+
+async def _ask_extenders(decision: Decision, nodes: View, found: IntArray, verdicts: Verdicts) -> IntArray:
+    for extender in decision.profile.extenders:
+        if len(found) and extender.config.filter_verb and extender.concerns(decision.pod):
+            candidates = nodes.select(found).infos
+            rejected = await extender.filter(decision.pod, [info.node for info in candidates])
+            for position, info in zip(found.tolist(), candidates, strict=True):
+                if info.name in rejected:
+                    verdicts._set(position, rejected[info.name])
+            found = found[verdicts.feasible[found]]
+    return found
+
+
+async def _best(decision: Decision, dice: random.Random) -> str:
+    pod, profile = decision.pod, decision.profile
+    nodes = decision.nodes.select(decision.feasible)
+    if len(nodes) == 1:
+        return nodes[0].name
+    decision.scores = await score(profile, decision.state, pod, nodes)
+    if asked := [each for each in profile.extenders if each.config.prioritize_verb and each.concerns(pod)]:
+        candidates = [info.node for info in nodes]
+        answers = await asyncio.gather(*(extender.prioritize(pod, candidates) for extender in asked))
+        for extender, scores in zip(asked, answers, strict=True):
+            decision.scores[extender.name] = decision.scores.get(extender.name, 0) + scores
+    totals = np.zeros(len(nodes), np.int64)
+    for scores in decision.scores.values():
+        totals += scores
+    (tied,) = (totals == totals.max()).nonzero()
+    return nodes[tied[dice.randrange(len(tied))]].name
+
+
+async def _post_filter(decision: Decision, filters: Filters) -> None:
+    """No node fits: say why, and ask the PostFilter plugins in turn for a plan."""
+    verdicts, statuses = decision.verdicts, decision.verdicts.counts()
+    message = (
+        unavailable(len(verdicts), filters.rejection.message) if filters.rejection else verdicts.message()
+    )
+    remarks: list[str] = []
+    nominated = None
+    for hook in decision.profile.post_filter:
+        try:
+            result = await hook(decision.state, decision.pod, verdicts)
+            plan = (
+                result
+                if isinstance(result, Plan)
+                else Plan(status=Status.unschedulable() if result is None else result)
+            )
+            status = hook.status(plan.status)
+        except AttemptError as error:
+            raise AttemptError(f"{message} {error}") from error
+        nominated = nominated if plan.nominated_node is None else plan.nominated_node
+        if status is None:
+            decision.plan, remarks = plan, [*plan.status.reasons]
+            break
+        if status.code is not Code.UNSCHEDULABLE:
+            remarks = [*status.reasons]
+            break
+        remarks += status.reasons
+    decision.failure = Failure(
+        f"{message} {', '.join(remarks)}" if remarks else message,
+        frozenset({*(status.plugin for status in statuses), *filters.narrowed_by}),
+        frozenset(status.plugin for status in statuses if status.code is Code.PENDING),
+        nominated,
+    )

@@ -1,0 +1,45 @@
+"""A decision as plain data, which outlives the snapshot that it was made on."""
+
+from typing import Self
+
+import msgspec
+
+from kubesched.engine._decision import Decision
+
+
+class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
+    feasible: bool
+    score: int | None = None
+    scores: dict[str, int] | None = None
+    """Weighted, by plugin. Empty if this was the only feasible node, which is not scored."""
+    plugin: str | None = None
+    reasons: tuple[str, ...] | None = None
+
+
+class Explanation(msgspec.Struct, rename="camel"):
+    pod: str
+    node: str | None = None
+    message: str = ""
+    nominated_node: str | None = None
+    victims: list[str] = []
+    nodes: dict[str, NodeVerdict] = {}
+
+    @classmethod
+    def of(cls, decision: Decision) -> Self:
+        self = cls(decision.pod.key, decision.node)
+        if failure := decision.failure:
+            self.message, self.nominated_node = failure.message, failure.nominated_node or None
+            if not failure.rejected_by:
+                return self  # An error cut the judging short.
+        if decision.plan:
+            self.victims = [victim.key for victim in decision.plan.victims if not victim.terminating]
+        scores = {plugin: values.tolist() for plugin, values in decision.scores.items()}
+        ranks = {position: index for index, position in enumerate(decision.feasible.tolist())}
+        for position, node in enumerate(decision.nodes):
+            if position in ranks:
+                own = {plugin: values[ranks[position]] for plugin, values in scores.items()}
+                self.nodes[node.name] = NodeVerdict(True, sum(own.values()), own)
+            else:
+                status = decision.verdicts[position]
+                self.nodes[node.name] = NodeVerdict(False, plugin=status.plugin, reasons=status.reasons)
+        return self

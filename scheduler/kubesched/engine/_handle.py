@@ -1,0 +1,93 @@
+"""The Handle that one profile's plugins get."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+
+import numpy as np
+
+from kubesched.engine._context import Context
+from kubesched.engine._extender import Extender
+from kubesched.engine._filtering import Filters
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._handle import Api, Kind, Store, WaitingPod
+from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
+from kubesched.framework._plan import Victims
+from kubesched.framework._verdicts import Verdicts
+from kubesched.objects import Object, Pod
+from kubesched.state._view import View
+
+
+class ProfileHandle:
+    def __init__(
+        self, profile: str, context: Context, extenders: Sequence[Extender], gates: Mapping[str, bool]
+    ) -> None:
+        self.profile = profile
+        self.api: Api = context.client
+        self.random: random.Random = context.random
+        self._context, self._gates = context, gates
+        self._reviewers = [extender for extender in extenders if extender.config.preempt_verb]
+
+    @property
+    def nodes(self) -> Nodes:
+        return View(self._context.cache)
+
+    @property
+    def waiting_pods(self) -> Mapping[str, WaitingPod]:
+        # A copy, since allowing a pod removes it.
+        return MappingProxyType(dict(self._context.waiting))
+
+    def feature_enabled(self, gate: str) -> bool:
+        return self._gates.get(gate, False)
+
+    def store(self, kind: type[Kind]) -> Store[Kind]:
+        store: Store[Kind] | None = self._context.cache.stores.get(kind)
+        if store is None:
+            raise LookupError(f"{kind.__name__} is not watched: add it to the plugin's `watches`")
+        return store
+
+    def node(self, name: str) -> NodeInfo | None:
+        return self._context.cache.node(name)
+
+    def nominated_node(self, pod: Pod) -> str | None:
+        nominee = self._context.cache.nominee(pod.uid)
+        return nominee.node_name if nominee else None
+
+    def is_victim(self, pod: Pod) -> bool:
+        if pod.uid in self._context.cache.victims:
+            return True
+        condition = pod.condition("DisruptionTarget") if pod.terminating else None
+        return condition is not None and (condition.status, condition.reason) == (
+            "True",
+            "PreemptionByScheduler",
+        )
+
+    def activate(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self._context.queue.activate(pod.uid)
+
+    def record_event(
+        self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
+    ) -> None:
+        self._context.recorder.record(self.profile, regarding, reason, note, action=action, warning=warning)
+
+    async def run_filters(
+        self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None
+    ) -> Verdicts:
+        assert isinstance(nodes, View)
+        filters = state.read(Filters)
+        order = np.arange(len(nodes)) if among is None else np.flatnonzero(among)
+        verdicts, _ = await filters.run(nodes, order, len(order))
+        # A plugin that rejected the pod in PreFilter and has no Filter cannot be asked about a hypothesis.
+        if filters.rejection and all(hook.plugin != filters.rejection.plugin for hook in filters.hooks):
+            verdicts.reject(verdicts.feasible, filters.rejection)
+        return verdicts
+
+    def extenders_review_victims(self, pod: Pod) -> bool:
+        return any(extender.concerns(pod) for extender in self._reviewers)
+
+    async def review_victims(self, pod: Pod, candidates: Mapping[str, Victims]) -> Mapping[str, Victims]:
+        for extender in self._reviewers:
+            if candidates and extender.concerns(pod):
+                candidates = await extender.preempt(pod, candidates, self.nodes)
+        return candidates

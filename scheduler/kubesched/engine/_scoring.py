@@ -1,0 +1,70 @@
+"""PreScore, Score and NormalizeScore."""
+
+import numpy as np
+
+from kubesched.engine._hook import Hook
+from kubesched.engine._profile import Profile
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._nodes import IntArray
+from kubesched.framework._plugin import MAX_SCORE
+from kubesched.framework._status import Code, Status
+from kubesched.objects import Pod
+from kubesched.state._view import View
+
+
+async def score(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> dict[str, IntArray]:
+    """Each plugin's weighted score for each node."""
+    skipped = set()
+    for hook in profile.pre_score:
+        result = await hook(state, pod, nodes)
+        if isinstance(result, Status) and result.code is Code.SKIP:
+            skipped.add(hook.plugin)
+        elif status := hook.status(result):
+            raise hook.error(status.message)
+
+    weighted = {}
+    for hook in profile.score:
+        if hook.plugin in skipped:
+            continue
+        raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
+        scores = _integers(hook, raw, len(nodes))
+        if normalize := profile.normalize_score.get(hook.plugin):
+            scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
+        outside = scores.view(np.uint64) > MAX_SCORE  # Negative numbers are huge as unsigned ones.
+        if np.count_nonzero(outside):
+            first = int(outside.argmax())
+            raise hook.error(
+                f"gave {nodes[first].name} the score {scores[first]}, not one from 0 to {MAX_SCORE}"
+            )
+        weight = profile.spec.weights[hook.plugin]
+        weighted[hook.plugin] = scores if weight == 1 else scores * weight
+    return weighted
+
+
+async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> list[object]:
+    infos, method = nodes.infos, hook.method
+    if not hook.is_async:
+        try:
+            return [method(state, pod, node) for node in infos]
+        except Exception as error:
+            raise hook.crashed(error) from error
+    scores: list[object] = [0] * len(infos)
+
+    async def one(position: int) -> None:
+        scores[position] = await hook(state, pod, infos[position])
+
+    await profile.fan_out.run(one, iter(range(len(infos))))
+    return scores
+
+
+def _integers(hook: Hook, result: object, size: int) -> IntArray:
+    try:
+        scores = np.asarray(result)
+    except ValueError:
+        scores = np.empty(0)
+    if scores.shape == (size,) and scores.dtype.kind in "iub":
+        return scores.astype(np.int64, copy=False)
+    for each in result if isinstance(result, list) else [result]:
+        if isinstance(each, Status):
+            raise hook.error(each.message or f"returned {each.code.value} instead of a score")
+    raise hook.error("must give one integer for each node")

@@ -1,0 +1,105 @@
+"""The API server's defaults and admission plugins for pods, as far as they bear on scheduling."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from kubesched.objects import Manifest, Pod, Resources
+from kubesched.objects._requests import is_pod_level
+from kubesched.objects._selectors import PREFERRED, REQUIRED
+
+_ByKind: TypeAlias = Mapping[str, Sequence[Manifest]]
+
+_SYSTEM_CLASSES = (
+    {"metadata": {"name": "system-cluster-critical"}, "value": 2_000_000_000},
+    {"metadata": {"name": "system-node-critical"}, "value": 2_000_001_000},
+)
+
+
+def admit_pod(pod: Manifest, others: _ByKind) -> None:
+    metadata, spec = pod["metadata"], pod["spec"]
+    if not spec["containers"]:
+        raise ValueError("spec.containers is empty")
+    if "uid" in metadata and "resourceVersion" in metadata:
+        return  # It comes from a cluster, and has been through all this.
+    spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        resources = container.setdefault("resources", {})
+        resources["requests"] = {**resources.get("limits", {}), **resources.get("requests", {})}
+        _limit_ranges(resources, metadata["namespace"], others["LimitRange"])
+        for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
+            port["hostPort"] = port.get("hostPort") or port["containerPort"]
+    _pod_level_requests(pod)
+    _priority(spec, others["PriorityClass"])
+    _runtime_class(spec, others["RuntimeClass"])
+    for rule in _rules_with_selectors(spec):
+        _merge_label_keys(rule, metadata.get("labels", {}))
+
+
+def _limit_ranges(resources: Manifest, namespace: str, ranges: Sequence[Manifest]) -> None:
+    for limit_range in ranges:
+        if limit_range["metadata"].get("namespace", "default") == namespace:
+            for item in limit_range.get("spec", {}).get("limits", ()):
+                if item.get("type") == "Container":
+                    limits = {**item.get("max", {}), **item.get("default", {})}
+                    requests = {**item.get("min", {}), **limits, **item.get("defaultRequest", {})}
+                    resources["limits"] = {**limits, **resources.get("limits", {})}
+                    resources["requests"] = {**requests, **resources["requests"]}
+
+
+def _pod_level_requests(pod: Manifest) -> None:
+    """With pod-level limits, a missing pod-level request is the containers' sum, or else the limit."""
+    resources = pod["spec"].get("resources", {})
+    if resources.get("limits"):
+        containers = Pod.from_manifest(pod).with_spec(resources=None, overhead=Resources.parse({}))
+        summed = {
+            name: f"{amount}m"
+            for name, amount in containers.requests._milli.items()
+            if name in ("cpu", "memory")
+        }
+        limits = {name: limit for name, limit in resources["limits"].items() if is_pod_level(name)}
+        resources["requests"] = {**limits, **summed, **resources.get("requests", {})}
+
+
+def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
+    if name := spec.get("priorityClassName"):
+        found = _named(name, (*classes, *_SYSTEM_CLASSES))
+        if found is None and "priority" not in spec:
+            raise ValueError(f"spec.priorityClassName: no PriorityClass {name!r} is among the files")
+    else:
+        defaults = [each for each in classes if each.get("globalDefault")]
+        found = min(defaults, key=lambda each: each.get("value", 0), default=None)
+    if found:
+        spec.setdefault("priority", found.get("value", 0))
+        spec.setdefault("preemptionPolicy", found.get("preemptionPolicy", "PreemptLowerPriority"))
+
+
+def _runtime_class(spec: Manifest, classes: Sequence[Manifest]) -> None:
+    if not (name := spec.get("runtimeClassName")):
+        return
+    found = _named(name, classes)
+    if found is None:
+        raise ValueError(f"spec.runtimeClassName: no RuntimeClass {name!r} is among the files")
+    scheduling = found.get("scheduling", {})
+    spec.setdefault("overhead", found.get("overhead", {}).get("podFixed", {}))
+    spec["nodeSelector"] = {**scheduling.get("nodeSelector", {}), **spec.get("nodeSelector", {})}
+    spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
+
+
+def _rules_with_selectors(spec: Manifest) -> Iterator[Manifest]:
+    yield from spec.get("topologySpreadConstraints", ())
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(kind, {})
+        yield from rules.get(REQUIRED, ())
+        yield from (weighted["podAffinityTerm"] for weighted in rules.get(PREFERRED, ()))
+
+
+def _merge_label_keys(rule: Manifest, labels: Mapping[str, str]) -> None:
+    for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+        for key in rule.get(field, ()):
+            if key in labels and "labelSelector" in rule:
+                requirement = {"key": key, "operator": operator, "values": [labels[key]]}
+                rule["labelSelector"].setdefault("matchExpressions", []).append(requirement)
+
+
+def _named(name: str, manifests: Sequence[Manifest]) -> Manifest | None:
+    return next((each for each in manifests if each["metadata"]["name"] == name), None)
