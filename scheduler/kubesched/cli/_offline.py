@@ -9,8 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import Commands, add_engine_options, gates
-from kubesched.cli._output import configure_logging, printable, table
+from kubesched.cli._output import printable, table
 from kubesched.config._loading import load_configuration
 from kubesched.engine._explanation import Explanation
 from kubesched.simulation._commands import Outcome, explain, simulate

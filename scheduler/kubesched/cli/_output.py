@@ -1,6 +1,5 @@
 """Text for people."""
 
-import logging
 from collections.abc import Iterator, Sequence
 
 
@@ -16,16 +15,3 @@ def table(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-
-
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802 (the library's name)
-        return printable(super().formatMessage(record))
-
-
-def configure_logging(level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    for package in ("kubesched", "kubesched_plugins"):
-        logging.getLogger(package).setLevel(level)

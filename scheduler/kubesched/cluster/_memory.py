@@ -31,11 +31,12 @@ class MemoryCluster:
     `graceful` leaves it terminating until `remove`.
     """
 
-    def __init__(self, *, graceful: bool = False, history: int = 100_000) -> None:
+    def __init__(self, *, history: int = 100_000) -> None:
         self.version = 0
         self.unserved: set[str] = set()
         """API versions to answer with 404."""
-        self._graceful, self._history = graceful, history
+        self.graceful = False
+        self._history = history
         self._collections: defaultdict[tuple[str, str], _Collection] = defaultdict(_Collection)
 
     def put(self, manifest: Manifest) -> bytes:
@@ -107,7 +108,7 @@ class MemoryCluster:
         )
 
     def _delete(self, kind: type[Object], stored: Manifest) -> bytes:
-        if self._graceful and kind is Pod and stored["spec"].get("nodeName"):
+        if self.graceful and kind is Pod and stored["spec"].get("nodeName"):
             return self.put(merge(stored, {"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}))
         self.remove(stored)
         return b"{}"

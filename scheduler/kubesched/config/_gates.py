@@ -5,7 +5,9 @@ from types import MappingProxyType
 
 from kubesched.config._errors import InputError
 
-DEFAULT_GATES: Mapping[str, bool] = MappingProxyType({})
+DEFAULT_GATES: Mapping[str, bool] = MappingProxyType(
+    {"GangScheduling": False, "GenericWorkload": False, "StorageCapacityScoring": False}
+)
 """The gates that change what kubesched does."""
 
 

@@ -126,6 +126,14 @@ class Engine:
         for reflector in self.reflectors.values():
             await reflector.synced.wait()
 
+    def not_ready(self) -> list[str]:
+        """What keeps this scheduler from doing its work at present."""
+        return [
+            f"{kind.plural} have not been listed yet"
+            for kind, each in self.reflectors.items()
+            if not each.version and not each.synced.is_set()
+        ]
+
     async def schedule(self) -> None:
         await self.synced()
         await self._loop.run()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from kubesched.objects import Manifest
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._pod_admission import admit_pod
+from kubesched.simulation._storage_admission import admit_storage
 
 
 class Admission:
@@ -20,6 +21,8 @@ class Admission:
         match manifest["kind"]:
             case "Pod":
                 admit_pod(manifest, self._by_kind)
+            case "PersistentVolume" | "PersistentVolumeClaim" | "StorageClass" | "CSIDriver":
+                admit_storage(manifest, self._by_kind)
             case "Node":
                 status = manifest.setdefault("status", {})
                 status.setdefault("allocatable", status.get("capacity", {}))

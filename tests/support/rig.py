@@ -1,0 +1,96 @@
+"""The real engine on the in-memory cluster, for unit tests."""
+
+import asyncio
+import copy
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from kubesched.cluster._memory import merge
+from kubesched.cluster._recorder import Event
+from kubesched.config._v1 import Configuration
+from kubesched.objects import Pod
+from kubesched.simulation._commands import explain
+from kubesched.simulation._manifests import Source
+from kubesched.simulation._sandbox import sandbox
+from tests.support.builders import enabling
+
+
+class Rig:
+    def __init__(self, box):
+        self.box, self.engine, self.cluster = box, box.engine, box.cluster
+
+    async def put(self, *manifests):
+        for manifest in manifests:
+            self.cluster.put(manifest)
+        await self.settle()
+
+    async def patch(self, manifest, change):
+        await self.put(merge(self.get(manifest), change))
+
+    async def remove(self, *manifests):
+        for manifest in manifests:
+            self.cluster.remove(manifest)
+        await self.settle()
+
+    async def settle(self):
+        """Let everything happen that needs no waiting. That takes 10 ms of virtual time."""
+        await asyncio.sleep(0.01)
+        self.engine.cache.validate()
+        self.engine.queue.validate()
+
+    def get(self, manifest):
+        """The object as it is now, or None."""
+        kind = next(kind for kind in self.engine.reflectors if kind.kind == manifest["kind"])
+        return self.cluster.get(kind, manifest["metadata"]["name"], manifest["metadata"].get("namespace", ""))
+
+    def pod(self, name, namespace="default"):
+        found = self.cluster.get(Pod, name, namespace)
+        return found and Pod.from_manifest(found)
+
+    def node_of(self, name):
+        return self.pod(name).node_name or None
+
+    def message(self, name):
+        condition = self.pod(name).condition("PodScheduled")
+        return condition and condition.message
+
+    def attempts(self, name):
+        return self.engine.queue.get(self.pod(name).uid).attempts
+
+    def events(self, reason):
+        return [event for event in self.cluster.all(Event) if event["reason"] == reason]
+
+    async def explain(self, name, namespace="default"):
+        return await explain(self.engine, self.pod(name, namespace))
+
+
+@asynccontextmanager
+async def watching(*manifests, plugins=(), profile=None, gates=None, seed=0, graceful=False, **fields):
+    """An engine that follows the cluster and can explain, but does not schedule.
+
+    `plugins` are enabled after the defaults, unless `profile` or `profiles` says otherwise.
+    """
+    fields.setdefault("profiles", [profile or enabling(*(plugin.name for plugin in plugins))])
+    sources = [Source(Path("test"), copy.deepcopy(manifest)) for manifest in manifests]
+    async with sandbox(
+        sources, Configuration.model_validate(fields), plugins=plugins, gates=gates, seed=seed
+    ) as box:
+        box.cluster.graceful = graceful
+        yield Rig(box)
+
+
+@asynccontextmanager
+async def scheduling(*manifests, **options):
+    """Like `watching`, with the scheduling loop running. Mark the test `looptime`."""
+    async with watching(*manifests, **options) as rig:
+        loop = rig.engine.context.task_group.create_task(rig.engine.schedule())
+        await rig.settle()
+        yield rig
+        loop.cancel()
+
+
+async def explained(*manifests, **options):
+    """The explanation for the last manifest, which is a pod."""
+    async with watching(*manifests, **options) as rig:
+        metadata = manifests[-1]["metadata"]
+        return await rig.explain(metadata["name"], metadata["namespace"])
