@@ -1,6 +1,6 @@
 """Which plugins run at which extension point: the defaults, and v1's rules for changing them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -34,21 +34,28 @@ DEFAULT_WEIGHTS = {
 """The default `multiPoint` plugins, in order."""
 
 
-def multi_point(plugins: Plugins) -> list[PluginRef]:
+def default_weights(gates: Mapping[str, bool]) -> dict[str, int]:
+    gangs = gates.get("GenericWorkload") and gates.get("GangScheduling")
+    return DEFAULT_WEIGHTS | ({"GangScheduling": 0} if gangs else {})
+
+
+def multi_point(plugins: Plugins, gates: Mapping[str, bool]) -> list[PluginRef]:
     """The defaults that are not disabled, changed in place where they are named again, then the rest."""
     disabled = {ref.name for ref in plugins.multi_point.disabled}
     own = list(plugins.multi_point.enabled)
     merged = []
-    for name, weight in DEFAULT_WEIGHTS.items():
+    for name, weight in default_weights(gates).items():
         if disabled.isdisjoint((name, "*")):
             again = next((index for index, ref in enumerate(own) if ref.name == name), None)
             merged.append(PluginRef(name=name, weight=weight) if again is None else own.pop(again))
     return merged + own
 
 
-def expand(plugins: Plugins, points_of: Callable[[str], Collection[str]]) -> dict[str, list[str]]:
+def expand(
+    plugins: Plugins, points_of: Callable[[str], Collection[str]], gates: Mapping[str, bool]
+) -> dict[str, list[str]]:
     """The plugins' names at each extension point, in running order."""
-    everywhere = _names(multi_point(plugins), "multi_point")
+    everywhere = _names(multi_point(plugins, gates), "multi_point")
     implemented = {name: points_of(name) for name in everywhere}
     expanded = {}
     for point in POINTS:
@@ -67,9 +74,9 @@ def expand(plugins: Plugins, points_of: Callable[[str], Collection[str]]) -> dic
     return expanded
 
 
-def score_weights(plugins: Plugins) -> dict[str, int]:
+def score_weights(plugins: Plugins, gates: Mapping[str, bool]) -> dict[str, int]:
     """A weight under `score` wins over one under `multiPoint`, and none means 1."""
-    return {ref.name: ref.weight or 1 for ref in (*multi_point(plugins), *plugins.score.enabled)}
+    return {ref.name: ref.weight or 1 for ref in (*multi_point(plugins, gates), *plugins.score.enabled)}
 
 
 def _names(refs: list[PluginRef], point: str) -> list[str]:

@@ -117,6 +117,12 @@ class LeaderElection(Settings):
     resource_name: str = ""
     resource_namespace: str = "kube-system"
 
+    @model_validator(mode="after")
+    def _leaves_time_to_renew(self) -> Self:
+        if self.leader_elect and not self.lease_duration > self.renew_deadline > 1.2 * self.retry_period > 0:
+            raise ValueError("it needs leaseDuration > renewDeadline > 1.2 x retryPeriod > 0")
+        return self
+
 
 class Configuration(Settings):
     api_version: Literal["kubescheduler.config.k8s.io/v1"] = "kubescheduler.config.k8s.io/v1"

@@ -65,11 +65,13 @@ class ProfileSpec:
     arguments: Mapping[str, BaseModel]
 
 
-def resolve(config: Configuration, registry: Registry) -> list[ProfileSpec]:
+def resolve(
+    config: Configuration, registry: Registry, gates: Mapping[str, bool] | None = None
+) -> list[ProfileSpec]:
     specs = []
     for profile in config.profiles:
         try:
-            specs.append(_resolve(config, profile, registry))
+            specs.append(_resolve(config, profile, registry, gates or {}))
         except InputError as error:
             raise InputError(f"profile {profile.scheduler_name}: {error}") from error.__cause__
     sorts = [(name, spec.arguments.get(name)) for spec in specs for name in spec.points["queue_sort"]]
@@ -78,8 +80,10 @@ def resolve(config: Configuration, registry: Registry) -> list[ProfileSpec]:
     return specs
 
 
-def _resolve(config: Configuration, profile: Profile, registry: Registry) -> ProfileSpec:
-    points = expand(profile.plugins, registry.points)
+def _resolve(
+    config: Configuration, profile: Profile, registry: Registry, gates: Mapping[str, bool]
+) -> ProfileSpec:
+    points = expand(profile.plugins, registry.points, gates)
     if len(points["queue_sort"]) != 1:
         raise InputError(f"exactly one queueSort plugin is needed, not {len(points['queue_sort'])}")
     if not points["bind"]:
@@ -92,7 +96,7 @@ def _resolve(config: Configuration, profile: Profile, registry: Registry) -> Pro
                 arguments[name] = plugin.Args.model_validate(written.get(name, {}))
         except ValidationError as error:
             raise InputError(f"pluginConfig of {name}: {describe(error, 'args')}") from None
-    weights = score_weights(profile.plugins)
+    weights = score_weights(profile.plugins, gates)
     own = profile.percentage_of_nodes_to_score
     return ProfileSpec(
         name=profile.scheduler_name,
