@@ -58,7 +58,9 @@ class ApiServer:
     Its generated methods and its Watch are passed over: they decode slowly, and neither time out nor relist.
     """
 
-    def __init__(self, credentials: Credentials, on_reply: Callable[[str, int], None] | None = None) -> None:
+    def __init__(
+        self, credentials: Credentials, on_reply: Callable[[str, str, int], None] | None = None
+    ) -> None:
         self._credentials = credentials
         self._on_reply = on_reply
         configuration = credentials.configuration
@@ -91,6 +93,11 @@ class ApiServer:
             page = _LIST.decode(await self._fetch("GET", target, _LIST_TIMEOUT))
         except msgspec.DecodeError as error:
             raise ApiError(0, f"garbled list: {error}") from None
+        except ApiError as error:
+            # Authorization comes first, and an older cluster's roles do not cover APIs that it lacks.
+            if error.status == 403 and not await self._serves(kind):
+                raise ApiError(404, f"{kind.plural} of {kind.api_version} are not served") from None
+            raise
         return Page([*map(bytes, page.items or ())], page.metadata.resource_version, page.metadata.token)
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
@@ -98,6 +105,7 @@ class ApiServer:
         target = _collection(kind, {**query, "timeoutSeconds": random.SystemRandom().randrange(300, 600)})
         try:
             async with await self._open("GET", target, _WATCH_TIMEOUT) as response:
+                yield ()  # It is open.
                 rest = b""
                 while chunk := await response.content.read(1 << 17):
                     *lines, rest = (rest + chunk).split(b"\n")
@@ -117,6 +125,8 @@ class ApiServer:
         if request.body is not None:
             body = _Body(msgspec.json.encode(request.body), content_type=f"application/{patch}json")
             body.guard = guard
+        if guard:
+            guard()  # Also now, to spare the connection.
         try:
             return await self._fetch(
                 _METHODS[request.verb], f"{target}?{_SERVER_TIMEOUT}", _SEND_TIMEOUT, body
@@ -125,6 +135,14 @@ class ApiServer:
             if body and body.refusal:  # aiohttp reports it as a broken connection.
                 raise body.refusal from None
             raise
+
+    async def _serves(self, kind: type[Object]) -> bool:
+        try:
+            return f'"{kind.plural}"'.encode() in await self._fetch(
+                "GET", _path(kind).rpartition("/")[0], _SEND_TIMEOUT
+            )
+        except ApiError as error:
+            return error.status != 404
 
     async def _fetch(
         self, method: str, target: str, timeout: aiohttp.ClientTimeout, body: "_Body | None" = None
@@ -153,7 +171,7 @@ class ApiServer:
                 status = response.status
             finally:
                 if self._on_reply:
-                    self._on_reply(method, status)
+                    self._on_reply(url.authority.rpartition("@")[2], method, status)
             if status < 300:
                 return response
             async with response:

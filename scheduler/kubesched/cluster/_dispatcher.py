@@ -87,6 +87,13 @@ class Dispatcher:
             self._line_up(write)
         return reply
 
+    def withdraw(self) -> None:
+        """Cancel every request. Those already sent keep `drain` waiting until they are answered."""
+        for chain in self._chains.values():
+            for write in chain:
+                write.reply.cancel()
+        self._lane(0)
+
     async def drain(self) -> None:
         await self._drained.wait()
 
@@ -132,7 +139,7 @@ class Dispatcher:
 
     async def _send(self, write: _Write) -> None:
         try:
-            data = await self._attempts(write.request)
+            data = await self._attempts(write)
             if not write.reply.done():
                 write.reply.set_result(data)
         except Exception as error:
@@ -142,9 +149,16 @@ class Dispatcher:
             self._slots.release()
             self._finish(write)
 
-    async def _attempts(self, request: Request) -> bytes:
+    async def _attempts(self, write: _Write) -> bytes:
         """Repeat only what the server refused for now. The slot stays taken, which slows the others too."""
-        guard = None if request.verb == "get" else self._guard
+        request = write.request
+
+        def guard() -> None:
+            if write.reply.cancelled():
+                raise ApiError(0, "withdrawn")
+            if self._guard and request.verb != "get":
+                self._guard()
+
         for _ in range(_THROTTLED_ATTEMPTS - 1):
             try:
                 return await self._cluster.send(request, guard)

@@ -133,7 +133,10 @@ class Recorder:
         status = error.status if isinstance(error, ApiError) else 0
         if status == 404 and request.verb == "patch":  # It expired, or was shed.
             self._create({**event, **(request.body or {})})
-        elif status != self._failure:
+        elif status != self._failure and status not in (
+            403,
+            412,
+        ):  # Those have been reported as what they are.
             self._failure = status
             logger.warning("Cannot record Events: %s", error)
 

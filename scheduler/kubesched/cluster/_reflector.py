@@ -8,6 +8,7 @@ from typing import Generic, TypeAlias
 
 import msgspec
 
+from kubesched.cluster._permissions import is_denial
 from kubesched.cluster._seam import Cluster
 from kubesched.framework._handle import ApiError, Kind
 from kubesched.objects import Struct
@@ -54,6 +55,7 @@ class Reflector(Generic[Kind]):
         """Why the copy cannot be kept up to date at present."""
         self._cluster, self._on_change, self._on_served = cluster, on_change, on_served
         self._served = True
+        self._listed = self.synced  # Set by the first list that begins after it was made.
         self._scope: asyncio.Timeout | None = None
 
     async def run(self) -> None:
@@ -64,27 +66,30 @@ class Reflector(Generic[Kind]):
 
     async def catch_up(self) -> None:
         """Return once the copy holds everything that the server had at this call."""
-        self.synced.clear()
+        self._listed = listed = asyncio.Event()
         if self._scope and not self._scope.expired():
             self._scope.reschedule(0)
-        await asyncio.sleep(0)  # The restart takes effect; a list that ends just now began too early.
-        self.synced.clear()
-        await self.synced.wait()
+        await listed.wait()
 
     async def _follow(self) -> None:
         now = asyncio.get_running_loop().time
-        listed, delay = False, _FIRST_DELAY
+        listed, delay, waited_for = False, _FIRST_DELAY, self._listed
         while True:
             began, pause = now(), delay
             try:
                 if not listed:
                     await self._list()
                     listed = True
+                    self.synced.set()
+                    waited_for.set()
                 await self._watch()
             except ApiError as error:
                 # Also 504: a server that was restored from a backup has not reached our version.
                 listed = listed and error.status not in (404, 410, 504)
                 pause = self._failed(error) or delay
+                if error.status == 404:
+                    self.synced.set()
+                    waited_for.set()
             if now() - began > _MAX_DELAY:
                 delay = _FIRST_DELAY
             else:
@@ -108,7 +113,6 @@ class Reflector(Generic[Kind]):
         for key in gone:
             self._on_change(self.objects.pop(key), None)
         self.version, self.problem = page.version, None
-        self.synced.set()
 
     async def _watch(self) -> None:
         async with aclosing(self._cluster.watch(self.kind, self.version)) as batches:
@@ -149,10 +153,9 @@ class Reflector(Generic[Kind]):
             while self.objects:
                 self._on_change(self.objects.popitem()[1], None)
             self.problem = None
-            self.synced.set()
             return _UNSERVED_DELAY
         if error.status != 410:
-            if self.problem is None or self.problem.status != error.status:
+            if not is_denial(error) and (self.problem is None or self.problem.status != error.status):
                 logger.warning("Cannot watch %s, and will keep trying: %s", self.kind.plural, error)
             self.problem = error
         return error.retry_after

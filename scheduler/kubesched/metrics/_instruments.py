@@ -1,8 +1,12 @@
 """One scheduler's metrics."""
 
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
 from typing import Generic, TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 Instrument = TypeVar("Instrument", Counter, Gauge, Histogram)
 
@@ -18,6 +22,22 @@ class Children(dict[tuple[str, ...], Instrument], Generic[Instrument]):
         return child
 
 
+class UnschedulablePods(Collector):
+    """Read off the queue when scraped. A series that has been seen falls to zero instead of vanishing."""
+
+    def __init__(self) -> None:
+        self.read: Callable[[], Mapping[tuple[str, str], int]] = dict
+        self._counts: dict[tuple[str, str], int] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        text = "Pending pods that each plugin has rejected."
+        family = GaugeMetricFamily("scheduler_unschedulable_pods", text, labels=("plugin", "profile"))
+        self._counts = {**dict.fromkeys(self._counts, 0), **self.read()}
+        for (profile, plugin), count in self._counts.items():
+            family.add_metric((plugin, profile), count)
+        yield family
+
+
 class Metrics:
     def __init__(self, registry: CollectorRegistry | None = None) -> None:
         self.registry = registry = registry or CollectorRegistry()
@@ -28,8 +48,10 @@ class Metrics:
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"scheduler_{name}", text, labels, registry=registry)
 
-        def histogram(name: str, text: str, first: float, count: int, *labels: str) -> Histogram:
-            buckets = [first * 2**step for step in range(count)]
+        def histogram(
+            name: str, text: str, first: float, count: int, *labels: str, factor: float = 2
+        ) -> Histogram:
+            buckets = list(accumulate([first] + [factor] * (count - 1), lambda bound, by: bound * by))
             return Histogram(f"scheduler_{name}", text, labels, registry=registry, buckets=buckets)
 
         self.attempts = Children(
@@ -72,6 +94,59 @@ class Metrics:
         self.preemption_attempts = counter("preemption_attempts", "Attempts to make room for a pod.")
         self.preemption_victims = histogram("preemption_victims", "Victims of one preemption.", 1, 7)
         self.cache_size = Children(gauge("cache_size", "Nodes, pods and assumed pods in the cache.", "type"))
+
+        self.point_duration = Children(
+            histogram(
+                "framework_extension_point_duration_seconds",
+                "Time in all plugins of an extension point.",
+                0.0001,
+                12,
+                "extension_point",
+                "profile",
+                "status",
+            )
+        )
+        self.plugin_duration = Children(
+            histogram(
+                "plugin_execution_duration_seconds",
+                "Time in one plugin, over all nodes, in one attempt in ten.",
+                0.00001,
+                20,
+                "extension_point",
+                "plugin",
+                "status",
+                factor=1.5,
+            )
+        )
+        self.tasks = Children(gauge("goroutines", "Running asyncio tasks, by what they do.", "operation"))
+        self.unschedulable_pods = UnschedulablePods()
+        registry.register(self.unschedulable_pods)
+        self.leader = Children(
+            Gauge(
+                "leader_election_master_status",
+                "1 while this process holds the Lease.",
+                ("name",),
+                registry=registry,
+            )
+        )
+        self._requests = Children(
+            Counter(
+                "rest_client_requests",
+                "Requests to the API server.",
+                ("code", "host", "method"),
+                registry=registry,
+            )
+        )
+        self._reloads = Children(counter("config_reloads", "Attempts to reload the configuration.", "result"))
+        self._reloaded = gauge("config_last_reload_successful", "0 while the configuration file is refused.")
+        self._reloaded.set(1)
+
+    def replied(self, host: str, method: str, status: int) -> None:
+        self._requests[str(status) if status else "<error>", host, method].inc()
+
+    def config_reloaded(self, success: bool) -> None:
+        self._reloads["success" if success else "failure",].inc()
+        self._reloaded.set(success)
 
     def attempted(self, profile: str, result: str, seconds: float) -> None:
         self.attempts[profile, result].inc()

@@ -1,0 +1,80 @@
+"""Noticing what RBAC denies, and saying once what to grant."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+
+from kubesched.cluster._seam import Cluster, Page, Request, WatchEvent
+from kubesched.framework._handle import ApiError
+from kubesched.objects import Object
+
+logger = logging.getLogger(__name__)
+_REMEMBERED_SECONDS = 300.0  # A write that is no longer attempted must not fail readiness for ever.
+
+
+def is_denial(error: ApiError) -> bool:
+    """An admission plugin or a terminating namespace answers 403 too, in other words."""
+    return error.status == 403 and " cannot " in str(error) and ' resource "' in str(error)
+
+
+class Permissions:
+    """Implements `Cluster` around another."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._now = asyncio.get_running_loop().time
+        self._denied: dict[tuple[str, type[Object], str], float] = {}
+
+    def missing(self) -> list[str]:
+        """The RBAC rules that have been missed of late."""
+        recent = self._now() - _REMEMBERED_SECONDS
+        return [_rule(*action) for action, when in self._denied.items() if when > recent]
+
+    async def list(self, kind: type[Object], token: str = "") -> Page:
+        try:
+            page = await self._cluster.list(kind, token)
+        except ApiError as error:
+            self._failed(("list", kind, ""), error)
+            raise
+        self._denied.pop(("list", kind, ""), None)
+        return page
+
+    async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        try:
+            async with aclosing(self._cluster.watch(kind, version)) as batches:
+                async for batch in batches:
+                    self._denied.pop(("watch", kind, ""), None)
+                    yield batch
+        except ApiError as error:
+            self._failed(("watch", kind, ""), error)
+            raise
+
+    async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
+        action = request.verb, request.kind, request.subresource
+        try:
+            reply = await self._cluster.send(request, guard)
+        except ApiError as error:
+            self._failed(action, error)
+            raise
+        self._denied.pop(action, None)
+        return reply
+
+    def _failed(self, action: tuple[str, type[Object], str], error: ApiError) -> None:
+        if is_denial(error):
+            if action not in self._denied:
+                logger.error(
+                    "Missing permission. Add this rule to the scheduler's role: %s (%s)",
+                    _rule(*action),
+                    error,
+                )
+            self._denied[action] = self._now()
+        elif error.status in (404, 409):  # It got past authorization.
+            self._denied.pop(action, None)
+
+
+def _rule(verb: str, kind: type[Object], subresource: str) -> str:
+    group = kind.api_version.rpartition("/")[0]
+    resource = f"{kind.plural}/{subresource}".rstrip("/")
+    verbs = "list, watch" if verb in ("list", "watch") else verb
+    return f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verbs}]}}'
