@@ -6,6 +6,7 @@ This module and `kubesched.objects` are the public API. Every other module's nam
 from kubesched.config._model import Duration, Settings
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._events import Change, WakeOn
+from kubesched.framework._gang import Gang
 from kubesched.framework._handle import ApiError, Handle, QueuedPod, Store, WaitingPod
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Residents
 from kubesched.framework._plan import Plan, Victims
@@ -22,6 +23,7 @@ __all__ = [
     "Code",
     "CycleState",
     "Duration",
+    "Gang",
     "Handle",
     "IntArray",
     "Node",

@@ -5,18 +5,21 @@ import asyncio
 import gc
 import logging
 import signal
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cache
 
 from kubesched.cli._config_flags import add_config_flags, run_settings
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
 from kubesched.cli._options import Commands
 from kubesched.cli._serving_flags import add_serving_flags, serve
 from kubesched.config._errors import InputError
+from kubesched.engine import _leadership
 from kubesched.engine._engine import Engine
 from kubesched.framework._handle import ApiError
+from kubesched.metrics._instruments import Metrics
 
 logger = logging.getLogger(__name__)
-_DRAIN_SECONDS = 3
 
 
 def add_command(commands: Commands) -> None:
@@ -40,9 +43,12 @@ async def _run(options: argparse.Namespace) -> int:
     from kubesched.cluster._credentials import load_credentials
 
     async with AsyncExitStack() as stack:
-        server = ApiServer(await load_credentials(settings.kubeconfig, master=settings.master))
+        metrics = Metrics()
+        server = ApiServer(
+            await load_credentials(settings.kubeconfig, master=settings.master), metrics.replied
+        )
         stack.push_async_callback(server.close)
-        engine = Engine(settings.config, server, gates=settings.gates)
+        engine = Engine(settings.config, server, gates=settings.gates, metrics=metrics)
         try:
             version = await server.version()
         except ApiError as error:
@@ -51,24 +57,24 @@ async def _run(options: argparse.Namespace) -> int:
         logger.info(
             "Scheduling for %s on %s, Kubernetes %s", ", ".join(engine.profiles), server.host, version
         )
-        await stack.enter_async_context(engine.watching())
-        await _until_signalled(engine)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                await engine.drain()
+        await stack.enter_async_context(engine.watching(delayed=settings.config.delay_cache_until_active))
+        await stack.enter_async_context(_until_signalled())
+        # What is loaded once the cache is full stays, and every full collection would walk it.
+        await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))
     return 0
 
 
-async def _until_signalled(engine: Engine) -> None:
-    with suppress(TimeoutError):
+@asynccontextmanager
+async def _until_signalled() -> AsyncIterator[None]:
+    def stop() -> None:
+        with suppress(RuntimeError):  # A second signal.
+            running.reschedule(0)
+
+    try:
         async with asyncio.timeout(None) as running:
             for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, _stop, running)
-            await engine.synced()
-            gc.freeze()  # What is loaded by now stays, and every full collection would walk it.
-            await engine.schedule()
-
-
-def _stop(running: asyncio.Timeout) -> None:
-    with suppress(RuntimeError):  # A second signal.
-        running.reschedule(0)
+                asyncio.get_running_loop().add_signal_handler(number, stop)
+            yield
+    except TimeoutError:
+        if not running.expired():
+            raise

@@ -1,107 +1,121 @@
-"""From a chosen node to a bound pod, or back to the queue."""
+"""From a reservation to a bound pod, or back to the queue."""
 
 import asyncio
+import dataclasses
 import logging
 
 from kubesched.engine._context import Attempt, Context
 from kubesched.engine._decision import Failure
-from kubesched.engine._hook import AttemptError, Hook
+from kubesched.engine._hook import AttemptError
 from kubesched.engine._permit import Waiting
-from kubesched.framework._cycle_state import CycleState
+from kubesched.engine._quorum import Quorum, Stage
+from kubesched.engine._reservation import Reservation
 from kubesched.framework._handle import ApiError
 from kubesched.framework._status import Code, Status
 from kubesched.objects import Pod
 
 logger = logging.getLogger(__name__)
 _MAX_READ_DELAY = 5.0
-_LEFT = Failure("the pod was deleted, or bound by someone else")
 
 
 class Binding:
-    """One pod's reservation on one node.
+    """One pod's way from Permit to PostBind.
 
-        scheduling cycle:  reserve() ─> permit()
+        scheduling cycle:  permit()
         its own task:      run():  wait in Permit ─> PreBind ─> Bind ─> PostBind
 
     A failure anywhere runs Unreserve and frees the room. After a failed Bind the room is freed only once
     the API server has said where the pod is: the binding may have been stored though its reply was lost.
     """
 
-    def __init__(self, context: Context, attempt: Attempt, state: CycleState, node_name: str) -> None:
-        self.attempt, self.node_name = attempt, node_name
-        self.pod = attempt.pending.pod
-        self._context, self._profile, self._state = context, attempt.profile, state
+    def __init__(self, context: Context, attempt: Attempt, reservation: Reservation) -> None:
+        self.attempt, self.reservation = attempt, reservation
+        self.pod, self.node_name = reservation.pod, reservation.node_name
+        self._context, self._profile = context, reservation.profile
         self._waiting: Waiting | None = None
-        self._abandoned = False
+        self._quorum: Quorum | None = None
+        self._interruption: Failure | None = None
+        self._left_queue = self._unreserved = False
         self._scope: asyncio.Timeout | None = None
-
-    async def reserve(self) -> Failure | None:
-        self.pod = self._context.cache.assume(self.pod, self.node_name)
-        try:
-            return await self._run_until_rejected(self._profile.reserve)
-        except AttemptError as error:
-            return Failure(str(error))
 
     async def permit(self) -> Failure | None:
         timeouts = {}
-        try:
-            for hook in self._profile.permit:
-                status = hook.status(await self._call(hook), Code.WAIT)
-                if status and status.code is not Code.WAIT:
-                    return Failure.on_chosen_node(status)
-                if status:
-                    timeouts[hook.plugin] = status.timeout
-        except AttemptError as error:
-            return Failure(str(error))
+        with self._profile.timers.point("Permit") as stopwatch:
+            try:
+                for hook in self._profile.permit:
+                    if status := hook.status(await self.reservation.call(hook), Code.WAIT):
+                        stopwatch.code = status.code
+                        if status.code is not Code.WAIT:
+                            return Failure.on_chosen_node(status)
+                        timeouts[hook.plugin] = status.timeout
+            except AttemptError as error:
+                stopwatch.code = Code.ERROR
+                return Failure(str(error))
         if timeouts:
             self._waiting = Waiting(self.pod, timeouts, self._context.waiting)
         return None
 
+    def join(self, quorum: Quorum) -> None:
+        self._quorum = quorum
+        quorum.join(self.pod.uid, self.interrupt)
+
+    def interrupt(self, failure: Failure) -> None:
+        """Stop waiting, in Permit or PreBind. A Bind that has begun runs to its end."""
+        self._interruption = self._interruption or failure
+        self._leave_quorum(failure)
+        if self._scope and not self._scope.expired():
+            self._scope.reschedule(0)
+
+    def abandon(self) -> None:
+        self._left_queue = True
+        self.interrupt(Failure("it was deleted, or bound by someone else"))
+
     async def unreserve(self) -> None:
         if self._waiting:
             self._waiting.close()
-        await self._run_all(self._profile.unreserve)
-
-    def abandon(self) -> None:
-        """The pod has left the queue. Stop waiting for it; a Bind that has begun runs to its end."""
-        self._abandoned = True
-        if self._scope and not self._scope.expired():
-            self._scope.reschedule(0)
+        if not self._unreserved:
+            self._unreserved = True
+            await self.reservation.unreserve()
 
     async def run(self) -> None:
         context, uid = self._context, self.pod.uid
         bound_to = ""
-        try:
-            failure = await self._prepare()
-            if failure is None:
-                with context.run_ahead:
-                    failure = await self._bind()
-                    bound_to = await self._where() if failure else self.node_name
-        except asyncio.CancelledError:
-            await self.unreserve()
-            raise
+        if failure := await self._prepare():
+            self._leave_quorum(failure)
+            if self._quorum:
+                failure = dataclasses.replace(failure, backoff=self._quorum.backoff)
+        else:
+            with context.run_ahead:
+                failure = await self._bind()
+                bound_to = await self._where() if failure else self.node_name
+            if failure and self._quorum:  # The rest of its gang is bound, so its room stays held for it.
+                failure = dataclasses.replace(failure, nominated_node=self.node_name)
         if bound_to:
             context.queue.remove(uid)
-        if bound_to == self.node_name:
+        if failure is None or bound_to == self.node_name:
+            self._unreserved = True  # There is nothing to undo any more.
             context.reporter.bound(self._profile.name, self.attempt.pending, bound_to, self.attempt.seconds)
-            await self._run_all(self._profile.post_bind)
+            await self.reservation.run_all("PostBind", self._profile.post_bind)
             return
         await self.unreserve()
         context.snapshot.apply(context.intake.release, uid, bound_to)
-        context.fail(self.attempt, failure or _LEFT)
+        context.fail(self.attempt, failure)
 
     async def _prepare(self) -> Failure | None:
-        if self._abandoned:
-            return _LEFT
+        if self._interruption:
+            return self._interruption
         try:
             async with asyncio.timeout(None) as self._scope:
                 if self._waiting and (rejection := await self._wait(self._waiting)):
                     return Failure.on_chosen_node(rejection)
-                return await self._run_until_rejected(self._profile.pre_bind)
-        except AttemptError as error:
-            return Failure(str(error))
+                if self._quorum:
+                    await self._quorum.reach(Stage.PERMITTED, self.pod.uid)
+                failure = await self.reservation.run_until_rejected("PreBind", self._profile.pre_bind)
+                if self._quorum and not failure:
+                    await self._quorum.reach(Stage.PREPARED, self.pod.uid)
+                return failure or self._interruption
         except TimeoutError:
-            return _LEFT
+            return self._interruption
         finally:
             self._scope = None
 
@@ -114,24 +128,25 @@ class Binding:
 
     async def _bind(self) -> Failure | None:
         try:
-            for extender in self._profile.extenders:
-                binds = extender.config.bind_verb and extender.concerns(self.pod)
-                if binds and await extender.bind(self.pod, self.node_name):
-                    return None
-            for hook in self._profile.bind:
-                status = hook.status(await self._call(hook), Code.SKIP)
-                if status is None:
-                    return None
-                if status.code is not Code.SKIP:
-                    raise hook.error(status.message)
+            with self._profile.timers.point("Bind"):
+                for extender in self._profile.extenders:
+                    binds = extender.config.bind_verb and extender.concerns(self.pod)
+                    if binds and await extender.bind(self.pod, self.node_name):
+                        return None
+                for hook in self._profile.bind:
+                    status = hook.status(await self.reservation.call(hook), Code.SKIP)
+                    if status is None:
+                        return None
+                    if status.code is not Code.SKIP:
+                        raise hook.error(status.message)
+                raise AttemptError("every Bind plugin skipped the pod")
         except AttemptError as error:
             return Failure(str(error))
-        return Failure("every Bind plugin skipped the pod")
 
     async def _where(self) -> str:
         """The node that the pod is bound to, if any, from the watch or else from the API server."""
         pod, delay = self.pod, 0.1
-        while not self._abandoned:
+        while not self._left_queue:
             try:
                 current = await self._context.client.get(Pod, pod.name, pod.namespace)
                 return current.node_name if current.uid == pod.uid else ""
@@ -146,19 +161,6 @@ class Binding:
         watched = self._context.cache.pod(pod.uid)
         return watched.node_name if watched else ""
 
-    async def _call(self, hook: Hook) -> object:
-        return await hook(self._state, self.pod, self.node_name)
-
-    async def _run_until_rejected(self, hooks: list[Hook]) -> Failure | None:
-        for hook in hooks:
-            if status := hook.status(await self._call(hook)):
-                return Failure.on_chosen_node(status)
-        return None
-
-    async def _run_all(self, hooks: list[Hook]) -> None:
-        """For points that cannot fail the attempt."""
-        for hook in hooks:
-            try:
-                await self._call(hook)
-            except AttemptError as error:
-                logger.error("After scheduling %s: %s", self.pod.key, error)
+    def _leave_quorum(self, failure: Failure) -> None:
+        if self._quorum:
+            self._quorum.leave(self.pod.uid, f"its member {self.pod.name} dropped out: {failure.message}")

@@ -9,12 +9,13 @@ from typing import Any
 
 from kubesched.cluster._client import Client
 from kubesched.cluster._recorder import Recorder
-from kubesched.engine._decision import Failure
+from kubesched.engine._decision import Decision, Failure
 from kubesched.engine._intake import Intake, Snapshot
 from kubesched.engine._permit import Waiting
 from kubesched.engine._profile import Profile
 from kubesched.engine._reporter import Reporter
 from kubesched.metrics._instruments import Metrics
+from kubesched.objects import Pod
 from kubesched.state._cache import Cache
 from kubesched.state._queue import PendingPod, SchedulingQueue
 
@@ -70,10 +71,16 @@ class Context:
     waiting: dict[str, Waiting] = field(default_factory=dict)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """Binding cycles and evictions."""
+    shared: dict[type, Any] = field(default_factory=dict)
+    start: int = 0
+    """Each search goes on where the last one ended, so that all nodes get their turn."""
     # These need the profiles, whose plugins need this.
     queue: SchedulingQueue = field(init=False)
     intake: Intake = field(init=False)
     task_group: asyncio.TaskGroup = field(init=False)
+
+    def advance(self, decision: Decision) -> None:
+        self.start = (self.start + decision.examined) % max(len(decision.nodes), 1)
 
     def spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
         task = self.task_group.create_task(work, name=name)
@@ -83,7 +90,21 @@ class Context:
     def fail(self, attempt: Attempt, failure: Failure) -> None:
         """Report a failed attempt, and put its pod back in the queue."""
         self.report(attempt, failure)
-        self.queue.retry(attempt.pending, failure.rejected_by, failure.pending_on)
+        self.requeue(attempt, failure)
+
+    def requeue(self, attempt: Attempt, failure: Failure) -> None:
+        self.queue.retry(
+            attempt.pending,
+            failure.rejected_by,
+            failure.pending_on,
+            backoff=failure.backoff,
+            woken=failure.retry,
+        )
+
+    def clear_nomination(self, pod: Pod) -> None:
+        if pending := self.queue.get(pod.uid):
+            self.intake.nominate(pod, "")
+            self.reporter.nomination_cleared(pending)
 
     def report(self, attempt: Attempt, failure: Failure) -> None:
         pending = attempt.pending

@@ -2,12 +2,13 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kubesched.engine._filtering import Filters
-from kubesched.engine._hook import AttemptError
+from kubesched.engine._hook import AttemptError, Hook
 from kubesched.engine._profile import Profile
 from kubesched.engine._scoring import score
 from kubesched.framework._cycle_state import CycleState
@@ -34,6 +35,10 @@ class Failure:
     pending_on: frozenset[str] = frozenset()
     nominated_node: str | None = ""
     """As in a Plan: None keeps the pod's nomination."""
+    backoff: float = 0.0
+    """The least time until the next attempt, even for an idle scheduler."""
+    retry: bool = False
+    """Try again without waiting for a change."""
 
     @staticmethod
     def on_chosen_node(status: Status) -> "Failure":
@@ -66,27 +71,45 @@ class Decision:
 
 
 async def decide(
-    profile: Profile, pod: Pod, cache: Cache, dice: random.Random, *, start: int = 0, exhaustive: bool = False
+    profile: Profile,
+    pod: Pod,
+    cache: Cache,
+    dice: random.Random,
+    *,
+    start: int = 0,
+    exhaustive: bool = False,
+    first_choice: str | None = None,
+    post_filter: bool = True,
 ) -> Decision:
-    """Choose a node for the pod. With `exhaustive`, judge every node instead of a sample."""
+    """Choose a node for the pod: `first_choice` or its nominated node if it fits there, or else the best.
+
+    With `exhaustive`, judge every node instead of a sample.
+    """
     nodes = View(cache)
     decision = Decision(pod, profile, nodes, Verdicts(len(nodes)))
     if not len(nodes):
         decision.failure = Failure("no nodes available to schedule pods", frozenset({ANY_PLUGIN}))
         return decision
     try:
-        filters = await Filters.prepare(profile, decision.state, pod, nodes)
+        with profile.timers.point("PreFilter") as stopwatch:
+            filters = await Filters.prepare(profile, decision.state, pod, nodes)
+            stopwatch.code = filters.rejection.code if filters.rejection else Code.SUCCESS
         if filters.rejection:
             decision.verdicts.reject(decision.verdicts.feasible, filters.rejection)
         else:
-            decision.node = await _nominated_node(decision, filters, cache)
-            if decision.node is None or exhaustive:
-                await _search(decision, filters, cache, start, exhaustive)
+            with profile.timers.point("Filter"):
+                nominee = cache.nominee(pod.uid)
+                if name := first_choice or (nominee.node_name if nominee else None):
+                    decision.node = await _if_it_fits(decision, filters, name)
+                if decision.node is None or exhaustive:
+                    await _search(decision, filters, cache, start, exhaustive)
         if len(decision.feasible):
             best = await _best(decision, dice)
             decision.node = decision.node or best
         elif decision.node is None:
-            await _post_filter(decision, filters)
+            with profile.timers.point("PostFilter") as stopwatch:
+                await _post_filter(decision, filters, profile.post_filter if post_filter else ())
+                stopwatch.code = Code.SUCCESS if decision.plan else Code.UNSCHEDULABLE
     except AttemptError as error:
         decision.node, decision.failure = None, Failure(str(error))
     return decision
@@ -98,10 +121,8 @@ def nodes_to_find(nodes: int, percentage: int) -> int:
     return min(nodes, max(_MIN_NODES_TO_FIND, nodes * percentage // 100))
 
 
-async def _nominated_node(decision: Decision, filters: Filters, cache: Cache) -> str | None:
-    """The node that was held for the pod, if it fits there now."""
-    nominee = cache.nominee(decision.pod.uid)
-    position = decision.nodes.position(nominee.node_name) if nominee else None
+async def _if_it_fits(decision: Decision, filters: Filters, node_name: str) -> str | None:
+    position = decision.nodes.position(node_name)
     if position is None:
         return None
     only = decision.nodes.select(np.array([position]))
@@ -168,7 +189,7 @@ async def _best(decision: Decision, dice: random.Random) -> str:
     return nodes[tied[dice.randrange(len(tied))]].name
 
 
-async def _post_filter(decision: Decision, filters: Filters) -> None:
+async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hook]) -> None:
     """No node fits: say why, and ask the PostFilter plugins in turn for a plan."""
     verdicts, statuses = decision.verdicts, decision.verdicts.counts()
     message = (
@@ -176,7 +197,7 @@ async def _post_filter(decision: Decision, filters: Filters) -> None:
     )
     remarks: list[str] = []
     nominated = None
-    for hook in decision.profile.post_filter:
+    for hook in hooks:
         try:
             result = await hook(decision.state, decision.pod, verdicts)
             plan = (

@@ -18,7 +18,8 @@ def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) 
     context.report(attempt, failure)
     if plan.victims:
         context.metrics.preemption_victims.observe(len(plan.victims))
-        _displace_nominees(context, preemptor, plan.nominated_node or "")
+    if plan.nominated_node:
+        _displace_nominees(context, preemptor, plan.nominated_node)
     victims = []
     for victim in plan.victims:
         if waiting := context.waiting.get(victim.uid):
@@ -35,7 +36,7 @@ def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) 
         if errors:
             context.fail(attempt, Failure(f"making room for the pod: {errors[0]}"))
         else:
-            context.queue.retry(attempt.pending, failure.rejected_by, failure.pending_on)
+            context.requeue(attempt, failure)
 
     context.spawn(write(), f"preemption for {preemptor.key}")
 
@@ -43,9 +44,8 @@ def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) 
 def _displace_nominees(context: Context, preemptor: Pod, node_name: str) -> None:
     """Pods of lower priority may no longer fit the node that was held for them."""
     for nominee in context.cache.nominees(node_name):
-        if nominee.priority < preemptor.priority and (pending := context.queue.get(nominee.uid)):
-            context.intake.nominate(nominee, "")
-            context.reporter.nomination_cleared(pending)
+        if nominee.priority < preemptor.priority:
+            context.clear_nomination(nominee)
             context.queue.activate(nominee.uid)
 
 

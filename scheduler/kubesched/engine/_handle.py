@@ -1,8 +1,10 @@
 """The Handle that one profile's plugins get."""
 
+import logging
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +12,14 @@ from kubesched.engine._context import Context
 from kubesched.engine._extender import Extender
 from kubesched.engine._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._handle import Api, Kind, Store, WaitingPod
+from kubesched.framework._handle import Api, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Object, Pod
 from kubesched.state._view import View
+
+logger = logging.getLogger(__name__)
 
 
 class ProfileHandle:
@@ -46,6 +50,25 @@ class ProfileHandle:
             raise LookupError(f"{kind.__name__} is not watched: add it to the plugin's `watches`")
         return store
 
+    def observe(self, kind: type[Kind], observer: Callable[[Any, Any], None]) -> None:
+        def guarded(old: Object | None, new: Object | None) -> None:
+            try:
+                observer(old, new)
+            except Exception:
+                logger.exception("A plugin's observer of %s raised an exception", kind.plural)
+
+        cache = self._context.cache
+        present: Iterable[Object] = cache.pods() if kind is Pod else self.store(kind)
+        for obj in list(present):
+            guarded(None, obj)
+        (cache.pod_observers if kind is Pod else cache.stores[kind].observers).append(guarded)
+
+    def shared(self, kind: type[T]) -> T:
+        if kind not in self._context.shared:
+            self._context.shared[kind] = kind()
+        instance: T = self._context.shared[kind]
+        return instance
+
     def node(self, name: str) -> NodeInfo | None:
         return self._context.cache.node(name)
 
@@ -54,13 +77,7 @@ class ProfileHandle:
         return nominee.node_name if nominee else None
 
     def is_victim(self, pod: Pod) -> bool:
-        if pod.uid in self._context.cache.victims:
-            return True
-        condition = pod.condition("DisruptionTarget") if pod.terminating else None
-        return condition is not None and (condition.status, condition.reason) == (
-            "True",
-            "PreemptionByScheduler",
-        )
+        return self._context.cache.is_victim(pod)
 
     def activate(self, pods: Iterable[Pod]) -> None:
         for pod in pods:

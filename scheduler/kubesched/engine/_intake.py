@@ -8,7 +8,7 @@ from typing import Any, TypeVarTuple
 from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
 from kubesched.state._cache import Cache
-from kubesched.state._queue import Event, PendingPod, SchedulingQueue
+from kubesched.state._queue import Event, PendingPod, Pool, SchedulingQueue
 
 Arguments = TypeVarTuple("Arguments")
 
@@ -63,23 +63,20 @@ class Intake:
         self._notify(Node, old, new, _node_change(old, new) if old and new else None)
 
     def object_changed(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
-        store = self._cache.stores[kind]
-        if new:
-            store.put(new)
-        elif old:
-            store.remove(old)
         self._notify(kind, old, new)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.node_name and not new.finished:
-            self._leave_queue(new)
+            self.leave_queue(new)
             before = self._cache.pod(new.uid)
             self._cache.put_pod(new)
             self._moved(before, new)
-        elif new and not new.finished and not new.terminating and self._is_ours(new):
+        elif (
+            new and not new.finished and not new.terminating and (self._is_ours(new) or self._in_flight(new))
+        ):
             self._pending(old, new)
         elif gone := new or old:
-            self._leave_queue(gone)
+            self.leave_queue(gone)
             self._moved(self._cache.remove_pod(gone.uid), None)
 
     def assumed(self, pod: Pod) -> None:
@@ -96,6 +93,11 @@ class Intake:
         self._cache.nominate(pod, node_name if self._queue.get(pod.uid) else "")
         if before:
             self._moved(before, self._cache.nominee(pod.uid))
+
+    def _in_flight(self, pod: Pod) -> bool:
+        """Such a pod finishes its attempt, even if a reload has taken its profile away."""
+        pending = self._queue.get(pod.uid)
+        return pod.uid in self._cache.assumed or (pending is not None and pending.pool is Pool.IN_FLIGHT)
 
     def _pending(self, old: Pod | None, new: Pod) -> None:
         if new.uid in self._cache.assumed:
@@ -118,7 +120,7 @@ class Intake:
         nominee = self._cache.nominee(new.uid)
         return nominee.node_name if nominee else ""
 
-    def _leave_queue(self, pod: Pod) -> None:
+    def leave_queue(self, pod: Pod) -> None:
         if self._queue.get(pod.uid):
             self._queue.remove(pod.uid)
             self.nominate(pod, "")

@@ -1,23 +1,29 @@
 """A profile: its plugin instances, and their methods in running order."""
 
+import copy
 from collections.abc import Sequence
 
 from kubesched.config._errors import InputError
 from kubesched.engine._extender import Extender
 from kubesched.engine._hook import FanOut, Hook
 from kubesched.engine._registry import COLUMN_FORMS, ProfileSpec
+from kubesched.engine._timing import Timers
 from kubesched.framework._events import WakeOn
 from kubesched.framework._handle import Handle
 from kubesched.framework._plugin import Plugin
-from kubesched.objects import Object
 
 
 class Profile:
     def __init__(
-        self, spec: ProfileSpec, handle: Handle, extenders: Sequence[Extender], fan_out: FanOut
+        self,
+        spec: ProfileSpec,
+        handle: Handle,
+        extenders: Sequence[Extender],
+        fan_out: FanOut,
+        timers: Timers,
     ) -> None:
         self.spec, self.name = spec, spec.name
-        self.extenders, self.fan_out = extenders, fan_out
+        self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
         self.plugins: dict[str, Plugin] = {}
         self.wake_on: dict[str, list[WakeOn]] = {}
         """Only for plugins that say. The others' pods wake on any change."""
@@ -27,6 +33,21 @@ class Profile:
             except Exception as error:
                 raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
 
+        self._timing = False
+        self._link()
+        self.timed: Profile = copy.copy(self)
+        """The same profile, with every plugin call timed. A sample of attempts uses it."""
+        self.timed._timing = True
+        self.timed._link()
+
+    def _link(self) -> None:
+        self.gang = self._plain(
+            [
+                Hook.of(name, "gang", found)
+                for name, plugin in self.plugins.items()
+                if (found := getattr(plugin, "gang", None))
+            ]
+        )
         self.pre_enqueue = self._plain(self._hooks("pre_enqueue"))
         (self.queue_sort,) = self._plain(self._hooks("queue_sort"))
         self.pre_filter = self._hooks("pre_filter")
@@ -41,11 +62,6 @@ class Profile:
         self.pre_bind = self._hooks("pre_bind")
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
-
-    @property
-    def watches(self) -> list[type[Object]]:
-        kinds = [kind for plugin in self.plugins.values() for kind in plugin.watches]
-        return kinds + [event.kind for events in self.wake_on.values() for event in events]
 
     def _instantiate(self, name: str, handle: Handle) -> None:
         plugin = self.plugins[name] = self.spec.classes[name]()
@@ -63,12 +79,10 @@ class Profile:
                 hooks.append(
                     Hook.of(name, method, getattr(self.plugins[name], COLUMN_FORMS[method]), columns=True)
                 )
-        return hooks
+        return [self.timers.timed(hook) for hook in hooks] if self._timing else hooks
 
     def _plain(self, hooks: list[Hook]) -> list[Hook]:
         for hook in hooks:
             if hook.is_async:
-                raise InputError(
-                    f"plugin {hook.plugin}: {hook.point} runs inside the queue and cannot be async"
-                )
+                raise InputError(f"plugin {hook.plugin}: {hook.point} must be a plain function, not async")
         return hooks

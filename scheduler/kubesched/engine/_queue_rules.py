@@ -23,10 +23,13 @@ class QueueRules:
     """Routes pods to profiles, and implements the queue's `Rules` so that no plugin can break the queue."""
 
     def __init__(self, profiles: Mapping[str, Profile], metrics: Metrics, *, any_name: bool = False) -> None:
+        self._metrics, self._any_name = metrics, any_name
+        self.replace(profiles)
+
+    def replace(self, profiles: Mapping[str, Profile]) -> None:
         self.profiles = profiles
-        self._metrics = metrics
         self._first = next(iter(profiles.values()))
-        self._fallback = self._first if any_name else None
+        self._fallback = self._first if self._any_name else None
         self._hints: dict[tuple[str, str, type[Object], Change], list[Hint]] = {}
         self._key_shape: list[bool] | None = None
 
@@ -42,12 +45,16 @@ class QueueRules:
             return (1,)
 
     def gate(self, pod: Pod) -> Status | None:
-        for hook in self.profiles.get(pod.spec.scheduler_name, self._first).pre_enqueue:
-            try:
-                if status := hook.status(hook.method(pod)):
+        profile = self.profiles.get(pod.spec.scheduler_name, self._first)
+        with profile.timers.point("PreEnqueue") as stopwatch:
+            for hook in profile.pre_enqueue:
+                try:
+                    status = hook.status(hook.method(pod))
+                except Exception as error:
+                    status = Status.error(str(hook.crashed(error)))._from(hook.plugin)
+                if status:
+                    stopwatch.code = status.code
                     return status
-            except Exception as error:
-                return Status.error(str(hook.crashed(error)))._from(hook.plugin)
         return None
 
     def hints(self, profile: str, plugin: str, event: Event) -> Sequence[Hint]:
@@ -94,5 +101,5 @@ def _guarded(hook: Hook) -> Hint:
 
 def _label(event: Event) -> str:
     action = "Add" if event.old is None else "Delete" if event.new is None else "Update"
-    kind = "assignedPod" if event.kind is Pod else event.kind.kind
+    kind = "AssignedPod" if event.kind is Pod else event.kind.kind
     return kind + _CHANGE_NAMES.get((event.kind, event.change), action)

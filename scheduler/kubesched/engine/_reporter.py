@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from kubesched.cluster._client import Client
+from kubesched.cluster._permissions import is_denial
 from kubesched.cluster._recorder import Recorder
 from kubesched.engine._decision import Failure
 from kubesched.framework._handle import ApiError
@@ -76,7 +77,8 @@ class Reporter:
         if error is None:
             return
         pending.reported = None  # The next attempt writes again.
-        if not (isinstance(error, ApiError) and error.status in (404, 409, 422)):  # The pod is gone.
+        # Unless the pod is gone, or the Lease or a permission, which have been reported.
+        if not (isinstance(error, ApiError) and (error.status in (404, 409, 412, 422) or is_denial(error))):
             logger.warning("Cannot update the status of %s: %s", pending.pod.key, error)
 
 

@@ -14,6 +14,18 @@ from kubesched.state._view import View
 
 async def score(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> dict[str, IntArray]:
     """Each plugin's weighted score for each node."""
+    with profile.timers.point("PreScore"):
+        skipped = await _prepare(profile, state, pod, nodes)
+    with profile.timers.point("Score"):
+        return {
+            hook.plugin: await _weighted(profile, hook, state, pod, nodes)
+            for hook in profile.score
+            if hook.plugin not in skipped
+        }
+
+
+async def _prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> set[str]:
+    """The plugins that skip this pod."""
     skipped = set()
     for hook in profile.pre_score:
         result = await hook(state, pod, nodes)
@@ -21,24 +33,20 @@ async def score(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> d
             skipped.add(hook.plugin)
         elif status := hook.status(result):
             raise hook.error(status.message)
+    return skipped
 
-    weighted = {}
-    for hook in profile.score:
-        if hook.plugin in skipped:
-            continue
-        raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
-        scores = _integers(hook, raw, len(nodes))
-        if normalize := profile.normalize_score.get(hook.plugin):
-            scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
-        outside = scores.view(np.uint64) > MAX_SCORE  # Negative numbers are huge as unsigned ones.
-        if np.count_nonzero(outside):
-            first = int(outside.argmax())
-            raise hook.error(
-                f"gave {nodes[first].name} the score {scores[first]}, not one from 0 to {MAX_SCORE}"
-            )
-        weight = profile.spec.weights[hook.plugin]
-        weighted[hook.plugin] = scores if weight == 1 else scores * weight
-    return weighted
+
+async def _weighted(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:
+    raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
+    scores = _integers(hook, raw, len(nodes))
+    if normalize := profile.normalize_score.get(hook.plugin):
+        scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
+    outside = scores.view(np.uint64) > MAX_SCORE  # Negative numbers are huge as unsigned ones.
+    if np.count_nonzero(outside):
+        first = int(outside.argmax())
+        raise hook.error(f"gave {nodes[first].name} the score {scores[first]}, not one from 0 to {MAX_SCORE}")
+    weight = profile.spec.weights[hook.plugin]
+    return scores if weight == 1 else scores * weight
 
 
 async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> list[object]:

@@ -13,6 +13,7 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Manifest, Object, Pod
 
 Kind = TypeVar("Kind", bound=Object)
+T = TypeVar("T")
 PatchType: TypeAlias = Literal["merge", "strategic-merge"]
 
 
@@ -60,8 +61,12 @@ class Store(Protocol[Kind]):
     def lookup(self, index: Callable[[Kind], Iterable[Hashable]], key: Hashable) -> Collection[Kind]:
         """The objects for which `index` gives `key`. The index is kept under the function: reuse it."""
 
-    def assume(self, obj: Kind) -> None:
-        """Show this version instead of the watched one, until the watch delivers a newer one."""
+    def assume(self, obj: Kind, *, hold: bool = False) -> None:
+        """Show this version instead of the watched one, until the watch delivers a newer one.
+
+        With `hold`, for what is not written yet, it outlasts newer versions: only `restore`, the next
+        `assume` or the object's deletion ends it.
+        """
 
     def restore(self, obj: Kind) -> None:
         """Drop what was assumed about the object."""
@@ -120,6 +125,17 @@ class Handle(Protocol):
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
         """The objects of a kind that the plugin lists in `watches`."""
+
+    def observe(self, kind: type[Kind], observer: Callable[[Kind | None, Kind | None], None]) -> None:
+        """Have `observer(old, new)` told of a store's objects, or of the pods on nodes, and of every change.
+
+        It is for indexes that `Store.lookup` cannot express. Assumptions and their undoing are changes too.
+        The observer runs inside the cache, so it must be quick and may only read. It stays for as long as
+        the scheduler: keep the index in a `shared` object, and register it once.
+        """
+
+    def shared(self, kind: type[T]) -> T:
+        """This scheduler's one `kind()`, for what must be the same in all profiles and outlive a reload."""
 
     def node(self, name: str) -> NodeInfo | None: ...
 

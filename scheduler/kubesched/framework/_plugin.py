@@ -22,6 +22,7 @@ class Plugin:
 
     In the scheduling cycle, one pod at a time:
 
+        gang(pod) -> Gang | Status | None             (a plain function, on wherever the plugin is enabled)
         pre_filter(state, pod, nodes) -> Status | set of node names | None
         filter(state, pod, node) -> Status | None     or  filter_nodes(state, pod, nodes) -> Rejections
         post_filter(state, pod, verdicts) -> Plan | Status | None
@@ -45,7 +46,7 @@ class Plugin:
     Args: ClassVar[type[BaseModel]]
     """If defined, the model that the plugin's `pluginConfig` is validated into, as `args`."""
     watches: ClassVar[tuple[type[Object], ...]] = ()
-    """Kinds to watch besides pods and nodes. Read them with `handle.store`."""
+    """The kinds that the plugin reads with `handle.store`."""
 
     args: Any
     handle: Handle

@@ -69,6 +69,10 @@ class SchedulingGate(Struct, frozen=True):
     name: str
 
 
+class SchedulingGroup(Struct, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Struct, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -76,6 +80,7 @@ class PodSpec(Struct, frozen=True):
     overhead: Resources = field(default_factory=no_resources)
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"

@@ -13,7 +13,6 @@ from kubesched.framework._plugin import Plugin
 from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.simulation._admission import Admission
 from kubesched.simulation._manifests import Source
-from kubesched.state._queue import Pool
 
 
 @dataclass(frozen=True)
@@ -25,15 +24,13 @@ class Sandbox:
 
     async def settle(self) -> None:
         """Wait until scheduling has nothing left to do but wait, for a change or to retry after an error."""
-        queue = self.engine.queue
         while True:
             await self.engine.drain()
             behind = any(
                 int(each.version or 0) < self.cluster.latest(kind)
                 for kind, each in self.engine.reflectors.items()
             )
-            busy = queue.size(Pool.ACTIVE) or queue.size(Pool.IN_FLIGHT)
-            if not (behind or busy or any(each.pool is Pool.BACKOFF and not each.errors for each in queue)):
+            if not behind and not self.engine.queue.has_work:
                 return
             await asyncio.sleep(0.001)
 

@@ -38,6 +38,7 @@ class Cache:
         self.assumed: set[str] = set()
         self.victims: set[str] = set()
         """Pods that we are preempting. The watch may not show that yet."""
+        self.pod_observers: list[Callable[[Pod | None, Pod | None], None]] = []
         self._entries: dict[str, NodeEntry] = {}
         self._placed: dict[str, int] = {}
         self._nominated: dict[str, int] = {}
@@ -105,6 +106,15 @@ class Cache:
         if self._undo is None:
             self.victims.discard(uid)
         return pod
+
+    def is_victim(self, pod: Pod) -> bool:
+        """Whether the pod is leaving because this scheduler, or another, preempted it."""
+        condition = pod.condition("DisruptionTarget") if pod.terminating else None
+        marked = condition is not None and (condition.status, condition.reason) == (
+            "True",
+            "PreemptionByScheduler",
+        )
+        return marked or pod.uid in self.victims
 
     # Nominations
 
@@ -199,11 +209,13 @@ class Cache:
             slot = self._placed[uid]
             self.pod_table.entries[slot].replace(slot, new)
             self.pod_table.replace(slot, new)
-            return
-        if old:
-            self._remove(old)
-        if new:
-            self._add(new)
+        else:
+            if old:
+                self._remove(old)
+            if new:
+                self._add(new)
+        for observer in self.pod_observers if old or new else ():
+            observer(old, new)
 
     def _add(self, pod: Pod) -> None:
         entry = self._entry(pod.node_name)

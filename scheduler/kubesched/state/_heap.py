@@ -34,6 +34,8 @@ class KeyedHeap(Generic[T]):
 
     def discard(self, key: str) -> None:
         self._live.pop(key, None)
+        if not self._live:  # Later ranks need not be comparable with these.
+            self._heap.clear()
 
     def first_rank(self) -> Any:
         while not self._is_live(self._heap[0]):

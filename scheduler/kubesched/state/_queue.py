@@ -53,6 +53,7 @@ class PendingPod:
     echoes: list[str] = field(default_factory=list)
     """Nominations that we wrote and the watch has yet to show."""
     _events_seen: int = 0
+    _hold: float = 0.0
     _woken: Pool | None = None
 
 
@@ -76,17 +77,16 @@ class SchedulingQueue:
     PreEnqueue is asked on every way into ACTIVE or BACKOFF from outside the two.
     """
 
-    def __init__(
-        self, rules: Rules, clock: Callable[[], float], *, initial_backoff: float = 1, max_backoff: float = 10
-    ) -> None:
+    def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
         self._rules, self._clock = rules, clock
-        self._initial_backoff, self._max_backoff = initial_backoff, max_backoff
+        self.backoff: tuple[float, float] = (1, 10)
+        """The first and the longest, in seconds."""
         self._pods: dict[str, PendingPod] = {}
         self._sizes = dict.fromkeys(Pool, 0)
         self._active: KeyedPriorityQueue[PendingPod] = KeyedPriorityQueue()
         # The next three are ranked by when their pods are due.
         self._backoff: KeyedHeap[PendingPod] = KeyedHeap()
-        self._error_backoff: KeyedHeap[PendingPod] = KeyedHeap()
+        self._strict_backoff: KeyedHeap[PendingPod] = KeyedHeap()  # Never cut short.
         self._parked: KeyedHeap[PendingPod] = KeyedHeap()
         self._waiting_on: dict[tuple[str, str], dict[str, PendingPod]] = {}  # By profile and plugin.
         self._events: deque[Event] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
@@ -101,6 +101,15 @@ class SchedulingQueue:
 
     def size(self, pool: Pool) -> int:
         return self._sizes[pool]
+
+    def rejections(self) -> dict[tuple[str, str], int]:
+        """How many pods wait on each plugin, by profile and plugin."""
+        return {key: len(waiting) for key, waiting in self._waiting_on.items()}
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a pod is in flight, or `pop` would return one at once."""
+        return bool(self._sizes[Pool.IN_FLIGHT] or self._active.heap or self._backoff)
 
     def put(self, pod: Pod) -> PendingPod:
         """Add a pod, or take in its new version."""
@@ -126,7 +135,7 @@ class SchedulingQueue:
     async def pop(self) -> PendingPod:
         """Wait for the next pod to try. There is one consumer."""
         while (pending := self.pop_nowait()) is None:
-            due = [heap.first_rank() for heap in (self._error_backoff, self._parked) if heap]
+            due = [heap.first_rank() for heap in (self._strict_backoff, self._parked) if heap]
             try:
                 async with asyncio.timeout_at(min(due, default=None)) as self._idle:
                     return self._launch(await self._active.get())
@@ -142,7 +151,10 @@ class SchedulingQueue:
             return self._launch(self._active.get_nowait())
         # Backoff keeps failing pods from crowding out others, so an idle scheduler has no use for it.
         # After an error it also spares whatever broke.
-        return self._launch(self._backoff.pop()) if self._backoff else None
+        if not self._backoff:
+            return None
+        self._rules.entered(Pool.ACTIVE, "PopFromBackoffQ")
+        return self._launch(self._backoff.pop())
 
     def take(self, uid: str) -> PendingPod | None:
         """Put a pod in flight out of turn, unless it is gated or in flight already."""
@@ -156,26 +168,36 @@ class SchedulingQueue:
             pending = self._parked.pop()
             self._leave(pending)
             self._admit(pending, "UnschedulableTimeout")
-        for heap in (self._backoff, self._error_backoff):
+        for heap in (self._backoff, self._strict_backoff):
             while heap and heap.first_rank() <= now:
                 pending = heap.pop()
                 self._leave(pending)
                 self._enter(pending, Pool.ACTIVE, "BackoffComplete")
 
     def retry(
-        self, pending: PendingPod, rejected_by: Collection[str], pending_on: Collection[str] = ()
+        self,
+        pending: PendingPod,
+        rejected_by: Collection[str],
+        pending_on: Collection[str] = (),
+        *,
+        backoff: float = 0.0,
+        woken: bool = False,
     ) -> None:
-        """Take back a pod that was rejected by these plugins or, with none, failed on an error."""
+        """Take back a pod that was rejected by these plugins or, with none, failed on an error.
+
+        With `backoff` it rests at least that long, even if the scheduler is idle. With `woken` it does not
+        wait for a change.
+        """
         if self._pods.get(pending.pod.uid) is not pending or pending.pool is not Pool.IN_FLIGHT:
             return
-        pending.timestamp = self._clock()
+        pending.timestamp, pending._hold = self._clock(), backoff
         pending.rejected_by, pending.pending_on = rejected_by, pending_on
         pending.rejections += bool(rejected_by)
         pending.errors = 0 if rejected_by else pending.errors + 1
-        woken = pending._woken or (self._missed(pending) if rejected_by else Pool.BACKOFF)
+        bound_for = pending._woken or (Pool.BACKOFF if woken or not rejected_by else self._missed(pending))
         self._leave(pending)
-        if woken:
-            self._admit(pending, "ScheduleAttemptFailure", skip_backoff=woken is Pool.ACTIVE)
+        if bound_for:
+            self._admit(pending, "ScheduleAttemptFailure", skip_backoff=bound_for is Pool.ACTIVE)
         else:
             self._enter(pending, Pool.UNSCHEDULABLE, "ScheduleAttemptFailure")
 
@@ -186,6 +208,17 @@ class SchedulingQueue:
         elif pending and pending.pool is not Pool.ACTIVE:
             self._leave(pending)
             self._admit(pending, "ForceActivate", skip_backoff=True)
+
+    def retry_all(self) -> None:
+        """The rules have changed: sort and gate every pod anew, and try it again."""
+        resting = [pending for pending in self._pods.values() if pending.pool is not Pool.IN_FLIGHT]
+        for pending in resting:
+            self._leave(pending)
+        for pending in self._pods.values():
+            if pending.pool is Pool.IN_FLIGHT:
+                pending._woken = Pool.ACTIVE
+            else:
+                self._admit(pending, "ForceActivate", skip_backoff=True)
 
     def notify(self, event: Event) -> None:
         """Wake the pods that the event could help."""
@@ -206,7 +239,7 @@ class SchedulingQueue:
         """Recompute every index from the pods, and raise AssertionError where one differs."""
         pods = self._pods.values()
         check(self._sizes == {pool: sum(each.pool is pool for each in pods) for pool in Pool}, "pool sizes")
-        for heap in (self._active.heap, self._backoff, self._error_backoff, self._parked):
+        for heap in (self._active.heap, self._backoff, self._strict_backoff, self._parked):
             heap.validate()
             check(set(heap) == {each for each in pods if self._heap_of(each) is heap}, "pool members")
         indexed = {(key, each) for key, waiting in self._waiting_on.items() for each in waiting.values()}
@@ -257,9 +290,7 @@ class SchedulingQueue:
             self._active.put_nowait((uid, self._rules.sort_key(pending), pending))
             return
         if pool is Pool.BACKOFF:
-            (self._error_backoff if pending.errors else self._backoff).push(
-                uid, self._backoff_ends(pending), pending
-            )
+            self._backoff_heap(pending).push(uid, self._backoff_ends(pending), pending)
         else:
             self._parked.push(uid, self._clock() + MAX_UNSCHEDULABLE_SECONDS, pending)
         for key in _waits_on(pending):
@@ -283,16 +314,18 @@ class SchedulingQueue:
         if pending.pool is Pool.ACTIVE:
             return self._active.heap
         if pending.pool is Pool.BACKOFF:
-            return self._error_backoff if pending.errors else self._backoff
+            return self._backoff_heap(pending)
         return None if pending.pool is Pool.IN_FLIGHT else self._parked
+
+    def _backoff_heap(self, pending: PendingPod) -> KeyedHeap[PendingPod]:
+        return self._strict_backoff if pending.errors or pending._hold else self._backoff
 
     def _backoff_ends(self, pending: PendingPod) -> float:
         failures = pending.errors or pending.rejections
         if not failures:
             return pending.timestamp
-        return pending.timestamp + min(
-            self._initial_backoff * (1 << min(failures - 1, 32)), self._max_backoff
-        )
+        first, longest = self.backoff
+        return pending.timestamp + max(min(first * (1 << min(failures - 1, 32)), longest), pending._hold)
 
 
 def _waits_on(pending: PendingPod) -> list[tuple[str, str]]:

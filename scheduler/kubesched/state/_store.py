@@ -17,8 +17,10 @@ class ObjectStore(Generic[Kind]):
         self.served = True
         self.version = 0
         self.on_restore: Callable[[Kind, Kind], None] | None = None
+        self.observers: list[Callable[[Kind | None, Kind | None], None]] = []
         self._watched: dict[_Key, Kind] = {}
         self._shown: dict[_Key, Kind] = {}
+        self._held: set[_Key] = set()
         self._indexes: dict[Callable[[Kind], Iterable[Hashable]], dict[Hashable, dict[_Key, Kind]]] = {}
 
     def __iter__(self) -> Iterator[Kind]:
@@ -39,13 +41,20 @@ class ObjectStore(Generic[Kind]):
         found = self._indexes[index].get(key)
         return found.values() if found else ()
 
-    def assume(self, obj: Kind) -> None:
-        watched = self._watched.get(_key(obj))
-        if watched is not None and watched.uid == obj.uid and not _newer(watched, obj):
-            self._show(_key(obj), obj)
+    def assume(self, obj: Kind, *, hold: bool = False) -> None:
+        key = _key(obj)
+        watched = self._watched.get(key)
+        if watched is None or watched.uid != obj.uid:
+            return
+        if hold or not _newer(watched, obj):
+            (self._held.add if hold else self._held.discard)(key)
+            self._show(key, obj)
+        elif key in self._held:
+            self.restore(obj)
 
     def restore(self, obj: Kind) -> None:
         key = _key(obj)
+        self._held.discard(key)
         shown, watched = self._shown.get(key), self._watched.get(key)
         if shown is not None and watched is not None and shown is not watched:
             self._show(key, watched)
@@ -56,11 +65,16 @@ class ObjectStore(Generic[Kind]):
         key = _key(obj)
         self._watched[key] = obj
         shown = self._shown.get(key)
+        if shown is not None and key in self._held:
+            if shown.uid != obj.uid:
+                self.restore(obj)
+            return
         # An assumption made from the reply to a write outlives the watch's older news.
         if shown is None or shown.uid != obj.uid or not _newer(shown, obj):
             self._show(key, obj)
 
     def remove(self, obj: Kind) -> None:
+        self.restore(obj)  # The queue must hear of what an assumption held: the deletion will not show it.
         self._watched.pop(_key(obj), None)
         self._show(_key(obj), None)
 
@@ -84,6 +98,8 @@ class ObjectStore(Generic[Kind]):
             if new:
                 for value in index(new):
                     entries.setdefault(value, {})[key] = new
+        for observer in self.observers if old or new else ():
+            observer(old, new)
 
     def _build(self, index: Callable[[Kind], Iterable[Hashable]]) -> dict[Hashable, dict[_Key, Kind]]:
         entries: dict[Hashable, dict[_Key, Kind]] = {}

@@ -1,0 +1,89 @@
+"""Running an engine for good: standing by, leading, and stopping without leaving anything half done."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from kubesched.cluster._elector import Elector
+from kubesched.engine._engine import Engine
+
+logger = logging.getLogger(__name__)
+
+_FINISH_SECONDS = 2.5
+_ANSWER_SECONDS = 1.0
+
+
+def elector_for(engine: Engine) -> Elector | None:
+    config = engine.config
+    return (
+        Elector(engine.cluster, config.leader_election, config.lease_name)
+        if config.leader_election.leader_elect
+        else None
+    )
+
+
+async def serve(
+    engine: Engine, elector: Elector | None, on_synced: Callable[[], None] = lambda: None
+) -> None:
+    """Schedule until cancelled, inside `engine.watching()`. A leader that loses the Lease stands by again."""
+    engine.elector = elector
+    if elector is None:
+        try:
+            await _schedule(engine, on_synced)
+        finally:
+            await _finish(engine)
+            await engine.abort()
+        return
+    engine.metrics.leader[elector.name,].set_function(lambda: elector.leading)
+    try:
+        while True:
+            await elector.acquire()
+            logger.info("Leading, with the Lease %s as %s", elector.name, elector.identity)
+            await _term(engine, elector, on_synced)
+            logger.warning("Lost the Lease %s; standing by", elector.name)
+    finally:
+        # A write that is still unanswered could land under the next leader. Then the Lease must run out.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await engine.writes.drain()
+            await elector.release(_ANSWER_SECONDS)
+
+
+async def _term(engine: Engine, elector: Elector, on_synced: Callable[[], None]) -> None:
+    renewing = asyncio.create_task(elector.keep(), name="renew the Lease")
+    scheduling = asyncio.create_task(_schedule(engine, on_synced, catch_up=True), name="scheduling loop")
+    try:
+        done, _ = await asyncio.wait((renewing, scheduling), return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        try:
+            await _cancel(scheduling)
+            if elector.leading:
+                await _finish(engine)
+        finally:
+            await _cancel(renewing)
+            elector.stop()
+        await engine.abort()
+
+
+async def _schedule(engine: Engine, on_synced: Callable[[], None], *, catch_up: bool = False) -> None:
+    engine.watches.start()
+    if catch_up:  # The watches may not show the last leader's last bindings yet.
+        await engine.watches.catch_up()
+    await engine.synced()
+    on_synced()
+    await engine.schedule()
+
+
+async def _finish(engine: Engine) -> None:
+    """Give the bindings that are under way a moment. Pods that wait in Permit are released at once."""
+    engine.loop.release_waiting()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FINISH_SECONDS):
+            await engine.drain()
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
