@@ -1,19 +1,8 @@
-"""Names that the default profile lists. They take part in no extension point yet."""
+"""The four plugins about storage, and the kinds that they watch."""
 
-from kubesched import Plugin
+from kubesched_plugins._volumes.binding import VolumeBinding
+from kubesched_plugins._volumes.limits import NodeVolumeLimits
+from kubesched_plugins._volumes.restrictions import VolumeRestrictions
+from kubesched_plugins._volumes.zone import VolumeZone
 
-
-class NodeVolumeLimits(Plugin):
-    pass
-
-
-class VolumeBinding(Plugin):
-    pass
-
-
-class VolumeRestrictions(Plugin):
-    pass
-
-
-class VolumeZone(Plugin):
-    pass
+__all__ = ["NodeVolumeLimits", "VolumeBinding", "VolumeRestrictions", "VolumeZone"]

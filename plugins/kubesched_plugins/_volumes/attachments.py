@@ -1,0 +1,233 @@
+"""How many more volumes each node can attach.
+
+That depends on the node's pods and on five kinds of objects. A change only marks the nodes that it
+concerns, and those are counted again when next a pod asks.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubesched import Handle, Pod
+from kubesched.objects import Volume
+from kubesched_plugins._volumes.claims import claim_name, foreign
+from kubesched_plugins._volumes.kinds import (
+    ClaimKey,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    VolumeAttachment,
+    VolumeSpec,
+)
+from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX, InTree, in_tree, volume_handle
+from kubesched_plugins._volumes.users import Users
+
+
+class Attachable(NamedTuple):
+    driver: str
+    """For an in-tree Portworx volume, the plugin: only some nodes count it as the driver's."""
+    handle: str | ClaimKey
+    """The claim stands in for a volume that does not exist yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """One node's volumes."""
+
+    mounted: frozenset[Attachable]
+    """Those that its pods use."""
+    room: Mapping[str, int]
+    """For each driver with a limit. Negative above the limit."""
+    portworx_migrated: bool = False
+
+    def admits(self, wanted: Set[Attachable]) -> bool:
+        wanted = as_migrated(wanted) if self.portworx_migrated else wanted
+        new = Counter(each.driver for each in wanted if each not in self.mounted)
+        return all(count <= self.room.get(driver, count) for driver, count in new.items())
+
+
+class Attachments:
+    def __init__(self, handle: Handle) -> None:
+        self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
+        self._classes, self._csi_nodes = handle.store(StorageClass), handle.store(CSINode)
+        self._attachments = handle.store(VolumeAttachment)
+        self._claim_users, self._residents = Users(handle, _claim_keys), Users(handle, _node_if_attaching)
+        self._usage: dict[str, Usage] = {}
+        self._by_room: dict[str, dict[int, dict[str, frozenset[Attachable]]]] = {}
+        """By driver, room and node: what is mounted there."""
+        self._stale: set[str] = set()
+        handle.observe(Pod, self._pod_changed)
+        handle.observe(CSINode, self._csi_node_changed)
+        handle.observe(PersistentVolumeClaim, lambda old, new: self._mark(self.nodes_of_claim(old, new)))
+        handle.observe(PersistentVolume, lambda old, new: self._mark(self.nodes_of_volume(old, new)))
+        handle.observe(VolumeAttachment, lambda old, new: self._mark(self.nodes_of_attachment(old, new)))
+        handle.observe(StorageClass, self._class_changed)
+
+    def of_pod(self, pod: Pod) -> set[Attachable]:
+        """Without those whose claim is missing, or another pod's."""
+        found = set()
+        for volume in pod.spec.volumes:
+            if (name := claim_name(pod, volume)) is None:
+                found.add(_migrated(volume, {}))
+            elif (claim := self._claims.get(name, pod.namespace)) and not foreign(pod, volume, claim):
+                found.add(self._of_claim(claim))
+        return {each for each in found if each}
+
+    def full_nodes(self, wanted: Set[Attachable]) -> list[str]:
+        """The nodes that cannot take these volumes."""
+        while self._stale:
+            self._recount(self._stale.pop())
+        counted = as_migrated(wanted)
+        alike_everywhere = counted == wanted
+        return [
+            name
+            for driver, count in Counter(each.driver for each in counted).items()
+            for room, nodes in self._by_room.get(driver, {}).items()
+            if room < count
+            for name, mounted in nodes.items()
+            if (alike_everywhere and mounted.isdisjoint(wanted)) or not self._usage[name].admits(wanted)
+        ]
+
+    def admits(self, node_name: str, wanted: Set[Attachable]) -> bool:
+        if node_name in self._stale:
+            self._stale.remove(node_name)
+            self._recount(node_name)
+        return node_name not in self._usage or self._usage[node_name].admits(wanted)
+
+    def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
+        """What the node would have attached with these pods on it."""
+        csi_node = self._csi_nodes.get(node_name)
+        room = csi_node.limits if csi_node else {}
+        if not csi_node or not room:
+            return Usage(frozenset(), room)
+        mounted = frozenset[Attachable]().union(*[self.of_pod(pod) for pod in pods if pod.spec.volumes])
+        if portworx_migrated := PORTWORX.plugin in csi_node.migrated_plugins:
+            mounted = as_migrated(mounted)
+        # A volume stays attached for a while after its last pod has gone.
+        attached = map(self._of_attachment, self._attachments.lookup(_by_node, node_name))
+        for each in mounted.union(filter(None, attached)):
+            if each.driver in room:
+                room[each.driver] -= 1
+        return Usage(mounted, room, portworx_migrated)
+
+    # The nodes whose count a change may alter.
+
+    def nodes_of_claim(
+        self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> set[str]:
+        claim = new or old
+        if claim is None or (old and new and _claim_facts(old) == _claim_facts(new)):
+            return set()
+        return {pod.node_name for pod in self._claim_users.of((claim.namespace, claim.name))}
+
+    def nodes_of_volume(self, old: PersistentVolume | None, new: PersistentVolume | None) -> set[str]:
+        volume = new or old
+        if volume is None or (old and new and _of_volume(old) == _of_volume(new)):
+            return set()
+        names = {each.spec.node_name for each in self._attachments.lookup(_by_attached_volume, volume.name)}
+        claims = self._claims.lookup(_by_volume, volume.name)
+        return names.union(*[self.nodes_of_claim(claim, None) for claim in claims])
+
+    def nodes_of_attachment(self, old: VolumeAttachment | None, new: VolumeAttachment | None) -> set[str]:
+        same = old and new and old.spec == new.spec
+        return {each.spec.node_name for each in (old, new) if each and not same}
+
+    def _of_claim(self, claim: PersistentVolumeClaim) -> Attachable | None:
+        if volume := self._volumes.get(claim.spec.volume_name):
+            return _of_volume(volume)
+        if (storage_class := self._classes.get(claim.class_name)) is None:
+            return None
+        plugin = PLUGINS.get(storage_class.provisioner)
+        driver = _driver(plugin) if plugin else storage_class.provisioner
+        return Attachable(driver, (claim.namespace, claim.name))
+
+    def _of_attachment(self, attachment: VolumeAttachment) -> Attachable | None:
+        volume = self._volumes.get(attachment.spec.source.persistent_volume_name)
+        csi = volume.spec.csi if volume else None
+        return Attachable(attachment.spec.attacher, csi.volume_handle) if csi else None
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new and old.spec.node_name == new.spec.node_name:
+            return  # A pod's volumes cannot change.
+        for pod in (old, new):
+            if pod and pod.spec.volumes:
+                self._mark(_node_if_attaching(pod))
+
+    def _csi_node_changed(self, old: CSINode | None, new: CSINode | None) -> None:
+        if new:
+            self._stale.add(new.name)
+        elif old:
+            self._stale.discard(old.name)
+            self._recount(old.name)
+
+    def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
+        if not (old and new and old.provisioner == new.provisioner):
+            self._stale.update(self._usage)
+
+    def _mark(self, node_names: Iterable[str]) -> None:
+        self._stale.update(name for name in node_names if name in self._usage)
+
+    def _recount(self, name: str) -> None:
+        if old := self._usage.pop(name, None):
+            for driver, room in old.room.items():
+                del self._by_room[driver][room][name]
+        new = self.usage(name, self._residents.of(name))
+        if new.room:
+            self._usage[name] = new
+        for driver, room in new.room.items():
+            self._by_room.setdefault(driver, {}).setdefault(room, {})[name] = new.mounted
+
+
+def may_attach(pod: Pod) -> bool:
+    """Whether the pod has a claim or an in-tree disk."""
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim or volume.ephemeral is not None or in_tree(volume):
+            return True
+    return False
+
+
+def as_migrated(volumes: Iterable[Attachable]) -> frozenset[Attachable]:
+    """As on a node that has migrated the Portworx plugin."""
+    return frozenset(
+        each._replace(driver=PORTWORX.driver) if each.driver == PORTWORX.plugin else each for each in volumes
+    )
+
+
+def _driver(plugin: InTree) -> str:
+    return plugin.plugin if plugin is PORTWORX else plugin.driver
+
+
+def _of_volume(volume: PersistentVolume) -> Attachable | None:
+    csi = volume.spec.csi
+    return Attachable(csi.driver, csi.volume_handle) if csi else _migrated(volume.spec, volume.labels)
+
+
+def _migrated(source: Volume | VolumeSpec, labels: Mapping[str, str]) -> Attachable | None:
+    plugin = in_tree(source)
+    return Attachable(_driver(plugin), volume_handle(plugin, source, labels)) if plugin else None
+
+
+def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:
+    return claim.spec.volume_name, claim.class_name, claim.controller
+
+
+def _claim_keys(pod: Pod) -> list[ClaimKey]:
+    return [(pod.namespace, name) for volume in pod.spec.volumes if (name := claim_name(pod, volume))]
+
+
+def _node_if_attaching(pod: Pod) -> list[str]:
+    return [pod.node_name] if may_attach(pod) else []
+
+
+def _by_node(attachment: VolumeAttachment) -> list[str]:
+    return [attachment.spec.node_name]
+
+
+def _by_attached_volume(attachment: VolumeAttachment) -> list[str]:
+    return [attachment.spec.source.persistent_volume_name]
+
+
+def _by_volume(claim: PersistentVolumeClaim) -> list[str]:
+    return [claim.spec.volume_name] if claim.spec.volume_name else []

@@ -1,0 +1,110 @@
+"""VolumeBinding: a node must reach a pod's bound volumes, and be able to get those that it still lacks."""
+
+import asyncio
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from kubesched import (
+    ApiError,
+    CycleState,
+    IntArray,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Settings,
+    Status,
+    WakeOn,
+)
+from kubesched_plugins._shape import Shape, ShapePoint, score_table
+from kubesched_plugins._volumes.binding_hints import BindingHints
+from kubesched_plugins._volumes.capacity_score import capacity_scores
+from kubesched_plugins._volumes.claims import SKIP, usable_claims
+from kubesched_plugins._volumes.kinds import (
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher, Survey
+from kubesched_plugins._volumes.reservation import BindingError, Reservation
+from kubesched_plugins._volumes.shared import shared
+
+_SCORING_GATE = "StorageCapacityScoring"
+_PREFER_EMPTY = [ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0)]
+_UNBOUND = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
+
+
+class VolumeBinding(Plugin):
+    class Args(Settings):
+        bind_timeout_seconds: int = Field(600, ge=0)
+        shape: Shape | None = None
+
+    args: Args
+    watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
+
+    def setup(self) -> None:
+        self._scoring = self.handle.feature_enabled(_SCORING_GATE)
+        if self.args.shape and not self._scoring:
+            raise ValueError(f"args.shape needs the feature gate {_SCORING_GATE}")
+        self._score_table = score_table(self.args.shape or _PREFER_EMPTY)
+        self._claims = self.handle.store(PersistentVolumeClaim)
+        self._matcher = shared(self.handle, Matcher)
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        claims = usable_claims(pod, self._claims) if pod.spec.volumes else SKIP
+        if isinstance(claims, Status):
+            return claims
+        if not claims:
+            return SKIP
+        if not all(claim.bound or self._matcher.delayed_class(claim) for claim in claims):
+            return _UNBOUND
+        state.write(self._matcher.survey(claims, nodes))
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        for mask, status, cumulative in state.read(Survey).rejections:
+            yield Rejection(nodes.take(mask), status, cumulative)
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        survey = state.get(Survey) if self._scoring else None
+        return None if survey and survey.supplies else SKIP
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        survey = state.get(Survey) if self._scoring else None
+        return capacity_scores(survey.supplies if survey else (), nodes, self._score_table)
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        survey = state.get(Survey)
+        if survey is None or not survey.supplies:
+            return None
+        position = self.handle.nodes.named([node_name]).argmax()
+        reservation = Reservation(self.handle, node_name)
+        state.write(reservation)
+        choices = [(each.claim, each.volumes.items[position]) for each in survey.supplies]
+        return None if reservation.assume(choices) else NO_VOLUME
+
+    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        if reservation := state.get(Reservation):
+            reservation.release()
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        reservation = state.get(Reservation)
+        if reservation is None:
+            return None
+        try:
+            await reservation.write()
+            async with asyncio.timeout(self.args.bind_timeout_seconds):
+                await reservation.wait()
+        except (ApiError, BindingError) as error:
+            return Status.error(f"binding volumes: {error}")
+        except TimeoutError:
+            return Status.error("binding volumes: context deadline exceeded")
+        return None
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return BindingHints(self.handle, self._matcher).events()

@@ -1,0 +1,106 @@
+"""The changes that could help a pod that VolumeBinding rejected."""
+
+from kubesched import Change, Handle, Node, Pod, Status, WakeOn
+from kubesched_plugins._volumes.claims import existing_claims, usable_claims, uses
+from kubesched_plugins._volumes.kinds import (
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from kubesched_plugins._volumes.matching import Matcher, suits
+from kubesched_plugins._volumes.migration import in_tree
+from kubesched_plugins._volumes.reach import reaches
+
+_WRITTEN = Change.ADD | Change.UPDATE
+
+
+class BindingHints:
+    def __init__(self, handle: Handle, matcher: Matcher) -> None:
+        self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
+        self._csi_nodes, self._matcher = handle.store(CSINode), matcher
+
+    def events(self) -> list[WakeOn]:
+        return [
+            WakeOn(PersistentVolumeClaim, _WRITTEN, self._claim),
+            WakeOn(PersistentVolume, Change.ANY, self._volume),
+            WakeOn(StorageClass, _WRITTEN, self._storage_class),
+            WakeOn(Node, Change.ADD | Change.LABELS, self._node),
+            WakeOn(CSINode, Change.ANY, self._csi_node),
+            WakeOn(CSIDriver, Change.UPDATE | Change.DELETE, self._driver),
+            WakeOn(CSIStorageCapacity, _WRITTEN, self._capacity),
+        ]
+
+    def _claim(self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
+        return uses(pod, new) and (old is None or _claim_facts(old) != _claim_facts(new))
+
+    def _volume(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None) -> bool:
+        changed = old is None or new is None or (old.spec, old.labels) != (new.spec, new.labels)
+        for claim in existing_claims(pod, self._claims):
+            if claim.spec.volume_name:
+                if changed and new and new.name == claim.spec.volume_name:
+                    return True
+                continue
+            suited = old is not None and suits(old, claim)
+            if new and suits(new, claim):
+                if changed or not suited:
+                    return True
+            elif old and suited and old.is_for(claim):  # It tied the claim to its own nodes.
+                return True
+        return False
+
+    def _storage_class(self, pod: Pod, old: StorageClass | None, new: StorageClass) -> bool:
+        changed = old is None or old.allowed_topologies != new.allowed_topologies or old.uid != new.uid
+        return changed and any(each.name == new.name for _, each in self._delayed(pod))
+
+    def _node(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        claims = usable_claims(pod, self._claims)
+        if isinstance(claims, Status) or not all(self._may_serve(new, claim) for claim in claims):
+            return False
+        return old is None or not all(claim.bound and self._may_serve(old, claim) for claim in claims)
+
+    def _csi_node(self, pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
+        before, after = (set(each.migrated_plugins if each else ()) for each in (old, new))
+        volumes = (self._volumes.get(claim.spec.volume_name) for claim in existing_claims(pod, self._claims))
+        plugins = (in_tree(volume.spec) for volume in volumes if volume)
+        return any(each.plugin in before ^ after for each in plugins if each)
+
+    def _driver(self, pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
+        stopped = old.spec.storage_capacity and not (new and new.spec.storage_capacity)
+        return stopped and any(each.provisioner == old.name for _, each in self._delayed(pod))
+
+    def _capacity(self, pod: Pod, old: CSIStorageCapacity | None, new: CSIStorageCapacity) -> bool:
+        same_nodes = old if old and old.node_topology == new.node_topology else None
+        return any(_holds(new, claim) and not _holds(same_nodes, claim) for claim, _ in self._delayed(pod))
+
+    def _may_serve(self, node: Node, claim: PersistentVolumeClaim) -> bool:
+        """Exact for a bound claim. Looking for a free volume is left to the next attempt."""
+        if claim.bound:
+            volume = self._volumes.get(claim.spec.volume_name)
+            return volume is not None and reaches(volume, node, self._csi_nodes)
+        return self._matcher.delayed_class(claim) is not None and claim.selected_node in (None, node.name)
+
+    def _delayed(self, pod: Pod) -> list[tuple[PersistentVolumeClaim, StorageClass]]:
+        claims = existing_claims(pod, self._claims)
+        return [(claim, found) for claim in claims if (found := self._matcher.delayed_class(claim))]
+
+
+def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:
+    return (
+        claim.uid,
+        claim.spec,
+        claim.status,
+        claim.class_name,
+        claim.bound,
+        claim.selected_node,
+        claim.controller,
+    )
+
+
+def _holds(pool: CSIStorageCapacity | None, claim: PersistentVolumeClaim) -> bool:
+    if pool is None or pool.storage_class_name != claim.class_name:
+        return False
+    largest = pool.largest_volume
+    return largest is not None and largest >= claim.size

@@ -1,0 +1,155 @@
+"""NodeVolumeLimits: a node attaches no more of a CSI driver's volumes than its CSINode allows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kubesched import (
+    BoolArray,
+    Change,
+    CycleState,
+    Node,
+    NodeInfo,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Status,
+    WakeOn,
+)
+from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated, may_attach
+from kubesched_plugins._volumes.claims import SKIP, claim_name, existing_claims, foreign, uses
+from kubesched_plugins._volumes.kinds import (
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    VolumeAttachment,
+)
+from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX
+from kubesched_plugins._volumes.shared import shared
+
+_FULL = Status.unschedulable("node(s) exceed max volume count")
+
+
+@dataclass(frozen=True, slots=True)
+class _Wanted:
+    volumes: set[Attachable]
+    full: BoolArray
+    """Over the whole cluster, as it really is."""
+    is_newcomer: Callable[[Pod], bool]
+    objection: Status | None
+
+
+class NodeVolumeLimits(Plugin):
+    watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, VolumeAttachment)
+
+    def setup(self) -> None:
+        self._claims = self.handle.store(PersistentVolumeClaim)
+        self._attachments = shared(self.handle, Attachments)
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        return None if may_attach(pod) else SKIP
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        wanted = state.get(_Wanted)
+        if wanted is None:
+            wanted = self._wanted(pod, nodes.cluster)
+            state.write(wanted)
+        if wanted.objection:
+            return [Rejection(np.ones(len(nodes), bool), wanted.objection)]
+        full = nodes.take(wanted.full)
+        if wanted.volumes and nodes.hypothetical:
+            # Only a pod that comes can fill a node, and only a full one has anything to gain.
+            unsure = (nodes.delta(wanted.is_newcomer) > 0) | (full & (nodes.delta(may_attach) != 0))
+            full = full.copy()
+            for position in np.flatnonzero(unsure).tolist():
+                node = nodes[position]
+                full[position] = not self._attachments.usage(node.name, node.pods).admits(wanted.volumes)
+        return [Rejection(full, _FULL)]
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return [
+            WakeOn(Node, Change.ADD, lambda pod, old, new: self._fits(pod, [new.name])),
+            WakeOn(Pod, Change.DELETE, self._pod_left),
+            WakeOn(Pod, Change.ADD, self._pod_came),
+            WakeOn(CSINode, Change.UPDATE | Change.DELETE, self._limit_changed),
+            WakeOn(VolumeAttachment, Change.DELETE, self._detached),
+            WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed),
+            WakeOn(PersistentVolume, Change.ANY, self._volume_changed),
+            WakeOn(StorageClass, Change.DELETE, self._class_deleted),
+        ]
+
+    def _wanted(self, pod: Pod, cluster: Nodes) -> _Wanted:
+        def is_newcomer(other: Pod) -> bool:
+            node = self.handle.node(other.node_name) if may_attach(other) else None
+            return node is not None and other.uid not in node.memo(_uids)
+
+        volumes = self._attachments.of_pod(pod)
+        full = cluster.named(self._attachments.full_nodes(volumes))
+        return _Wanted(volumes, full, is_newcomer, self._objection(pod))
+
+    def _objection(self, pod: Pod) -> Status | None:
+        for volume in pod.spec.volumes:
+            if (name := claim_name(pod, volume)) is None:
+                continue
+            if (claim := self._claims.get(name, pod.namespace)) is None:
+                return Status.unresolvable(
+                    f'looking up PVC {pod.namespace}/{name}: persistentvolumeclaim "{name}" not found'
+                )
+            if complaint := foreign(pod, volume, claim):
+                return Status.error(complaint)
+        return None
+
+    def _fits(self, pod: Pod, node_names: Iterable[str]) -> bool:
+        return any(self._attachments.admits(name, self._attachments.of_pod(pod)) for name in node_names)
+
+    def _drivers(self, pod: Pod) -> set[str]:
+        return {each.driver for each in as_migrated(self._attachments.of_pod(pod))}
+
+    def _pod_left(self, pod: Pod, old: Pod, new: None) -> bool:
+        # Even if the node is still full: the pod may now be able to preempt the rest.
+        return may_attach(old) and not self._drivers(old).isdisjoint(self._drivers(pod))
+
+    def _pod_came(self, pod: Pod, old: None, new: Pod) -> bool:
+        """A volume that another pod has brought to a node takes no more room there."""
+        of_pod = self._attachments.of_pod
+        return may_attach(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
+
+    def _limit_changed(self, pod: Pod, old: CSINode, new: CSINode | None) -> bool:
+        before, after = old.limits, new.limits if new else {}
+        limited = self._drivers(pod).intersection(before)
+        if new and PORTWORX.driver in limited and old.migrated_plugins != new.migrated_plugins:
+            return True
+        return any(driver not in after or after[driver] > before[driver] for driver in limited)
+
+    def _detached(self, pod: Pod, old: VolumeAttachment, new: None) -> bool:
+        return old.spec.attacher in self._drivers(pod)
+
+    def _claim_changed(
+        self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> bool:
+        if new and uses(pod, new):
+            return old is None or (old.spec.volume_name, old.class_name) != (
+                new.spec.volume_name,
+                new.class_name,
+            )
+        return old is not None and self._fits(pod, self._attachments.nodes_of_claim(old, new))
+
+    def _volume_changed(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None) -> bool:
+        name = next(each.name for each in (old, new) if each)
+        if any(claim.spec.volume_name == name for claim in existing_claims(pod, self._claims)):
+            return old is None or new is None or old.labels != new.labels
+        return self._fits(pod, self._attachments.nodes_of_volume(old, new))
+
+    def _class_deleted(self, pod: Pod, old: StorageClass, new: None) -> bool:
+        """Its claims that have no volume yet no longer count, be they this pod's or others'."""
+        own = any(claim.class_name == old.name for claim in existing_claims(pod, self._claims))
+        driver = PLUGINS[old.provisioner].driver if old.provisioner in PLUGINS else old.provisioner
+        return own or driver in self._drivers(pod)
+
+
+def _uids(node: NodeInfo) -> set[str]:
+    return {pod.uid for pod in node.pods}

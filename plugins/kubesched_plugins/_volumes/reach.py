@@ -1,0 +1,47 @@
+"""The nodes from which a volume can be used."""
+
+import numpy as np
+
+from kubesched import BoolArray, Node, Nodes, Store
+from kubesched.objects import NodeSelector, Selector
+from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume
+from kubesched_plugins._volumes.migration import in_tree, migrated_affinity
+
+
+def alternatives(affinity: NodeSelector | None) -> list[Selector]:
+    """Selectors of which a node must meet one. Kubernetes ignores `matchFields` in a volume's affinity."""
+    if affinity is None:
+        return [Selector()]
+    return [Selector(t.match_expressions) for t in affinity.terms if t.match_expressions or t.match_fields]
+
+
+def within(affinity: NodeSelector | None, nodes: Nodes) -> BoolArray:
+    mask = np.zeros(len(nodes), bool)
+    for selector in alternatives(affinity):
+        mask |= nodes.matches(selector)
+    return mask
+
+
+def reaching(volume: PersistentVolume, nodes: Nodes, csi_nodes: Store[CSINode]) -> BoolArray:
+    """For a bound volume. A node that has migrated its in-tree plugin is judged by the driver's labels."""
+    mask, plugin = within(volume.spec.node_affinity.required, nodes), in_tree(volume.spec)
+    if plugin is None or not plugin.zone_label:
+        return mask
+    translated = within(migrated_affinity(volume, plugin.zone_label), nodes)
+    if np.array_equal(mask, translated):
+        return mask
+    migrated = nodes.named([each.name for each in csi_nodes.lookup(_by_migrated_plugin, plugin.plugin)])
+    return np.where(migrated, translated, mask)
+
+
+def reaches(volume: PersistentVolume, node: Node, csi_nodes: Store[CSINode]) -> bool:
+    """`reaching`, for one node."""
+    affinity, plugin = volume.spec.node_affinity.required, in_tree(volume.spec)
+    csi_node = csi_nodes.get(node.name)
+    if plugin and plugin.zone_label and csi_node and plugin.plugin in csi_node.migrated_plugins:
+        affinity = migrated_affinity(volume, plugin.zone_label)
+    return any(selector.matches(node.labels) for selector in alternatives(affinity))
+
+
+def _by_migrated_plugin(csi_node: CSINode) -> list[str]:
+    return csi_node.migrated_plugins

@@ -1,0 +1,159 @@
+"""VolumeRestrictions: claims that only one pod may use, and inline disks that a node cannot mount twice."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from kubesched import (
+    Change,
+    CycleState,
+    Handle,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Status,
+    WakeOn,
+)
+from kubesched.objects import Volume
+from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
+from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
+from kubesched_plugins._volumes.shared import shared
+from kubesched_plugins._volumes.users import Users
+
+_DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
+_CLAIM_IN_USE = Status.unschedulable(
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod"
+)
+
+_Disk: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Wanted:
+    """What a pod cannot share."""
+
+    disks: dict[_Disk, bool]
+    """Whether it mounts each read-only, which others may do too."""
+    claims: set[ClaimKey]
+    claims_in_use: int
+
+    def clashes(self, other: Pod) -> bool:
+        return any(
+            disk in self.disks and not (read_only and self.disks[disk])
+            for disk, read_only in _disks(other).items()
+        )
+
+    def claims_held(self, other: Pod) -> int:
+        return len(self.claims.intersection(_claim_keys(other))) if other.spec.volumes else 0
+
+
+class VolumeRestrictions(Plugin):
+    watches = (PersistentVolumeClaim,)
+
+    def setup(self) -> None:
+        self._claims = self.handle.store(PersistentVolumeClaim)
+        self._disk_users, self._claim_users = shared(self.handle, _indexes)
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        wanted = self._wanted(pod) if pod.spec.volumes else SKIP
+        if isinstance(wanted, Status):
+            return wanted
+        state.write(wanted)
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        wanted = state.get(_Wanted) or self._wanted(pod)  # Older configurations enable Filter alone.
+        if isinstance(wanted, Status):
+            if wanted.is_rejection:
+                yield Rejection(np.ones(len(nodes), bool), wanted)
+            return
+        if wanted.disks:
+            users = (user for disk in wanted.disks for user in self._disk_users.of(disk))
+            clashing = nodes.named({user.node_name for user in users if wanted.clashes(user)})
+            for position in np.flatnonzero(nodes.delta(wanted.clashes)).tolist():
+                clashing[position] = any(map(wanted.clashes, nodes[position].pods))
+            yield Rejection(clashing, _DISK_IN_USE)
+        # The claim is taken on every node. Preemption can free it only on the node of its user.
+        yield Rejection(wanted.claims_in_use + nodes.delta(wanted.claims_held) > 0, _CLAIM_IN_USE)
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return [
+            WakeOn(Pod, Change.DELETE, self._user_left),
+            WakeOn(Node, Change.ADD, lambda pod, old, new: bool(_disks(pod))),
+            WakeOn(Node, Change.DELETE, self._node_left),
+            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared),
+        ]
+
+    def _wanted(self, pod: Pod) -> _Wanted | Status:
+        claims = set()
+        for name in named_claims(pod):
+            claim = self._claims.get(name, pod.namespace)
+            if claim is None:
+                return not_found("persistentvolumeclaim", name)
+            if "ReadWriteOncePod" in claim.spec.access_modes:
+                claims.add((pod.namespace, name))
+        in_use = sum(
+            any(self.handle.node(user.node_name) for user in self._claim_users.of(key)) for key in claims
+        )
+        disks = _disks(pod)
+        return _Wanted(disks, claims, in_use) if disks or in_use else SKIP
+
+    def _exclusive_claims(self, pod: Pod) -> set[ClaimKey]:
+        claims = filter(None, (self._claims.get(name, pod.namespace) for name in named_claims(pod)))
+        return {
+            (each.namespace, each.name) for each in claims if "ReadWriteOncePod" in each.spec.access_modes
+        }
+
+    def _user_left(self, pod: Pod, old: Pod, new: None) -> bool:
+        if not old.spec.volumes:
+            return False
+        wanted = _Wanted(_disks(pod), self._exclusive_claims(pod), 0)
+        return wanted.clashes(old) or wanted.claims_held(old) > 0
+
+    def _node_left(self, pod: Pod, old: Node, new: None) -> bool:
+        users = (user for key in self._exclusive_claims(pod) for user in self._claim_users.of(key))
+        return any(user.node_name == old.name for user in users)
+
+
+def _indexes(handle: Handle) -> tuple[Users[_Disk], Users[ClaimKey]]:
+    return Users(handle, _disks), Users(handle, _claim_keys)
+
+
+def _claim_appeared(pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
+    changed = old is None or old.spec.access_modes != new.spec.access_modes
+    return changed and (new.namespace, new.name) in _claim_keys(pod)
+
+
+def _claim_keys(pod: Pod) -> list[ClaimKey]:
+    return [(pod.namespace, name) for name in named_claims(pod)]
+
+
+def _disks(pod: Pod) -> dict[_Disk, bool]:
+    """The pod's inline disks, and whether it only reads each."""
+    disks: dict[_Disk, bool] = {}
+    for volume in pod.spec.volumes:
+        if volume.gce_persistent_disk or volume.aws_elastic_block_store or volume.iscsi or volume.rbd:
+            for disk, read_only in _mounts(volume):
+                disk = tuple(map(str, disk))
+                disks[disk] = bool(read_only) and disks.get(disk, True)
+    return disks
+
+
+def _mounts(volume: Volume) -> Iterator[tuple[_Disk, object]]:
+    if source := volume.gce_persistent_disk:
+        yield ("gce", source.get("pdName", "")), source.get("readOnly")
+    if source := volume.aws_elastic_block_store:
+        yield ("ebs", source.get("volumeID", "")), False  # Not even readers can share one.
+    if source := volume.iscsi:
+        yield ("iscsi", source.get("iqn", "")), source.get("readOnly")
+    if source := volume.rbd:
+        # Two images are the same if they have any monitor in common.
+        monitors, image = source.get("monitors"), (source.get("pool") or "rbd", source.get("image", ""))
+        for monitor in monitors if isinstance(monitors, list) else ():
+            yield ("rbd", monitor, *image), source.get("readOnly")
