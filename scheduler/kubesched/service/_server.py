@@ -1,39 +1,74 @@
-"""Health and metrics over HTTP."""
+"""Listening on a port."""
 
+import logging
 import os
-from collections.abc import AsyncIterator
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Middleware
 
 from kubesched.config._errors import InputError
-from kubesched.engine._engine import Engine
 
-_LOOPBACK = "127.0.0.1"  # Nothing here asks who is calling.
+logger = logging.getLogger(__name__)
+# A malformed request is its sender's problem, and aiohttp's account of it would quote headers, tokens too.
+logger.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+_MAX_HEADER_BYTES = 1 << 16  # An OIDC token that lists many groups outgrows aiohttp's 8 kB.
+_IDLE_SECONDS = 90
+_SHUTDOWN_SECONDS = 0.25  # A profile that is being taken must not hold up the exit.
 
 
 @asynccontextmanager
-async def serving(engine: Engine, port: int) -> AsyncIterator[None]:
-    async def healthz(request: web.Request) -> web.Response:
-        return web.Response(text="ok")
-
-    async def metrics(request: web.Request) -> web.Response:
-        body = generate_latest(engine.metrics.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics)])
-    runner = web.AppRunner(app, access_log=None)
+async def listening(
+    routes: Iterable[web.AbstractRouteDef],
+    address: str,
+    port: int,
+    *,
+    tls: ssl.SSLContext | None = None,
+    middlewares: Iterable[Middleware] = (),
+    share_port: bool = False,
+) -> AsyncIterator[None]:
+    app = web.Application(middlewares=middlewares)
+    app.add_routes(routes)
+    app.on_response_prepare.append(_add_headers)
+    runner = web.AppRunner(
+        app,
+        logger=logger,
+        access_log=None,
+        handler_cancellation=True,  # A profile or a comparison ends when its caller leaves.
+        max_field_size=_MAX_HEADER_BYTES,
+        keepalive_timeout=_IDLE_SECONDS,
+        shutdown_timeout=_SHUTDOWN_SECONDS,
+    )
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, _LOOPBACK, port).start()
-        except OSError as error:
-            why = os.strerror(error.errno) if error.errno else error
-            raise InputError(
-                f"cannot listen on {_LOOPBACK}:{port}: {why}; choose another --secure-port"
-            ) from None
+        site = web.SockSite(runner, _bind(address, port, share_port), ssl_context=tls)
+        await site.start()
+        logger.info("Serving on %s", site.name)
         yield
     finally:
         await runner.cleanup()
+
+
+def _bind(address: str, port: int, share_port: bool) -> socket.socket:
+    try:
+        # As in Go, an unspecified address of either family stands for both.
+        if address in ("", "0.0.0.0", "::"):
+            both = socket.has_dualstack_ipv6()
+            family = socket.AF_INET6 if both else socket.AF_INET
+            return socket.create_server(("", port), family=family, dualstack_ipv6=both, reuse_port=share_port)
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        return socket.create_server((address, port), family=family, reuse_port=share_port)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise InputError(f"cannot listen on port {port} of {address or 'every address'}: {why}") from None
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Cache-Control"] = "no-cache, private"
+    response.headers["X-Content-Type-Options"] = "nosniff"  # Answers quote users' text.
+    response.headers["Server"] = "kubesched"

@@ -1,0 +1,110 @@
+"""Comparing what the scheduler holds with what the API server has."""
+
+import asyncio
+from collections.abc import Container
+from itertools import chain
+from typing import TypeAlias
+
+import msgspec
+
+from kubesched.cluster._seam import Cluster
+from kubesched.engine._engine import Engine
+from kubesched.framework._handle import ApiError
+from kubesched.objects import Manifest, Node, Object, Pod, Struct
+from kubesched.service._pacing import paced
+
+_SETTLE_SECONDS = 1.0
+_MAX_NAMED = 100
+_Versions: TypeAlias = dict[str, tuple[str, str]]
+"""Each object's `namespace/name` and resource version, by UID."""
+
+
+class _Metadata(Struct, frozen=True):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    deletion_timestamp: str | None = None
+
+
+class _Listed(Struct, frozen=True):
+    metadata: _Metadata
+
+
+class _PodSpec(Struct, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = ""
+
+
+class _PodStatus(Struct, frozen=True):
+    phase: str = ""
+
+
+class _ListedPod(_Listed, frozen=True):
+    spec: _PodSpec = _PodSpec()
+    status: _PodStatus = _PodStatus()
+
+    def concerns(self, profiles: Container[str]) -> bool:
+        if self.status.phase in ("Succeeded", "Failed"):
+            return False
+        ours = self.spec.scheduler_name in profiles and not self.metadata.deletion_timestamp
+        return ours or bool(self.spec.node_name)
+
+
+async def compare(engine: Engine, cluster: Cluster) -> Manifest:
+    """For each watched kind, the objects that are missing, redundant or outdated here."""
+    kinds: Manifest = {}
+    for kind in [*engine.reflectors]:
+        name = f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".rstrip(".")
+        try:
+            kinds[name] = await _compare(engine, cluster, kind)
+        except ApiError as error:
+            if error.status != 404:  # Otherwise the kind is not served.
+                kinds[name] = {"error": str(error)}
+    return {"consistent": all(each.get("differences") == 0 for each in kinds.values()), "kinds": kinds}
+
+
+async def _compare(engine: Engine, cluster: Cluster, kind: type[Object]) -> Manifest:
+    """A change that is still on its way is no fault: only a difference that stands still is reported."""
+    held, listed = await _held(engine, kind), await _listed(engine, cluster, kind)
+    lasting = {uid: None async for uid in paced(chain(held, listed)) if held.get(uid) != listed.get(uid)}
+    if lasting:
+        await asyncio.sleep(_SETTLE_SECONDS)
+        lasting = await _unchanged(lasting, held, await _held(engine, kind))
+    if lasting:
+        lasting = await _unchanged(lasting, listed, await _listed(engine, cluster, kind))
+    found: dict[str, list[str]] = {}
+    for uid in [*lasting][:_MAX_NAMED]:
+        fault = "missing" if uid not in held else "outdated" if uid in listed else "redundant"
+        found.setdefault(fault, []).append((held.get(uid) or listed[uid])[0])
+    return {"objects": len(listed), "differences": len(lasting), **found}
+
+
+async def _unchanged(uids: dict[str, None], before: _Versions, after: _Versions) -> dict[str, None]:
+    return {uid: None async for uid in paced(uids) if before.get(uid) == after.get(uid)}
+
+
+async def _held(engine: Engine, kind: type[Object]) -> _Versions:
+    objects: list[Object]
+    if kind is Pod:
+        objects = [*(pending.pod for pending in engine.queue), *engine.cache.pods()]
+    elif kind is Node:
+        objects = [entry.node for entry in engine.cache.node_table.entries]
+    else:  # The store would show what plugins have assumed.
+        objects = [*engine.reflectors[kind].objects.values()]
+    return {each.uid: (each.key, each.metadata.resource_version) async for each in paced(objects)}
+
+
+async def _listed(engine: Engine, cluster: Cluster, kind: type[Object]) -> _Versions:
+    decode = msgspec.json.Decoder(_ListedPod if kind is Pod else _Listed).decode
+    versions: _Versions = {}
+    token = ""
+    while True:
+        page = await cluster.list(kind, token)
+        async for item in paced(map(decode, page.items)):
+            if not isinstance(item, _ListedPod) or item.concerns(engine.profiles):
+                metadata = item.metadata
+                key = f"{metadata.namespace}/{metadata.name}".lstrip("/")
+                versions[metadata.uid] = key, metadata.resource_version
+        if not (token := page.token):
+            return versions

@@ -1,0 +1,38 @@
+"""Every endpoint of one scheduler, as routes for any aiohttp application."""
+
+from aiohttp import web
+
+from kubesched.cluster._seam import Cluster
+from kubesched.engine._engine import Engine
+from kubesched.metrics._exposition import CONTENT_TYPE, render
+from kubesched.objects import Pod
+from kubesched.service._configz import configz_routes
+from kubesched.service._debug import debug_routes
+from kubesched.service._health import health_routes
+from kubesched.service._pacing import stream
+from kubesched.service._pod_resources import render_pod_resources
+from kubesched.service._profiling import profiling_routes
+
+
+def monitoring_routes(engine: Engine, *, hidden_metrics: bool = False) -> list[web.RouteDef]:
+    """Health and metrics, which name no pod and no node."""
+
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        return await stream(request, CONTENT_TYPE, render(engine.metrics.registry, hidden=hidden_metrics))
+
+    return [*health_routes(engine), web.get("/metrics", metrics, allow_head=False)]
+
+
+def inspection_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:
+    """What shows the cluster's objects or the scheduler's insides, and so belongs behind authorization."""
+
+    async def resources(request: web.Request) -> web.StreamResponse:
+        pods = [*engine.reflectors[Pod].objects.values()]
+        return await stream(request, CONTENT_TYPE, render_pod_resources(pods))
+
+    return [
+        web.get("/metrics/resources", resources, allow_head=False),
+        *configz_routes(engine),
+        *debug_routes(engine, cluster),
+        *profiling_routes(engine),
+    ]
