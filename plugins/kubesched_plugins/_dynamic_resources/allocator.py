@@ -1,0 +1,205 @@
+"""Allocating some claims on a node.
+
+Little is worked out twice. A node's stock and a demand make a puzzle, which stays until the node's slices
+change. A puzzle and the devices in use make a solution, which every alike node shares.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+from kubesched import Handle, Node
+from kubesched_plugins._dynamic_resources.claims import ClaimError
+from kubesched_plugins._dynamic_resources.demand import (
+    Alternative,
+    Demand,
+    allocation,
+    classes_for,
+    demand_of,
+)
+from kubesched_plugins._dynamic_resources.inventory import Inventory, Stock
+from kubesched_plugins._dynamic_resources.objects import (
+    Allocation,
+    Attribute,
+    Constraint,
+    DeviceClass,
+    ResourceClaim,
+)
+from kubesched_plugins._dynamic_resources.search import (
+    MAX_DEVICES_PER_CLAIM,
+    ConstraintError,
+    Grouping,
+    Need,
+    Option,
+    Pick,
+    Puzzle,
+    SelectorError,
+    solve,
+)
+from kubesched_plugins._dynamic_resources.selectors import Selectors, qualified
+from kubesched_plugins._dynamic_resources.work import Memo, Pace, Work
+
+T = TypeVar("T")
+_Solution: TypeAlias = tuple[Pick, ...] | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Interned(Generic[T]):
+    """Stands for all values equal to this one. It is hashed by identity, at no cost."""
+
+    value: T
+
+
+@dataclass(slots=True)
+class _Home:
+    catalog: "Catalog | None" = None
+
+
+class Catalog:
+    """What one scheduler knows about devices, from pod to pod."""
+
+    @staticmethod
+    def of(handle: Handle) -> "Catalog":
+        home = handle.shared(_Home)
+        home.catalog = home.catalog or Catalog(handle)
+        return home.catalog
+
+    def __init__(self, handle: Handle) -> None:
+        self.classes = handle.store(DeviceClass)
+        self.inventory = Inventory(handle)
+        self.selectors = Selectors()
+        self.demands: Memo[Demand, _Interned[Demand]] = Memo(1024)
+        self.puzzles: Memo[Puzzle, _Interned[Puzzle]] = Memo(4096)
+        self.solutions: Memo[tuple[_Interned[Puzzle], int], _Solution] = Memo(32768)
+
+
+class Allocator:
+    """For one attempt. Raises UnschedulableError if a class is missing, and ClaimError for other faults."""
+
+    def __init__(self, catalog: Catalog, claims: Sequence[ResourceClaim], timeout: float) -> None:
+        self._catalog, self._claims = catalog, claims
+        self._classes = classes_for(claims, catalog.classes)
+        self._demand = demand = demand_of(claims, self._classes)
+        self._key = catalog.demands.get(demand) or catalog.demands.keep(demand, _Interned(demand))
+        self._pace = Pace(timeout)
+
+    def known_to_fit(self, node: Node) -> bool | None:
+        """The answer of `fits`, or None if that would take work."""
+        catalog = self._catalog
+        stock = catalog.inventory.known_stock(node)
+        if stock is None:
+            return None
+        solution = catalog.solutions.get((stock.puzzles.get(self._key), stock.in_use), self)  # type: ignore[arg-type]
+        return None if solution is self else solution is not None
+
+    async def fits(self, node: Node) -> bool:
+        """Raises TimeoutError."""
+        return (await self._pace.run(self._solve(node)))[1] is not None
+
+    async def allocate(self, node: Node) -> list[Allocation] | None:
+        """An allocation for each claim. Raises TimeoutError."""
+        stock, solution = await self._pace.run(self._solve(node))
+        if solution is None:
+            return None
+        picks = defaultdict(list)
+        for pick in solution:
+            picks[self._demand.requests[pick.need][0]].append(pick)
+        return [
+            allocation(claim, picks[number], self._demand, stock, self._classes)
+            for number, claim in enumerate(self._claims)
+        ]
+
+    def _solve(self, node: Node) -> Work[tuple[Stock, _Solution]]:
+        catalog = self._catalog
+        stock = catalog.inventory.stock(node)
+        try:
+            puzzle = stock.puzzles.get(self._key)
+            if puzzle is None:
+                posed = yield from self._pose(stock)
+                puzzle = catalog.puzzles.get(posed) or catalog.puzzles.keep(posed, _Interned(posed))
+                stock.puzzles.keep(self._key, puzzle)
+            key = puzzle, stock.in_use
+            if key not in catalog.solutions:
+                catalog.solutions.keep(key, (yield from solve(puzzle.value, key[1])))
+            return stock, catalog.solutions[key]
+        except SelectorError as error:
+            raise ClaimError(self._selector_error(stock, error.pick)) from None
+        except ConstraintError as error:
+            device = _name(stock, error.pick)
+            problem = f"cannot add device {device} because a claim constraint would not be satisfied"
+            raise self._error(error.pick.need, error.pick.option, problem) from None
+
+    def _pose(self, stock: Stock) -> Work[Puzzle]:
+        needs, least = [], [0] * len(self._claims)
+        for index, (claim, alternatives) in enumerate(self._demand.requests):
+            options = []
+            for number, alternative in enumerate(alternatives):
+                option = yield from self._option(alternative, stock)
+                if option.exactly is None:
+                    self._check_all(index, number, option, stock)
+                options.append(option)
+            needs.append(Need(claim, tuple(options)))
+            least[claim] += min(each.size for each in options)
+        for each, count in zip(self._claims, least, strict=True):
+            if count > MAX_DEVICES_PER_CLAIM:
+                raise ClaimError(
+                    f"claim {each.key}: number of requested devices {count}"
+                    f" exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
+                )
+        constraints = tuple(_grouping(each, stock) for each in self._demand.constraints)
+        unusable = sum(shelf.unusable << offset for shelf, offset in stock.shelves)
+        return Puzzle(tuple(needs), constraints, unusable)
+
+    def _option(self, alternative: Alternative, stock: Stock) -> Work[Option]:
+        # An invalid pool counts as one failing device after all others: an error only if it is needed.
+        matching, failing = 0, bool(stock.invalid) << stock.size
+        for shelf, offset in stock.shelves:
+            selection = yield from self._catalog.selectors.select(alternative.expressions, shelf)
+            matching |= selection.matching << offset
+            failing |= selection.failing << offset
+        admin_access = alternative.spec.admin_access
+        return Option(alternative.exactly, admin_access, alternative.constraints, matching, failing)
+
+    def _check_all(self, need: int, number: int, option: Option, stock: Stock) -> None:
+        """To take all devices, one has to know them all."""
+        if pool := stock.incomplete or (stock.invalid and stock.invalid[0]):
+            state = "being updated" if stock.incomplete else "invalid"
+            problem = f"asks for all devices, but resource pool {'/'.join(pool)} is currently {state}"
+            raise self._error(need, number, problem)
+        if option.failing:
+            raise SelectorError(Pick(need, number, (option.failing & -option.failing).bit_length() - 1))
+
+    def _error(self, need: int, option: int, problem: str) -> ClaimError:
+        claim, alternatives = self._demand.requests[need]
+        return ClaimError(
+            f"claim {self._claims[claim].key}, request {alternatives[option].short_name}: {problem}"
+        )
+
+    def _selector_error(self, stock: Stock, pick: Pick) -> str:
+        if stock.invalid and pick.device == stock.size:
+            (_, pool), name = stock.invalid
+            return f"pool {pool} is invalid: duplicate device name {name}"
+        number, alternatives = self._demand.requests[pick.need]
+        claim, (_, spec, expressions, _) = self._claims[number], alternatives[pick.option]
+        resource_slice, device = stock[pick.device]
+        index, error = self._catalog.selectors.first_error(expressions, resource_slice.spec.driver, device)
+        where = f"on device {_name(stock, pick)}, in the expression: {expressions[index]}"
+        if (own := index - (len(expressions) - len(spec.selectors))) >= 0:
+            return f"claim {claim.key}: selector #{own}: {error} ({where})"
+        return f"class {spec.device_class_name}: selector #{index}: {error} (for claim {claim.key}, {where})"
+
+
+def _grouping(constraint: Constraint, stock: Stock) -> Grouping:
+    domain, _, name = (constraint.match_attribute or constraint.distinct_attribute).rpartition("/")
+    groups: defaultdict[Attribute | None, int] = defaultdict(int)
+    for number, (resource_slice, device) in enumerate(stock):
+        groups[qualified(device.attributes, resource_slice.spec.driver, domain, name)] |= 1 << number
+    # A device is in no group if it lacks the attribute, or that is of an unknown type.
+    known = (devices for value, devices in groups.items() if value not in (None, Attribute()))
+    return Grouping(tuple(known), distinct=not constraint.match_attribute)
+
+
+def _name(stock: Stock, pick: Pick) -> str:
+    resource_slice, device = stock[pick.device]
+    return "/".join((*resource_slice.pool, device.name))

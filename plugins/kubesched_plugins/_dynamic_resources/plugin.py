@@ -1,0 +1,192 @@
+"""The plugin."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from pydantic import Field
+
+from kubesched import (
+    ApiError,
+    Code,
+    CycleState,
+    Duration,
+    NodeInfo,
+    Nodes,
+    Plan,
+    Plugin,
+    Pod,
+    Settings,
+    Status,
+    Verdicts,
+    WakeOn,
+)
+from kubesched_plugins._dynamic_resources.allocator import Allocator, Catalog
+from kubesched_plugins._dynamic_resources.claims import (
+    ClaimError,
+    UnschedulableError,
+    claims_of,
+    has_room_for,
+    may_deallocate,
+)
+from kubesched_plugins._dynamic_resources.hints import Hints
+from kubesched_plugins._dynamic_resources.objects import Allocation, DeviceClass, ResourceClaim, ResourceSlice
+from kubesched_plugins._dynamic_resources.reservations import Reservations
+
+# Preemption cures none of these: it is the claim, not the pod, that holds a device.
+_NO_DEVICES = Status.unresolvable("cannot allocate all claims")
+_ELSEWHERE = Status.unresolvable("resourceclaim not available on the node")
+_TIMED_OUT = Status.unresolvable("timed out trying to allocate devices")
+_DEALLOCATED = Status(Code.SUCCESS, ("deallocation of ResourceClaim completed",))
+
+
+@dataclass(frozen=True, slots=True)
+class _Claims:
+    allocated: list[tuple[ResourceClaim, Allocation]]
+    pending: list[ResourceClaim]
+    allocator: Allocator | None
+    """For the pending ones."""
+    in_the_way: dict[str, ResourceClaim] = field(default_factory=dict)
+    """Filter notes the allocated ones that alone kept the pod off some node."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Reserved:
+    claims: list[ResourceClaim]
+    written: list[ResourceClaim] = field(default_factory=list)
+    """Those that PreBind has begun on."""
+
+
+class DynamicResources(Plugin):
+    class Args(Settings):
+        filter_timeout: Duration = Field(10.0, ge=0)
+
+    args: Args
+    watches = (ResourceClaim, ResourceSlice, DeviceClass)
+
+    def setup(self) -> None:
+        self._claims = self.handle.store(ResourceClaim)
+        self._catalog = Catalog.of(self.handle)
+        self._reservations = Reservations(self.handle)
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        return Hints(self._catalog, self._claims)
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        # Without the API the pod goes on to PreFilter, whose reason reaches its condition and an Event.
+        if pod.spec.resource_claims and not self._unserved():
+            try:
+                claims_of(pod, self._claims)
+            except UnschedulableError as reason:
+                return Status.unresolvable(str(reason))
+        return None
+
+    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        if not pod.spec.resource_claims:
+            return Status.skip()
+        self._catalog.inventory.trim(len(nodes))
+        claims = self._look_up(pod)
+        if isinstance(claims, Status):
+            return claims
+        state.write(claims)
+        return None if claims.allocated or claims.pending else Status.skip()
+
+    async def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+        claims = state.read(_Claims)
+        if allocator := claims.allocator:
+            fits = allocator.known_to_fit(node.node)
+            if fits is None:
+                try:
+                    fits = await allocator.fits(node.node)
+                except TimeoutError:
+                    return _TIMED_OUT
+                except ClaimError as error:
+                    return Status.error(str(error))
+            if not fits:
+                return _NO_DEVICES
+        status = None
+        for claim, allocation in claims.allocated:
+            if not allocation.reaches(node.node):
+                claims.in_the_way[claim.uid], status = claim, _ELSEWHERE
+        return status
+
+    def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | None:
+        """Give up one allocation that nobody uses, so that it can be made anew where the pod fits."""
+        claims = state.get(_Claims)
+        unused = [each for each in claims.in_the_way.values() if may_deallocate(pod, each)] if claims else []
+        if not unused:
+            return None
+        claim = self.handle.random.choice(unused)
+        return Plan(writes=[partial(self._reservations.deallocate, claim)], status=_DEALLOCATED)
+
+    async def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        if not pod.spec.resource_claims:
+            return None
+        # Asked afresh, because other members of a gang may have been reserved since this one's Filter.
+        claims, node = self._look_up(pod), self.handle.node(node_name)
+        if isinstance(claims, Status):
+            return claims
+        if node is None or not all(allocation.reaches(node.node) for _, allocation in claims.allocated):
+            return _ELSEWHERE
+        try:
+            allocations = await claims.allocator.allocate(node.node) if claims.allocator else []
+        except TimeoutError:
+            return _TIMED_OUT
+        except ClaimError as error:
+            return Status.error(str(error))
+        if allocations is None:
+            return _NO_DEVICES
+        wanted = [
+            *zip(claims.pending, allocations, strict=True),
+            *((each, None) for each, _ in claims.allocated),
+        ]
+        state.write(_Reserved([self._reservations.hold(pod, *each) for each in wanted]))
+        return None
+
+    async def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        if (reserved := state.get(_Reserved)) is None:
+            return
+        task = asyncio.current_task()
+        stopping = task and task.cancelling()  # Then it must not wait for an API server that may be down.
+        try:
+            while reserved.written and not stopping:
+                await self._reservations.withdraw(pod, reserved.written.pop())
+        finally:
+            for claim in reserved.claims:
+                self._reservations.release(pod, claim)
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        if not pod.spec.resource_claims:
+            return None
+        reserved = state.read(_Reserved)
+        for claim in reserved.claims:
+            reserved.written.append(claim)
+            try:
+                await self._reservations.write(pod, claim)
+            except ClaimError as error:
+                return Status.error(str(error))
+            except ApiError as error:
+                return Status.error(f"add reservation to claim {claim.key}: {error}")
+        return None
+
+    def _unserved(self) -> str | None:
+        return next((kind.plural for kind in self.watches if not self.handle.store(kind).served), None)
+
+    def _look_up(self, pod: Pod) -> _Claims | Status:
+        if missing := self._unserved():
+            return Status.unresolvable(
+                f"the API server does not serve {missing} of {ResourceClaim.api_version}"
+            )
+        try:
+            claims = claims_of(pod, self._claims)
+            if not all(has_room_for(pod, claim) for claim in claims):
+                return Status.unresolvable("resourceclaim in use")
+            pending = [each for each in claims if each.status.allocation is None]
+            allocated = [(each, each.status.allocation) for each in claims if each.status.allocation]
+            allocator = Allocator(self._catalog, pending, self.args.filter_timeout) if pending else None
+        except UnschedulableError as reason:
+            return Status.unresolvable(str(reason))
+        except ClaimError as error:
+            return Status.error(str(error))
+        return _Claims(allocated, pending, allocator)
