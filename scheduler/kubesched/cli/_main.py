@@ -5,11 +5,11 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
-from kubesched.cli import _offline, _run
+from kubesched.cli import _config, _offline, _run
+from kubesched.cli._options import version_line
 from kubesched.cli._output import printable
-from kubesched.config._errors import InputError
+from kubesched.config._errors import ConfigurationError, InputError
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -17,17 +17,19 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="kubesched", description="The Kubernetes scheduler, in Python.")
-    parser.add_argument("--version", action="version", version=f"kubesched {version('kubesched')}")
+    parser.add_argument("--version", action="version", version=version_line())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _run.add_command(commands)
     _offline.add_commands(commands)
-    options = parser.parse_args(arguments)
+    _config.add_commands(commands)
+    options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
     try:
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             status: int = runner.run(options.command(options))
         sys.stdout.flush()
     except InputError as error:
-        print(f"kubesched: {printable(str(error))}", file=sys.stderr)
+        for problem in error.problems if isinstance(error, ConfigurationError) else [str(error)]:
+            print(f"kubesched: {printable(problem)}", file=sys.stderr)
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -35,6 +37,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return status
+
+
+def _dashed(argument: str) -> str:
+    """Kubernetes' programs read `--log_dir` as `--log-dir`."""
+    flag, equals, value = argument.partition("=")
+    return flag.replace("_", "-") + equals + value if flag.startswith("--") else argument
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -1,34 +1,81 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and Go's spellings of their values."""
 
 import argparse
+import logging
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from kubesched.config._gates import parse_gates
+from kubesched.config._gates import Gates, gate_warnings, parse_gates
+from kubesched.config._loading import Draft, load_draft
 from kubesched.config._model import parse_boolean
+from kubesched.config._v1 import Configuration
+from kubesched.engine._registry import ProfileSpec, Registry, resolve
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = Any
 
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
-def boolean(text: str) -> bool:
-    try:
-        return parse_boolean(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+
+def version_line() -> str:
+    return f"kubesched {version('kubesched')}"
+
+
+def flag_type(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """Let argparse show the parser's own message, which it does only for its own kind of error."""
+
+    @wraps(parse)
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
 
 
 def add_switch(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
     """A flag that is `--flag` or `--flag=false`, as in Go. It is None if it was not given."""
-    parser.add_argument(flag, type=boolean, nargs="?", const=True, metavar="BOOL", help=help)
+    parser.add_argument(flag, type=flag_type(parse_boolean), nargs="?", const=True, metavar="BOOL", help=help)
 
 
-def add_engine_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration")
+def add_gates_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--feature-gates", action="append", default=[], metavar="GATE=BOOL,...")
 
 
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration of any version"
+    )
+    add_gates_option(parser)
+
+
 def gates(options: argparse.Namespace) -> dict[str, bool]:
-    return parse_gates(",".join(options.feature_gates))
+    """It logs a warning for each gate that will not do what was asked."""
+    given = parse_gates(",".join(options.feature_gates))
+    for warning in gate_warnings(given):
+        logger.warning("%s", warning)
+    return given
+
+
+def checked(draft: Draft) -> list[ProfileSpec]:
+    """Raise every error in the draft, or log its warnings."""
+    specs = resolve(draft.config, Registry(), draft.gates, draft.findings)
+    for warning in draft.findings.warnings:
+        logger.warning("%s", warning)
+    return specs
+
+
+def configuration(options: argparse.Namespace, gates: Gates) -> Configuration | None:
+    """What `--config` names, for the commands that only judge pods. It may be a Policy too."""
+    if not options.config:
+        return None
+    draft = load_draft(options.config, gates)
+    checked(draft)
+    return draft.config

@@ -2,69 +2,140 @@
 
 import codecs
 import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from kubesched.config import _yaml
 from kubesched.config._errors import InputError
+from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Positions, YamlError
+from kubesched.objects._object import without_nulls
+
+_MAX_MANIFEST_MIB = 1024
+_MAX_CONFIGURATION_MIB = 4
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16's, which it begins with.
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_JSON_START = re.compile(r'\s*\{\s*"')
+_SPACE = re.compile(r"\s*")
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """YAML as Kubernetes reads it: keys and dates are text, and a key stands once."""
+@dataclass(frozen=True, eq=False)
+class Document:
+    """A configuration as it was written, less the nulls, which Go reads as absent."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise yaml.MarkedYAMLError(problem="a key must be plain text", problem_mark=key.start_mark)
-            if key.value in seen and key.value != "<<":
-                raise yaml.MarkedYAMLError(
-                    problem=f"duplicate key {key.value!r}", problem_mark=key.start_mark
-                )
-            seen.add(key.value)
-        self.flatten_mapping(node)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+    name: str
+    data: dict[str, Any] = field(default_factory=dict)
+    positions: Positions = field(default_factory=Positions)
 
 
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+class _DuplicateKeyError(ValueError):
+    pass
 
 
 def read_documents(path: Path) -> list[Any]:
     """The file's documents, without the empty ones."""
+    return [data for data, _ in _parse(str(path), _read(path, _MAX_MANIFEST_MIB), locate=False)]
+
+
+def read_document(path: Path) -> Document:
+    return parse_document(str(path), _read(path, _MAX_CONFIGURATION_MIB))
+
+
+def parse_document(name: str, text: str) -> Document:
+    documents = _parse(name, text, locate=True)
+    if not documents:
+        raise InputError(f"{name}: empty")
+    data, positions = documents[0]
+    if len(documents) > 1:
+        line = documents[1][1].lines.get(())
+        raise InputError(f"{name}{f':{line}' if line else ''}: a second document; a configuration is one")
+    if not isinstance(data, dict):
+        raise InputError(f"{name}: expected a mapping with an apiVersion and a kind")
+    return Document(name, without_nulls(data), positions)
+
+
+def _read(path: Path, max_mib: int) -> str:
+    limit, data = max_mib << 20, bytearray()
     try:
-        text = _decode(path.read_bytes())
+        with path.open("rb") as file:
+            size = path.stat().st_size  # A pipe has none, so count as well.
+            while max(size, len(data)) <= limit and (chunk := file.read(1 << 20)):
+                data += chunk
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 or UTF-16 text") from None
+    if max(size, len(data)) > limit:
+        raise InputError(f"{path}: larger than the limit of {max_mib} MiB")
     try:
-        return _parse(text)
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: bad YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: bad YAML: {str(error).splitlines()[0]}") from None
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+    # Files that were joined keep a byte-order mark each, and DOS's `copy` ends with Ctrl-Z.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig")
+def _encoding(data: bytearray) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero byte of the first character.
+    return "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
 
 
-def _parse(text: str) -> list[Any]:
-    if text.lstrip().startswith("{"):
+def _parse(name: str, text: str, *, locate: bool) -> list[tuple[Any, Positions]]:
+    """JSON is nearly always YAML too. Its own parser is faster, but only YAML's gives positions."""
+    as_json, json_error = None, None
+    if _JSON_START.match(text):
         try:
-            return [json.loads(text, object_pairs_hook=_unique)]
-        except json.JSONDecodeError:
-            pass  # YAML can begin with a brace too, and its errors give a line.
-    return [document for document in yaml.load_all(text, _Loader) if document is not None]
+            as_json = [(data, Positions()) for data in _json_values(text)]
+        except json.JSONDecodeError as error:
+            json_error = InputError(f"{name}:{error.lineno}: bad JSON: {error.msg}")
+        except RecursionError:
+            raise InputError(f"{name}: {TOO_DEEP}") from None
+        except _DuplicateKeyError:
+            pass  # YAML's parser finds its line.
+        except ValueError:
+            raise InputError(f"{name}: bad JSON: a number is too long") from None
+    if as_json and not locate:
+        return as_json
+    try:
+        return list(_yaml.parse(text, locate=locate))
+    except YamlError as error:
+        if as_json:
+            return as_json
+        raise (
+            json_error if json_error and "\n---" not in text else InputError(f"{name}:{error.line}: {error}")
+        ) from None
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """One value after another, as `jq` prints them and `kubectl` reads them."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_yaml.number, parse_constant=str)
+    end = 0
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        value, end = decoder.raw_decode(text, space.end())
+        level = [value]
+        for _ in range(MAX_DEPTH + 1):
+            containers = [
+                each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+            ]
+            if not containers:
+                break
+            level = [item for container in containers for item in container]
+        else:
+            raise RecursionError
+        yield value
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"duplicate key {next(key for key in keys if keys.count(key) > 1)!r}")
+        raise _DuplicateKeyError
     return mapping

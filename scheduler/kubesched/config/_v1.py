@@ -1,27 +1,36 @@
-"""`kubescheduler.config.k8s.io/v1`, which is also the form that the engine runs on."""
+"""`kubescheduler.config.k8s.io/v1`, which is also the form that the engine runs on.
 
-from typing import Annotated, Any, Literal, Self
+The models check each field alone. The rules that relate fields are in `_rules`.
+"""
 
-from pydantic import Field, model_validator
+import base64
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, field_validator
 
 from kubesched.config._model import Duration, Settings
 
-API_VERSION = "kubescheduler.config.k8s.io/v1"
+GROUP = "kubescheduler.config.k8s.io"
+API_VERSION = f"{GROUP}/v1"
 KIND = "KubeSchedulerConfiguration"
 DEFAULT_SCHEDULER = "default-scheduler"
+MAX_INT32 = (1 << 31) - 1
 
 Percentage = Annotated[int, Field(ge=0, le=100)]
 
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_QUALIFIED_NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*/[A-Za-z0-9](?:[-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
 
-def _require_unique(what: str, names: list[str]) -> None:
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(f"{what}: {name!r} is given twice")
+
+def _unset_means(default: object) -> Any:
+    """Go cannot tell 0 or the empty string from a field that was left out."""
+    return AfterValidator(lambda value: value or default)
 
 
 class PluginRef(Settings):
     name: str
-    weight: int = Field(default=0, ge=0)
+    weight: int = Field(default=0, ge=0, le=MAX_INT32)
 
 
 class PluginSet(Settings):
@@ -29,9 +38,9 @@ class PluginSet(Settings):
     disabled: list[PluginRef] = []
 
 
-class Plugins(Settings):
-    multi_point: PluginSet = PluginSet()
-    pre_enqueue: PluginSet = PluginSet()
+class ClassicPlugins(Settings):
+    """The extension points that every version has."""
+
     queue_sort: PluginSet = PluginSet()
     pre_filter: PluginSet = PluginSet()
     filter: PluginSet = PluginSet()
@@ -45,6 +54,11 @@ class Plugins(Settings):
     post_bind: PluginSet = PluginSet()
 
 
+class Plugins(ClassicPlugins):
+    pre_enqueue: PluginSet = PluginSet()
+    multi_point: PluginSet = PluginSet()
+
+
 class PluginConfig(Settings):
     name: str
     args: dict[str, Any] = {}
@@ -56,15 +70,17 @@ class Profile(Settings):
     plugins: Plugins = Plugins()
     plugin_config: list[PluginConfig] = []
 
-    @model_validator(mode="after")
-    def _configured_once(self) -> Self:
-        _require_unique("pluginConfig", [entry.name for entry in self.plugin_config])
-        return self
-
 
 class ManagedResource(Settings):
-    name: str = Field(pattern=r"^[^/]+/[^/]+$")
+    name: str
     ignored_by_scheduler: bool = False
+
+    @field_validator("name")
+    @classmethod
+    def _extended(cls, name: str) -> str:
+        if not _QUALIFIED_NAME.fullmatch(name) or "kubernetes.io/" in name or name.startswith("requests."):
+            raise ValueError(f"{name!r} is not the name of an extended resource, such as example.com/gpu")
+        return name
 
 
 class ExtenderTLS(Settings):
@@ -77,65 +93,69 @@ class ExtenderTLS(Settings):
     key_data: str = Field(default="", repr=False)
     ca_data: str = ""
 
+    @field_validator("cert_data", "key_data", "ca_data")
+    @classmethod
+    def _base64(cls, data: str) -> str:
+        try:
+            base64.b64decode("".join(data.splitlines()), validate=True)
+        except ValueError:
+            raise ValueError("must be base64") from None
+        return data
+
 
 class Extender(Settings):
-    url_prefix: str
+    url_prefix: str = ""
     filter_verb: str = ""
     preempt_verb: str = ""
     prioritize_verb: str = ""
     bind_verb: str = ""
-    weight: int = 0
+    weight: int = Field(default=0, le=MAX_INT32)
     enable_https: bool = Field(default=False, alias="enableHTTPS")
     tls_config: ExtenderTLS | None = None
-    http_timeout: Duration = 0.0
+    http_timeout: Annotated[Duration, _unset_means(5.0)] = 5.0
     node_cache_capable: bool = False
     managed_resources: list[ManagedResource] = []
     ignorable: bool = False
-
-    @model_validator(mode="after")
-    def _weighted(self) -> Self:
-        if self.prioritize_verb and self.weight <= 0:
-            raise ValueError("an extender with a prioritizeVerb needs a positive weight")
-        return self
 
 
 class ClientConnection(Settings):
     kubeconfig: str = ""
     accept_content_types: str = ""
     content_type: str = "application/json"
-    qps: float = 50
-    """Negative for no limit; as in kube-scheduler, 0 means the default."""
-    burst: int = Field(default=100, ge=0)
+    """Whatever it says, JSON is spoken."""
+    qps: Annotated[float, _unset_means(50.0)] = 50
+    """Negative for no limit."""
+    burst: Annotated[int, Field(ge=0, le=MAX_INT32), _unset_means(100)] = 100
 
 
 class LeaderElection(Settings):
     leader_elect: bool = True
-    lease_duration: Duration = 15.0
-    renew_deadline: Duration = 10.0
-    retry_period: Duration = 2.0
-    resource_lock: str = "leases"
+    lease_duration: Annotated[Duration, _unset_means(15.0)] = 15.0
+    renew_deadline: Annotated[Duration, _unset_means(10.0)] = 10.0
+    retry_period: Annotated[Duration, _unset_means(2.0)] = 2.0
+    resource_lock: Annotated[str, _unset_means("leases")] = "leases"
     resource_name: str = ""
-    resource_namespace: str = "kube-system"
-
-    @model_validator(mode="after")
-    def _leaves_time_to_renew(self) -> Self:
-        if self.leader_elect and not self.lease_duration > self.renew_deadline > 1.2 * self.retry_period > 0:
-            raise ValueError("it needs leaseDuration > renewDeadline > 1.2 x retryPeriod > 0")
-        return self
+    resource_namespace: Annotated[str, _unset_means("kube-system")] = "kube-system"
 
 
-class Configuration(Settings):
-    api_version: Literal["kubescheduler.config.k8s.io/v1"] = "kubescheduler.config.k8s.io/v1"
+class Common(Settings):
+    """The fields that every version has."""
+
+    api_version: str = API_VERSION
     kind: Literal["KubeSchedulerConfiguration"] = "KubeSchedulerConfiguration"
-    parallelism: int = Field(default=16, gt=0)
+    parallelism: int = Field(default=16, gt=0, le=MAX_INT32)
     leader_election: LeaderElection = LeaderElection()
     client_connection: ClientConnection = ClientConnection()
     enable_profiling: bool = True
     enable_contention_profiling: bool = True
     percentage_of_nodes_to_score: Percentage = 0
-    pod_initial_backoff_seconds: int = Field(default=1, gt=0)
-    pod_max_backoff_seconds: int = 10
-    profiles: list[Profile] = Field(default=[Profile.model_validate({})], min_length=1)
+    pod_initial_backoff_seconds: int = Field(default=1, gt=0, le=MAX_INT32)
+    pod_max_backoff_seconds: int = Field(default=10, le=MAX_INT32)
+
+
+class Configuration(Common):
+    api_version: Literal["kubescheduler.config.k8s.io/v1"] = "kubescheduler.config.k8s.io/v1"
+    profiles: Annotated[list[Profile], _unset_means([Profile()])] = [Profile()]
     extenders: list[Extender] = []
     delay_cache_until_active: bool = False
 
@@ -146,28 +166,3 @@ class Configuration(Settings):
         return self.leader_election.resource_name or (
             "kube-scheduler" if DEFAULT_SCHEDULER in names else names[0]
         )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_profiles(cls, data: Any) -> Any:
-        profiles = data.get("profiles") if isinstance(data, dict) else None
-        if profiles == []:
-            return {key: value for key, value in data.items() if key != "profiles"}
-        if isinstance(profiles, list) and len(profiles) > 1:
-            for index, profile in enumerate(profiles):
-                if isinstance(profile, dict) and "schedulerName" not in profile:
-                    raise ValueError(
-                        f"profiles[{index}].schedulerName: required when there are several profiles"
-                    )
-        return data
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.pod_max_backoff_seconds < self.pod_initial_backoff_seconds:
-            raise ValueError("podMaxBackoffSeconds: must be at least podInitialBackoffSeconds")
-        _require_unique("profiles: schedulerName", [profile.scheduler_name for profile in self.profiles])
-        if sum(bool(extender.bind_verb) for extender in self.extenders) > 1:
-            raise ValueError("extenders: only one extender can have a bindVerb")
-        managed = [resource.name for extender in self.extenders for resource in extender.managed_resources]
-        _require_unique("extenders: managedResources", managed)
-        return self

@@ -1,15 +1,27 @@
 """Finding plugins by name, and working out from a configuration which ones each profile runs."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import entry_points
 
 from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
 
-from kubesched.config._errors import InputError, describe
-from kubesched.config._plugins import POINTS, expand, plugin_arguments, score_weights
-from kubesched.config._v1 import Configuration, Profile
+from kubesched.config._errors import FieldPath, InputError, explain, field_path, suggestion
+from kubesched.config._findings import Findings
+from kubesched.config._gates import Gates
+from kubesched.config._plugins import (
+    DEFAULT_WEIGHTS,
+    POINTS,
+    complete_arguments,
+    expand,
+    multi_point,
+    refused_arguments,
+    score_weights,
+)
+from kubesched.config._rules import check_rules, require_unique
+from kubesched.config._v1 import Configuration, Plugins, PluginSet
 from kubesched.framework._plugin import Plugin
 
 ENTRY_POINT_GROUP = "kubesched.plugins"
@@ -28,6 +40,10 @@ class Registry:
             self._classes[name] = self._load(name)
         return self._classes[name]
 
+    @property
+    def names(self) -> list[str]:
+        return [*self._installed, *self._classes]
+
     def points(self, name: str) -> set[str]:
         """The extension points that the plugin implements."""
         plugin = self[name]
@@ -41,8 +57,7 @@ class Registry:
 
     def _load(self, name: str) -> type[Plugin]:
         if name not in self._installed:
-            close = difflib.get_close_matches(name, [*self._installed, *self._classes], 1)
-            raise InputError(f"unknown plugin {name!r}" + (f"; did you mean {close[0]}?" if close else ""))
+            raise InputError(f"unknown plugin {name!r}{suggestion(name, self.names)}")
         entry = self._installed[name]
         try:
             plugin = entry.load()
@@ -66,43 +81,139 @@ class ProfileSpec:
 
 
 def resolve(
-    config: Configuration, registry: Registry, gates: Mapping[str, bool] | None = None
+    config: Configuration, registry: Registry, gates: Gates | None = None, findings: Findings | None = None
 ) -> list[ProfileSpec]:
-    specs = []
-    for profile in config.profiles:
-        try:
-            specs.append(_resolve(config, profile, registry, gates or {}))
-        except InputError as error:
-            raise InputError(f"profile {profile.scheduler_name}: {error}") from error.__cause__
-    sorts = [(name, spec.arguments.get(name)) for spec in specs for name in spec.points["queue_sort"]]
-    if any(sort != sorts[0] for sort in sorts):
-        raise InputError("profiles share one queue, so they need the same queueSort plugin and arguments")
+    """Check all of the configuration, and raise every error at once, those already in `findings` too."""
+    findings = findings or Findings()
+    check_rules(config, findings)
+    specs = [
+        _Resolver(config, index, registry, gates or {}, findings).spec()
+        for index in range(len(config.profiles))
+    ]
+    sorts = [[(name, spec.arguments.get(name)) for name in spec.points["queue_sort"]] for spec in specs]
+    for index, sort in enumerate(sorts):
+        if len(sort) == len(sorts[0]) == 1 and sort != sorts[0]:
+            findings.error(
+                findings.place("profiles", index, "plugins", "queueSort"),
+                "profiles share one queue, so they need the same queueSort plugin and arguments",
+            )
+    findings.raise_errors()
     return specs
 
 
-def _resolve(
-    config: Configuration, profile: Profile, registry: Registry, gates: Mapping[str, bool]
-) -> ProfileSpec:
-    points = expand(profile.plugins, registry.points, gates)
-    if len(points["queue_sort"]) != 1:
-        raise InputError(f"exactly one queueSort plugin is needed, not {len(points['queue_sort'])}")
-    if not points["bind"]:
-        raise InputError("at least one bind plugin is needed")
-    classes = {name: registry[name] for names in points.values() for name in names}
-    written, arguments = plugin_arguments(config, profile), {}
-    for name, plugin in classes.items():
-        try:
-            if hasattr(plugin, "Args"):
-                arguments[name] = plugin.Args.model_validate(written.get(name, {}))
-        except ValidationError as error:
-            raise InputError(f"pluginConfig of {name}: {describe(error, 'args')}") from None
-    weights = score_weights(profile.plugins, gates)
-    own = profile.percentage_of_nodes_to_score
-    return ProfileSpec(
-        name=profile.scheduler_name,
-        percentage=config.percentage_of_nodes_to_score if own is None else own,
-        points=points,
-        weights={name: weights[name] for name in points["score"]},
-        classes=classes,
-        arguments=arguments,
-    )
+class _Resolver:
+    def __init__(
+        self, config: Configuration, index: int, registry: Registry, gates: Gates, findings: Findings
+    ) -> None:
+        self._config, self._profile = config, config.profiles[index]
+        self._registry, self._gates, self._findings = registry, gates, findings
+        self._place = partial(findings.place, "profiles", index)
+        self._implemented: dict[str, set[str]] = {}
+        self._unusable: dict[str, str] = {}
+
+    def spec(self) -> ProfileSpec:
+        plugins = self._profile.plugins
+        points = expand(plugins, self._points_of, self._gates)
+        for point in Plugins.model_fields:
+            self._check_list(point, getattr(plugins, point))
+        self._check_whole(points)
+        classes = {name: self._registry[name] for names in points.values() for name in names}
+        weights = score_weights(plugins, self._gates)
+        own = self._profile.percentage_of_nodes_to_score
+        return ProfileSpec(
+            name=self._profile.scheduler_name,
+            percentage=self._config.percentage_of_nodes_to_score if own is None else own,
+            points=points,
+            weights={name: weights[name] for name in points["score"]},
+            classes=classes,
+            arguments=self._arguments(classes),
+        )
+
+    def _points_of(self, name: str) -> set[str]:
+        if name not in self._implemented:
+            try:
+                self._implemented[name] = self._registry.points(name)
+            except InputError as error:
+                self._implemented[name], self._unusable[name] = set(), str(error)
+        return self._implemented[name]
+
+    def _check_list(self, point: str, given: PluginSet) -> None:
+        findings, place = self._findings, partial(self._place, "plugins", to_camel(point))
+        enabled = [(ref.name, place("enabled", number)) for number, ref in enumerate(given.enabled)]
+        require_unique(enabled, findings)
+        for name, here in enabled:
+            if name in self._unusable:
+                findings.error(here, self._unusable[name])
+            elif point not in ("multi_point", *self._points_of(name)):
+                its = ", ".join(to_camel(each) for each in POINTS if each in self._points_of(name))
+                findings.error(here, f"{name} has no {to_camel(point)}" + (f", only {its}" if its else ""))
+        for number, ref in enumerate(given.disabled):
+            if ref.name not in ("*", *self._registry.names):
+                hint = suggestion(ref.name, self._registry.names)
+                findings.warn(place("disabled", number), f"there is no plugin {ref.name!r} to disable{hint}")
+
+    def _check_whole(self, points: Mapping[str, list[str]]) -> None:
+        findings, plugins = self._findings, self._profile.plugins
+        place = partial(self._place, "plugins")
+        named = {ref.name for point in Plugins.model_fields for ref in getattr(plugins, point).enabled}
+        for ref in multi_point(plugins, self._gates):
+            if ref.name in self._unusable and ref.name not in named:
+                findings.error(place(), self._unusable[ref.name])
+        if len(sorts := points["queue_sort"]) > 1:
+            findings.error(
+                place("queueSort"),
+                f"only one plugin can sort the queue; disable all but one of {', '.join(sorts)}",
+            )
+        for point in ("queue_sort", "bind"):
+            if not points[point] and not self._unusable:  # The misspelt one may be the missing one.
+                findings.error(place(), f"a {to_camel(point)} plugin is needed")
+        for point, before in (("filter", "pre_filter"), ("score", "pre_score")):
+            if bare := [
+                name
+                for name in points[point]
+                if before in self._points_of(name) and name not in points[before]
+            ]:
+                findings.warn(
+                    place(to_camel(before)),
+                    f"without {to_camel(before)}, the {point} of {', '.join(bare)} may fail for every pod",
+                )
+
+    def _arguments(self, classes: Mapping[str, type[Plugin]]) -> dict[str, BaseModel]:
+        findings, entries = self._findings, self._profile.plugin_config
+        paths = {entry.name: ("pluginConfig", number) for number, entry in enumerate(entries)}
+        written = {entry.name: entry.args for entry in entries}
+        require_unique(
+            ((entry.name, self._place("pluginConfig", number)) for number, entry in enumerate(entries)),
+            findings,
+        )
+        for name, entry_path in paths.items():
+            place = self._place(*entry_path)
+            if name not in self._registry.names:
+                hint = suggestion(name, self._registry.names)
+                findings.warn(place, f"there is no plugin {name!r} to take these arguments{hint}")
+            elif written[name] and name not in classes:
+                findings.warn(place, f"no effect, since {name} is not enabled")
+            elif written[name] and not hasattr(classes[name], "Args"):
+                findings.warn(place, f"no effect, since {name} takes no arguments")
+
+        # Like kube-scheduler, judge the default plugins' arguments even where they are disabled.
+        idle = [name for name in written if name in DEFAULT_WEIGHTS and self._points_of(name)]
+        arguments = {}
+        for name in dict.fromkeys([*classes, *idle]):
+            if model := getattr(self._registry[name], "Args", None):
+                args = written.get(name, {})
+                problems: list[tuple[FieldPath, str]] = [
+                    ((key,), text) for key, text in refused_arguments(name, args, self._gates)
+                ]
+                try:
+                    arguments[name] = model.model_validate(
+                        complete_arguments(name, args, self._config, self._gates)
+                    )
+                except ValidationError as error:
+                    problems += explain(error, model)
+                for path, text in problems:
+                    if name in paths:
+                        findings.error(self._place(*paths[name], "args", *path), text)
+                    else:
+                        findings.error(self._place(), f"{name} needs arguments: {field_path(path)}: {text}")
+        return {name: args for name, args in arguments.items() if name in classes}
