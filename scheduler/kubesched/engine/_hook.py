@@ -59,7 +59,12 @@ class Hook:
         raise self.error(f"returned {result.code.value}, which means nothing here")
 
     def error(self, message: str) -> AttemptError:
-        return AttemptError(f'running {self.point} plugin "{self.plugin}": {message}')
+        who = (
+            f'"{self.plugin}" filter plugin'
+            if self.point == "Filter"
+            else f'{self.point} plugin "{self.plugin}"'
+        )
+        return AttemptError(f"running {who}: {message}")  # kube-scheduler words Filter its own way.
 
     def crashed(self, error: BaseException) -> AttemptError:
         if isinstance(error, AttemptError):

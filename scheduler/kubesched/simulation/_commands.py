@@ -8,6 +8,7 @@ from kubesched.engine._engine import Engine
 from kubesched.engine._explanation import Explanation
 from kubesched.objects import Pod
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation._volume_controller import VolumeController
 
 
 class Placement(msgspec.Struct):
@@ -38,8 +39,10 @@ async def simulate(sandbox: Sandbox) -> Outcome:
     before = [*engine.cache.pods(), *sandbox.pending]
     async with asyncio.TaskGroup() as group:
         loop = group.create_task(engine.schedule())
+        controller = group.create_task(VolumeController(sandbox.cluster).run())
         await sandbox.settle()
         loop.cancel()
+        controller.cancel()
     after = {pod.uid: pod for pod in engine.reflectors[Pod].objects.values()}
     placements = [_placement(engine, pod, after.get(pod.uid)) for pod in sandbox.pending]
     return Outcome(placements, [pod.key for pod in before if pod.uid not in after])
