@@ -1,0 +1,71 @@
+import asyncio
+
+import pytest
+
+from kubesched import Plugin, Status
+from kubesched.config._errors import InputError
+from kubesched.config._v1 import Configuration
+from kubesched.objects import Object
+from tests.support.builders import enabling, manifest, node, pod
+from tests.support.rig import scheduling
+
+pytestmark = pytest.mark.looptime
+
+
+class Never(Plugin):
+    def filter(self, state, pod, node):
+        return Status.unschedulable("never")
+
+
+class Quota(Object, frozen=True):
+    api_version, kind, plural = "example.com/v1", "Quota", "quotas"
+
+
+class NeedsQuota(Plugin):
+    watches = (Quota,)
+
+    def pre_filter(self, state, pod, nodes):
+        return None if self.handle.store(Quota).get("q", "default") else Status.unschedulable("no quota")
+
+
+def configured(*profiles):
+    return Configuration.model_validate({"profiles": list(profiles)})
+
+
+async def test_pending_pods_are_retried_on_the_new_profiles():
+    async with scheduling(node("n"), pod("p"), pod("foreign", schedulerName="new"), plugins=[Never]) as rig:
+        await rig.engine.reconfigure(
+            configured({"schedulerName": "default-scheduler"}, {"schedulerName": "new"})
+        )
+        await rig.settle()
+        assert (rig.node_of("p"), rig.node_of("foreign")) == ("n", "n")
+
+
+async def test_pods_in_flight_finish_on_a_profile_that_is_gone_and_others_are_left_alone():
+    class Slow(Plugin):
+        async def pre_bind(self, state, pod, node_name):
+            await asyncio.sleep(5)
+
+    async with scheduling(node("n", "1"), pod("flying"), pod("pending"), plugins=[Slow]) as rig:
+        await rig.engine.reconfigure(configured({"schedulerName": "new"}))
+        await rig.put(node("m"))
+        await asyncio.sleep(10)
+        assert (rig.node_of("flying"), rig.node_of("pending"), list(rig.engine.queue)) == ("n", None, [])
+
+
+async def test_new_kinds_are_listed_before_the_swap():
+    async with scheduling(node("n"), pod("p"), plugins=[Never, NeedsQuota], profile=enabling("Never")) as rig:
+        rig.cluster.put(manifest("example.com/v1", "Quota", "q", "default"))
+        await rig.engine.reconfigure(configured(enabling("NeedsQuota")))
+        await rig.settle()
+        assert rig.node_of("p") == "n"
+        assert len(rig.events("FailedScheduling")) == 1
+
+
+async def test_a_bad_configuration_changes_nothing():
+    async with scheduling(node("n"), pod("p"), plugins=[Never]) as rig:
+        before = rig.engine.config
+        with pytest.raises(InputError, match="Nope"):
+            await rig.engine.reconfigure(configured(enabling("Nope")))
+        await rig.settle()
+        assert (rig.engine.config, rig.attempts("p")) == (before, 1)
