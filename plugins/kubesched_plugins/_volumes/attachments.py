@@ -22,7 +22,8 @@ from kubesched_plugins._volumes.kinds import (
     VolumeSpec,
 )
 from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX, InTree, in_tree, volume_handle
-from kubesched_plugins._volumes.users import Users
+from kubesched_plugins._volumes.shared import shared
+from kubesched_plugins._volumes.users import StoragePods, Users
 
 
 class Attachable(NamedTuple):
@@ -53,17 +54,18 @@ class Attachments:
         self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
         self._classes, self._csi_nodes = handle.store(StorageClass), handle.store(CSINode)
         self._attachments = handle.store(VolumeAttachment)
-        self._claim_users, self._residents = Users(handle, _claim_keys), Users(handle, _node_if_attaching)
+        self._claim_users = Users(handle, _claim_keys)
+        self._residents = Users(handle, lambda pod: [pod.node_name])
         self._usage: dict[str, Usage] = {}
         self._by_room: dict[str, dict[int, dict[str, frozenset[Attachable]]]] = {}
         """By driver, room and node: what is mounted there."""
         self._stale: set[str] = set()
-        handle.observe(Pod, self._pod_changed)
+        shared(handle, StoragePods).observe(self._pod_changed)
         handle.observe(CSINode, self._csi_node_changed)
         handle.observe(PersistentVolumeClaim, lambda old, new: self._mark(self.nodes_of_claim(old, new)))
         handle.observe(PersistentVolume, lambda old, new: self._mark(self.nodes_of_volume(old, new)))
         handle.observe(VolumeAttachment, lambda old, new: self._mark(self.nodes_of_attachment(old, new)))
-        handle.observe(StorageClass, self._class_changed)
+        handle.observe(StorageClass, lambda old, new: self._mark(self.nodes_of_class(old, new)))
 
     def of_pod(self, pod: Pod) -> set[Attachable]:
         """Without those whose claim is missing, or another pod's."""
@@ -130,6 +132,14 @@ class Attachments:
         claims = self._claims.lookup(_by_volume, volume.name)
         return names.union(*[self.nodes_of_claim(claim, None) for claim in claims])
 
+    def nodes_of_class(self, old: StorageClass | None, new: StorageClass | None) -> set[str]:
+        storage_class = new or old
+        if storage_class is None or (old and new and old.provisioner == new.provisioner):
+            return set()
+        claims = self._claims.lookup(_by_class, storage_class.name)
+        lacking = (claim for claim in claims if self._volumes.get(claim.spec.volume_name) is None)
+        return {name for claim in lacking for name in self.nodes_of_claim(claim, None)}
+
     def nodes_of_attachment(self, old: VolumeAttachment | None, new: VolumeAttachment | None) -> set[str]:
         same = old and new and old.spec == new.spec
         return {each.spec.node_name for each in (old, new) if each and not same}
@@ -149,11 +159,8 @@ class Attachments:
         return Attachable(attachment.spec.attacher, csi.volume_handle) if csi else None
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and new and old.spec.node_name == new.spec.node_name:
-            return  # A pod's volumes cannot change.
-        for pod in (old, new):
-            if pod and pod.spec.volumes:
-                self._mark(_node_if_attaching(pod))
+        if not (old and new and old.node_name == new.node_name):  # A pod's volumes cannot change.
+            self._mark(pod.node_name for pod in (old, new) if pod)
 
     def _csi_node_changed(self, old: CSINode | None, new: CSINode | None) -> None:
         if new:
@@ -161,10 +168,6 @@ class Attachments:
         elif old:
             self._stale.discard(old.name)
             self._recount(old.name)
-
-    def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
-        if not (old and new and old.provisioner == new.provisioner):
-            self._stale.update(self._usage)
 
     def _mark(self, node_names: Iterable[str]) -> None:
         self._stale.update(name for name in node_names if name in self._usage)
@@ -178,14 +181,6 @@ class Attachments:
             self._usage[name] = new
         for driver, room in new.room.items():
             self._by_room.setdefault(driver, {}).setdefault(room, {})[name] = new.mounted
-
-
-def may_attach(pod: Pod) -> bool:
-    """Whether the pod has a claim or an in-tree disk."""
-    for volume in pod.spec.volumes:
-        if volume.persistent_volume_claim or volume.ephemeral is not None or in_tree(volume):
-            return True
-    return False
 
 
 def as_migrated(volumes: Iterable[Attachable]) -> frozenset[Attachable]:
@@ -217,16 +212,16 @@ def _claim_keys(pod: Pod) -> list[ClaimKey]:
     return [(pod.namespace, name) for volume in pod.spec.volumes if (name := claim_name(pod, volume))]
 
 
-def _node_if_attaching(pod: Pod) -> list[str]:
-    return [pod.node_name] if may_attach(pod) else []
-
-
 def _by_node(attachment: VolumeAttachment) -> list[str]:
     return [attachment.spec.node_name]
 
 
 def _by_attached_volume(attachment: VolumeAttachment) -> list[str]:
     return [attachment.spec.source.persistent_volume_name]
+
+
+def _by_class(claim: PersistentVolumeClaim) -> list[str]:
+    return [claim.class_name]
 
 
 def _by_volume(claim: PersistentVolumeClaim) -> list[str]:

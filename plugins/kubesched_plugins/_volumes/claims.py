@@ -30,6 +30,11 @@ def existing_claims(pod: Pod, store: Store[PersistentVolumeClaim]) -> list[Persi
     return [claim for name in names if (claim := store.get(name, pod.namespace))]
 
 
+def retargeted(old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
+    """Whether the claim is new, or has got a volume or a class."""
+    return old is None or (old.spec.volume_name, old.class_name) != (new.spec.volume_name, new.class_name)
+
+
 def not_found(resource: str, name: str) -> Status:
     return Status.unresolvable(f'{resource} "{name}" not found')
 

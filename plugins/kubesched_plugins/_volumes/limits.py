@@ -19,8 +19,8 @@ from kubesched import (
     Status,
     WakeOn,
 )
-from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated, may_attach
-from kubesched_plugins._volumes.claims import SKIP, claim_name, existing_claims, foreign, uses
+from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated
+from kubesched_plugins._volumes.claims import SKIP, claim_name, existing_claims, foreign, retargeted, uses
 from kubesched_plugins._volumes.kinds import (
     CSINode,
     PersistentVolume,
@@ -28,8 +28,9 @@ from kubesched_plugins._volumes.kinds import (
     StorageClass,
     VolumeAttachment,
 )
-from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX
+from kubesched_plugins._volumes.migration import PORTWORX
 from kubesched_plugins._volumes.shared import shared
+from kubesched_plugins._volumes.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
 
@@ -51,7 +52,7 @@ class NodeVolumeLimits(Plugin):
         self._attachments = shared(self.handle, Attachments)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        return None if may_attach(pod) else SKIP
+        return None if uses_storage(pod) else SKIP
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         wanted = state.get(_Wanted)
@@ -63,7 +64,7 @@ class NodeVolumeLimits(Plugin):
         full = nodes.take(wanted.full)
         if wanted.volumes and nodes.hypothetical:
             # Only a pod that comes can fill a node, and only a full one has anything to gain.
-            unsure = (nodes.delta(wanted.is_newcomer) > 0) | (full & (nodes.delta(may_attach) != 0))
+            unsure = (nodes.delta(wanted.is_newcomer) > 0) | (full & (nodes.delta(uses_storage) != 0))
             full = full.copy()
             for position in np.flatnonzero(unsure).tolist():
                 node = nodes[position]
@@ -84,7 +85,7 @@ class NodeVolumeLimits(Plugin):
 
     def _wanted(self, pod: Pod, cluster: Nodes) -> _Wanted:
         def is_newcomer(other: Pod) -> bool:
-            node = self.handle.node(other.node_name) if may_attach(other) else None
+            node = self.handle.node(other.node_name) if uses_storage(other) else None
             return node is not None and other.uid not in node.memo(_uids)
 
         volumes = self._attachments.of_pod(pod)
@@ -111,12 +112,12 @@ class NodeVolumeLimits(Plugin):
 
     def _pod_left(self, pod: Pod, old: Pod, new: None) -> bool:
         # Even if the node is still full: the pod may now be able to preempt the rest.
-        return may_attach(old) and not self._drivers(old).isdisjoint(self._drivers(pod))
+        return uses_storage(old) and not self._drivers(old).isdisjoint(self._drivers(pod))
 
     def _pod_came(self, pod: Pod, old: None, new: Pod) -> bool:
         """A volume that another pod has brought to a node takes no more room there."""
         of_pod = self._attachments.of_pod
-        return may_attach(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
+        return uses_storage(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
 
     def _limit_changed(self, pod: Pod, old: CSINode, new: CSINode | None) -> bool:
         before, after = old.limits, new.limits if new else {}
@@ -132,10 +133,7 @@ class NodeVolumeLimits(Plugin):
         self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
     ) -> bool:
         if new and uses(pod, new):
-            return old is None or (old.spec.volume_name, old.class_name) != (
-                new.spec.volume_name,
-                new.class_name,
-            )
+            return retargeted(old, new)
         return old is not None and self._fits(pod, self._attachments.nodes_of_claim(old, new))
 
     def _volume_changed(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None) -> bool:
@@ -147,8 +145,7 @@ class NodeVolumeLimits(Plugin):
     def _class_deleted(self, pod: Pod, old: StorageClass, new: None) -> bool:
         """Its claims that have no volume yet no longer count, be they this pod's or others'."""
         own = any(claim.class_name == old.name for claim in existing_claims(pod, self._claims))
-        driver = PLUGINS[old.provisioner].driver if old.provisioner in PLUGINS else old.provisioner
-        return own or driver in self._drivers(pod)
+        return own or self._fits(pod, self._attachments.nodes_of_class(old, None))
 
 
 def _uids(node: NodeInfo) -> set[str]:

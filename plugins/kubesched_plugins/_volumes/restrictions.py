@@ -23,7 +23,7 @@ from kubesched.objects import Volume
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 from kubesched_plugins._volumes.shared import shared
-from kubesched_plugins._volumes.users import Users
+from kubesched_plugins._volumes.users import Users, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
 _CLAIM_IN_USE = Status.unschedulable(
@@ -61,7 +61,7 @@ class VolumeRestrictions(Plugin):
         self._disk_users, self._claim_users = shared(self.handle, _indexes)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        wanted = self._wanted(pod) if pod.spec.volumes else SKIP
+        wanted = self._wanted(pod) if uses_storage(pod) else SKIP
         if isinstance(wanted, Status):
             return wanted
         state.write(wanted)
@@ -111,7 +111,7 @@ class VolumeRestrictions(Plugin):
         }
 
     def _user_left(self, pod: Pod, old: Pod, new: None) -> bool:
-        if not old.spec.volumes:
+        if not uses_storage(old):
             return False
         wanted = _Wanted(_disks(pod), self._exclusive_claims(pod), 0)
         return wanted.clashes(old) or wanted.claims_held(old) > 0
@@ -138,14 +138,13 @@ def _disks(pod: Pod) -> dict[_Disk, bool]:
     """The pod's inline disks, and whether it only reads each."""
     disks: dict[_Disk, bool] = {}
     for volume in pod.spec.volumes:
-        if volume.gce_persistent_disk or volume.aws_elastic_block_store or volume.iscsi or volume.rbd:
-            for disk, read_only in _mounts(volume):
-                disk = tuple(map(str, disk))
-                disks[disk] = bool(read_only) and disks.get(disk, True)
+        for parts, read_only in _mounts(volume):
+            disk = tuple(map(str, parts))
+            disks[disk] = bool(read_only) and disks.get(disk, True)
     return disks
 
 
-def _mounts(volume: Volume) -> Iterator[tuple[_Disk, object]]:
+def _mounts(volume: Volume) -> Iterator[tuple[tuple[object, ...], object]]:
     if source := volume.gce_persistent_disk:
         yield ("gce", source.get("pdName", "")), source.get("readOnly")
     if source := volume.aws_elastic_block_store:

@@ -1,11 +1,51 @@
-"""An index of the pods on nodes, by what their volumes use."""
+"""Indexes of the pods on nodes, by what their volumes use."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from kubesched import Handle, Pod
+from kubesched_plugins._volumes.migration import in_tree
+from kubesched_plugins._volumes.shared import shared
 
 Key = TypeVar("Key", bound=Hashable)
+_Observer: TypeAlias = Callable[[Pod | None, Pod | None], None]
+
+
+def uses_storage(pod: Pod) -> bool:
+    """Whether the pod has a claim or an inline disk, rather than only tokens, ConfigMaps and the like."""
+    for each in pod.spec.volumes:
+        if (
+            each.persistent_volume_claim
+            or each.ephemeral is not None
+            or each.iscsi
+            or each.rbd
+            or in_tree(each)
+        ):
+            return True
+    return False
+
+
+class StoragePods:
+    """The one observer of pods, so that a pod without storage costs all the indexes a single test."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._pods: dict[str, Pod] = {}
+        self._observers: list[_Observer] = []
+        handle.observe(Pod, self._pod_changed)
+
+    def observe(self, observer: _Observer) -> None:
+        for pod in self._pods.values():
+            observer(None, pod)
+        self._observers.append(observer)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        old = self._pods.pop(old.metadata.uid, None) if old else None
+        if new and uses_storage(new):
+            self._pods[new.uid] = new
+        else:
+            new = None
+        for observer in self._observers if old or new else ():
+            observer(old, new)
 
 
 class Users(Generic[Key]):
@@ -14,18 +54,18 @@ class Users(Generic[Key]):
     def __init__(self, handle: Handle, keys: Callable[[Pod], Iterable[Key]]) -> None:
         self._keys = keys
         self._pods: dict[Key, dict[str, Pod]] = {}
-        handle.observe(Pod, self._pod_changed)
+        shared(handle, StoragePods).observe(self._pod_changed)
 
     def of(self, key: Key) -> Collection[Pod]:
         found = self._pods.get(key)
         return found.values() if found else ()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and old.spec.volumes:
+        if old:
             for key in set(self._keys(old)):
                 del self._pods[key][old.uid]
                 if not self._pods[key]:
                     del self._pods[key]
-        if new and new.spec.volumes:
+        if new:
             for key in self._keys(new):
                 self._pods.setdefault(key, {})[new.uid] = new

@@ -8,7 +8,7 @@ import numpy as np
 
 from kubesched import Change, CycleState, Node, Nodes, Plugin, Pod, Rejection, Rejections, Status, WakeOn
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
-from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
+from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found, retargeted
 from kubesched_plugins._volumes.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
 
@@ -98,8 +98,7 @@ class VolumeZone(Plugin):
 
 
 def _claim_changed(pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
-    changed = old is None or (old.spec.volume_name, old.class_name) != (new.spec.volume_name, new.class_name)
-    return changed and new.namespace == pod.namespace and new.name in named_claims(pod)
+    return retargeted(old, new) and new.namespace == pod.namespace and new.name in named_claims(pod)
 
 
 def _volume_selectors(volume: PersistentVolume) -> _Selectors:
