@@ -111,7 +111,6 @@ async def test_same_nodes_messages_victims_and_scores(plane, admin, processes, s
     for name, answer in answers.items():
         feasible = sorted(node for node, verdict in answer.nodes.items() if verdict.feasible)
         message = re.sub(r" (no new claims to deallocate|still not schedulable),?", "", messages[name])
-        message = re.sub(r'running ("\w+") filter plugin', r"running Filter plugin \1", message)
         if feasible != witness.feasible.get(name, []):
             wrong.append((name, feasible, answer.message, witness.feasible.get(name), message))
         elif not feasible and (answer.victims or name in witness.victims):
