@@ -35,7 +35,8 @@ def scoring_requests(pod: Pod) -> Resources:
     for container in pod.spec.containers + pod.spec.init_containers:
         if not container.resources.requests.keys() >= _WHEN_MISSING.keys():
             return _total(pod, _WHEN_MISSING)
-    return pod.requests
+    # An infeasible resize leaves a container with what it had, which may have lacked a request.
+    return _total(pod, _WHEN_MISSING) if _resize_is_infeasible(pod) else pod.requests
 
 
 def _total(pod: Pod, when_missing: _Amounts) -> Resources:
@@ -66,9 +67,13 @@ def _while_resizing(pod: Pod, container: Container) -> _Amounts:
     for status in pod.status.container_statuses + pod.status.init_container_statuses:
         if status.name == container.name and status.resources is not None:
             held = _max(status.resources.requests._milli, status.allocated_resources._milli)
-            pending = pod.condition("PodResizePending")
-            return held if pending and pending.reason == "Infeasible" else _max(held, desired)
+            return held if _resize_is_infeasible(pod) else _max(held, desired)
     return desired
+
+
+def _resize_is_infeasible(pod: Pod) -> bool:
+    pending = pod.condition("PodResizePending")
+    return pending is not None and pending.reason == "Infeasible"
 
 
 def _sum(left: _Amounts, right: _Amounts) -> _Amounts:
