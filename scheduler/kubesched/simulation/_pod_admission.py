@@ -9,6 +9,7 @@ from kubesched.objects._selectors import PREFERRED, REQUIRED
 
 _ByKind: TypeAlias = Mapping[str, Sequence[Manifest]]
 
+_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SYSTEM_CLASSES = (
     {"metadata": {"name": "system-cluster-critical"}, "value": 2_000_000_000},
     {"metadata": {"name": "system-node-critical"}, "value": 2_000_001_000},
@@ -22,14 +23,17 @@ def admit_pod(pod: Manifest, others: _ByKind) -> None:
     if "uid" in metadata and "resourceVersion" in metadata:
         return  # It comes from a cluster, and has been through all this.
     spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
-    for container in (*spec["containers"], *spec.get("initContainers", ())):
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    for container in containers:
         resources = container.setdefault("resources", {})
         resources["requests"] = {**resources.get("limits", {}), **resources.get("requests", {})}
-        _limit_ranges(resources, metadata["namespace"], others["LimitRange"])
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
     _pod_level_requests(pod)
+    for container in containers:
+        _limit_ranges(container["resources"], metadata["namespace"], others["LimitRange"])
     _priority(spec, others["PriorityClass"])
+    _default_tolerations(spec)
     _runtime_class(spec, others["RuntimeClass"])
     for rule in _rules_with_selectors(spec):
         _merge_label_keys(rule, metadata.get("labels", {}))
@@ -71,6 +75,14 @@ def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
     if found:
         spec.setdefault("priority", found.get("value", 0))
         spec.setdefault("preemptionPolicy", found.get("preemptionPolicy", "PreemptLowerPriority"))
+
+
+def _default_tolerations(spec: Manifest) -> None:
+    """A pod tolerates a node's outage for a while, unless it says anything about that itself."""
+    own = spec.get("tolerations", [])
+    named = {each.get("key", "") for each in own if each.get("effect", "") in ("", "NoExecute")}
+    missing = [key for key in _OUTAGES if named.isdisjoint((key, ""))]
+    spec["tolerations"] = own + [{"key": key, "operator": "Exists", "effect": "NoExecute"} for key in missing]
 
 
 def _runtime_class(spec: Manifest, classes: Sequence[Manifest]) -> None:
