@@ -2,8 +2,10 @@
 
 import base64
 import logging
+import re
 import ssl
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,6 +27,7 @@ T = TypeVar("T")
 
 _DEFAULT_TIMEOUT = 5.0
 _SCALE = 10  # Extenders score from 0 to 10, and plugins to 100.
+_JSON_TYPES: Mapping[type, str] = {dict: "an object", list: "a list", str: "a string", int: "an integer"}
 
 
 class Extender:
@@ -32,12 +35,12 @@ class Extender:
 
     def __init__(self, config: _v1.Extender) -> None:
         self.config = config
-        self.name = config.url_prefix
+        # The name is shown to the owners of pods, so it leaves out any password.
+        self.name = re.sub(r"(?<=//)[^/]*@", "", config.url_prefix, count=1)
         self.chooses = bool(config.filter_verb or config.prioritize_verb)
         self._managed = {resource.name for resource in config.managed_resources}
-        self._tls = config.tls_config or _v1.ExtenderTLS.model_validate({})
         try:
-            self._ssl = _ssl_context(self._tls, config.enable_https)
+            self._tls = _Tls(config)
         except (OSError, ValueError) as error:
             raise InputError(f"extender {self.name}: tlsConfig: {error}") from None
         self._session: aiohttp.ClientSession | None = None
@@ -62,16 +65,19 @@ class Extender:
                 items = _field(_field(reply, "Nodes", dict), "items", list) or ()
                 kept = [_field(_field(item, "metadata", dict), "name", str) for item in items]
             offered = {node.name for node in nodes}
-            if unknown := set(kept) - offered:
-                raise ValueError(f"it kept the node {unknown.pop()!r}, which it was not offered")
+            for name in kept:
+                if not isinstance(name, str) or name not in offered:
+                    raise ValueError(f"it kept the node {name!r}, which it was not offered")
             rejected = dict.fromkeys(offered.difference(kept), Status.unresolvable()._from(self.name))
             for key, status in (
                 ("FailedNodes", Status.unschedulable),
                 ("FailedAndUnresolvableNodes", Status.unresolvable),
             ):
                 for name, reason in (_field(reply, key, dict) or {}).items():
+                    if not isinstance(reason, str | None):
+                        raise ValueError(f"a reason in {key} is not a string")
                     if name in rejected:
-                        rejected[name] = status(str(reason))._from(self.name)
+                        rejected[name] = status(reason or "")._from(self.name)
             return rejected
 
         return await self._call(
@@ -84,10 +90,10 @@ class Extender:
         def read(reply: Any) -> IntArray:
             if not isinstance(reply, list | None):
                 raise ValueError("expected a list of hosts and scores")
-            scores = {_field(each, "Host", str): _field(each, "Score", int) or 0 for each in reply or ()}
-            return np.array([scores.get(node.name, 0) for node in nodes], np.int64) * (
-                self.config.weight * _SCALE
-            )
+            scores: Counter[str | None] = Counter()
+            for each in reply or ():
+                scores[_field(each, "Host", str)] += _field(each, "Score", int) or 0
+            return np.array([scores[node.name] * self.config.weight * _SCALE for node in nodes], np.int64)
 
         zeros = np.zeros(len(nodes), np.int64)
         return await self._call(self.config.prioritize_verb, self._arguments(pod, nodes), read, zeros)
@@ -106,9 +112,10 @@ class Extender:
                 if not residents.keys() >= set(uids):
                     raise ValueError(f"it chose a victim that is not on the node {name!r}")
                 if uids:
-                    chosen[name] = Victims(
-                        [residents[uid] for uid in uids], _field(entry, "NumPDBViolations", int) or 0
-                    )
+                    pods = [residents[uid] for uid in dict.fromkeys(uids)]
+                    chosen[name] = Victims(pods, _field(entry, "NumPDBViolations", int) or 0)
+                elif not self.config.ignorable:
+                    raise ValueError(f"it chose no victim on the node {name!r}")
             return chosen
 
         cached = self.config.node_cache_capable
@@ -152,6 +159,7 @@ class Extender:
             why = (
                 "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
             )
+            why = why.replace(self.config.url_prefix.rstrip("/"), self.name.rstrip("/"))
             failure = AttemptError(f"calling {verb} of extender {self.name}: {why}")
         if fallback is None:
             raise failure
@@ -161,13 +169,13 @@ class Extender:
     async def _post(self, verb: str, arguments: Manifest) -> Any:
         if self._session is None:
             timeout = aiohttp.ClientTimeout(total=self.config.http_timeout or _DEFAULT_TIMEOUT)
-            connector = aiohttp.TCPConnector(ssl=self._ssl, limit=0)
-            self._session = aiohttp.ClientSession(connector=connector, timeout=timeout)
+            self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
         async with self._session.post(
-            f"{self.name.rstrip('/')}/{verb}",
+            f"{self.config.url_prefix.rstrip('/')}/{verb}",
             data=msgspec.json.encode(arguments),
             headers={"Content-Type": "application/json"},
-            server_hostname=(self._tls.server_name or None) if self.name.startswith("https") else None,
+            ssl=self._tls.context(),
+            server_hostname=self._tls.server_name,
         ) as response:
             if response.status != 200:
                 raise ValueError(f"HTTP {response.status}")
@@ -181,9 +189,11 @@ def _field(reply: Any, name: str, kind: type[T]) -> T | None:
     if not isinstance(reply, dict):
         raise ValueError(f"expected an object with {name}")
     value = next((value for key, value in reversed(reply.items()) if key.lower() == name.lower()), None)
-    if value is None or isinstance(value, kind):
+    if isinstance(value, int) and abs(value) >= 1 << 63:
+        raise ValueError(f"{name} is out of range")
+    if value is None or type(value) is kind:
         return value
-    raise ValueError(f"{name} is a {type(value).__name__}")
+    raise ValueError(f"{name} must be {_JSON_TYPES[kind]}")
 
 
 def _raise_reported(reply: Any) -> None:
@@ -191,20 +201,50 @@ def _raise_reported(reply: Any) -> None:
         raise ValueError(error)
 
 
-def _ssl_context(tls: _v1.ExtenderTLS, enable_https: bool) -> ssl.SSLContext:
-    def pem(data: str, file: str) -> bytes:
-        return base64.b64decode(data) if data else Path(file).read_bytes() if file else b""
+class _Tls:
+    """A client certificate that is kept in files is read again when they change, so it can be rotated."""
 
-    authority = pem(tls.ca_data, tls.ca_file)
-    context = ssl.create_default_context(cadata=authority.decode() or None)
-    # As in kube-scheduler, enableHTTPS without an authority accepts any certificate.
-    if tls.insecure or (enable_https and not authority):
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if tls.cert_data or tls.key_data:
-        with tempfile.TemporaryDirectory() as folder:  # The ssl module reads keys from files only.
-            chain = Path(folder, "client.pem")
-            chain.write_bytes(pem(tls.cert_data, tls.cert_file) + b"\n" + pem(tls.key_data, tls.key_file))
-            context.load_cert_chain(chain)
-    elif tls.cert_file:
-        context.load_cert_chain(tls.cert_file, tls.key_file or None)
-    return context
+    def __init__(self, config: _v1.Extender) -> None:
+        self._config = tls = config.tls_config or _v1.ExtenderTLS.model_validate({})
+        self.server_name = (
+            (tls.server_name or None) if config.url_prefix.lower().startswith("https:") else None
+        )
+        self._authority = _pem(tls.ca_data, tls.ca_file).decode()
+        # As in kube-scheduler, enableHTTPS without an authority accepts any certificate.
+        self._verifies = not (tls.insecure or (config.enable_https and not self._authority))
+        sources = (tls.cert_file, tls.cert_data), (tls.key_file, tls.key_data)
+        self._files = [Path(file) for file, data in sources if file and not data]
+        self._loaded, self._context = self._versions(), self._load()
+
+    def context(self) -> ssl.SSLContext:
+        try:
+            if (versions := self._versions()) != self._loaded:
+                self._loaded = versions
+                self._context = self._load()
+        except (OSError, ValueError) as error:  # As happens half-way through a rotation.
+            logger.warning("Keeping an extender's old client certificate: %s", error)
+        return self._context
+
+    def _versions(self) -> list[tuple[int, int]]:
+        return [(stat.st_ino, stat.st_mtime_ns) for stat in map(Path.stat, self._files)]
+
+    def _load(self) -> ssl.SSLContext:
+        tls, context = self._config, ssl.create_default_context(cadata=self._authority or None)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # It would refuse certificates that Go accepts.
+        if not self._verifies:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        # Without a password, OpenSSL would ask for that of an encrypted key on the terminal.
+        if tls.cert_data or tls.key_data:
+            with tempfile.TemporaryDirectory() as folder:  # The ssl module reads keys from files only.
+                chain = Path(folder, "client.pem")
+                chain.write_bytes(
+                    _pem(tls.cert_data, tls.cert_file) + b"\n" + _pem(tls.key_data, tls.key_file)
+                )
+                context.load_cert_chain(chain, password="")
+        elif tls.cert_file:
+            context.load_cert_chain(tls.cert_file, tls.key_file or None, password="")
+        return context
+
+
+def _pem(data: str, file: str) -> bytes:
+    return base64.b64decode(data) if data else Path(file).read_bytes() if file else b""
