@@ -198,6 +198,10 @@ class InterPodAffinity(Plugin):
     def _node_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         if old is None or new is None:  # A node that goes takes its pods out of their domains.
             return True
+        if (
+            old.labels.keys() - new.labels.keys()
+        ):  # It may be the key of a nominated pod, which is in no index.
+            return True
         terms = [*pod.affinity_terms, *self.handle.nodes.terms_about(pod, self._namespace_labels(pod))]
         keys = {term.topology_key for term in terms if term.required}
         return any(old.labels.get(key) != new.labels.get(key) for key in keys)

@@ -1,5 +1,6 @@
 """NodeAffinity: a pod's node selector and node affinity, and what the profile adds to every pod's."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, Self
 
@@ -38,7 +39,7 @@ class _Expression(Settings):
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:
         if self.operator in ("Gt", "Lt"):
-            if len(self.values) != 1 or not self.values[0].lstrip("+-").isdecimal():
+            if len(self.values) != 1 or not re.fullmatch("[0-9]+", self.values[0]):
                 raise ValueError(f"values: {self.operator} takes one integer")
         elif bool(self.values) != (self.operator in ("In", "NotIn")):
             raise ValueError(f"values: {self.operator} takes {'none' if self.values else 'at least one'}")

@@ -44,15 +44,12 @@ def _ports(pods: Iterable[Pod]) -> _Ports:
     ports: _Ports = {}
     for pod in pods:
         # Other init containers have exited by the time the pod runs.
-        for container in (
-            *pod.spec.containers,
-            *[each for each in pod.spec.init_containers if each.is_sidecar],
-        ):
+        sidecars = [each for each in pod.spec.init_containers if each.is_sidecar]
+        for container in (*pod.spec.containers, *sidecars):
             for port in container.ports:
                 if port.host_port > 0:
-                    ports.setdefault((port.protocol, port.host_port), set()).add(
-                        port.host_ip or _EVERY_ADDRESS
-                    )
+                    addresses = ports.setdefault((port.protocol or "TCP", port.host_port), set())
+                    addresses.add(port.host_ip or _EVERY_ADDRESS)
     return ports
 
 

@@ -33,14 +33,11 @@ def over_budget(pods: Residents, budgets: Iterable[PodDisruptionBudget]) -> Bool
         covered = np.flatnonzero(pods.matches(PodSelector(selector, frozenset({budget.namespace}))))
         if counted := budget.status.disrupted_pods:  # Their eviction is in the budget's status already.
             covered = covered[[pods[index].name not in counted for index in covered.tolist()]]
-        if not all(each.operator in ("In", "Exists") for each in selector.requirements):
-            covered = covered[
-                [bool(pods[index].labels) for index in covered.tolist()]
-            ]  # Nor a pod without labels.
+        if selector.matches({}):  # To kube-scheduler, no budget covers a pod without labels.
+            covered = covered[[bool(pods[index].labels) for index in covered.tolist()]]
         if len(covered):
-            violating[covered[rank_on_node(pods.position[covered]) >= budget.status.disruptions_allowed]] = (
-                True
-            )
+            beyond = rank_on_node(pods.position[covered]) >= budget.status.disruptions_allowed
+            violating[covered[beyond]] = True
     return violating
 
 

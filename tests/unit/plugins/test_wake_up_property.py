@@ -1,0 +1,168 @@
+"""If any change turns a pod from infeasible to feasible, the pod is woken."""
+
+import asyncio
+import random
+from dataclasses import replace
+
+import looptime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubesched import Change, Node, Pod
+from kubesched.objects import Namespace
+from kubesched.state._queue import Pool
+from kubesched_plugins._inter_pod_affinity import InterPodAffinity
+from kubesched_plugins._node_affinity import NodeAffinity
+from kubesched_plugins._node_ports import NodePorts
+from kubesched_plugins._node_resources import NodeResourcesFit
+from kubesched_plugins._node_unschedulable import NodeUnschedulable
+from kubesched_plugins._pod_topology_spread import PodTopologySpread
+from kubesched_plugins._pod_topology_spread.workloads import Service
+from kubesched_plugins._taint_toleration import TaintToleration
+from tests.support.builders import ZONE, enabling
+from tests.support.generator import FEATURES, Generator, Step, fixtures
+from tests.support.rig import scheduling, watching
+
+HARD_DEFAULT = {"topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "maxSkew": 1, "minDomains": 3}
+PROFILE = enabling(PodTopologySpread={"defaultingType": "List", "defaultConstraints": [HARD_DEFAULT]})
+
+
+async def take(rig, step):
+    verb, manifest, change = step
+    if verb == "create":
+        await rig.put(manifest)
+    elif verb == "delete":
+        await rig.remove(manifest)
+    else:
+        await rig.patch(manifest, change or {"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}})
+
+
+async def overslept(features, seed, changes):
+    """Run the scheduler on a changing cluster. Returns the first pod that sleeps although it fits."""
+    dice = random.Random(seed)
+    generator = Generator(dice, features)
+    async with scheduling(*fixtures(), profile=PROFILE, graceful=True) as rig:
+        for step in generator.populate(dice.randint(2, 3), dice.randint(2, 6)):
+            await take(rig, step)
+        for _ in range(changes):
+            # Pods that fit are taken away again, so that those left are many and the cluster stays small.
+            for _ in range(3 * (rig.engine.queue.size(Pool.UNSCHEDULABLE) < 6)):
+                await take(rig, Step("create", pod := generator.pending()))
+                if rig.get(pod)["spec"].get("nodeName"):
+                    await rig.remove(pod)
+                elif dice.random() < 0.3:
+                    generator.pods.append(pod)
+            for step in generator.change():
+                await take(rig, step)
+                for pending in [each for each in rig.engine.queue if each.pool is Pool.UNSCHEDULABLE]:
+                    if node := (await rig.explain(pending.pod.name, pending.pod.namespace)).node:
+                        return f"{pending.pod.manifest()} fits {node} after {step}, but sleeps"
+    return None
+
+
+async def unheard(features, seed, changes):
+    """A stronger demand, and so one that fails sooner: a node that comes to fit is news to a pod even if
+    others fit already. The plugin that rejected it must say so, and of a new node every rejecting plugin.
+    """
+    dice, events = random.Random(seed), []
+    generator = Generator(dice, features)
+    off = {"disabled": [{"name": "*"}]}
+    filters_only = PROFILE | {"plugins": {"postFilter": off, "preScore": off, "score": off}}
+    async with watching(*fixtures(), profile=filters_only) as rig:
+        rules, rig.engine.queue.notify = rig.engine.rules, events.append
+
+        async def objections(pod):
+            async with rig.engine.explain(pod, rules.profile_of(pod)) as decision:
+                return {node.name: decision.verdicts[at].plugin for at, node in enumerate(decision.nodes)}
+
+        for step in generator.populate(4, 10):
+            await take(rig, step)
+        pods = [Pod.from_manifest(generator.pending()) for _ in range(12)]
+        known = [await objections(pod) for pod in pods]
+        for step in (step for _ in range(changes) for step in generator.change()):
+            events.clear()
+            await take(rig, step)
+            for index, pod in enumerate(pods):
+                before, known[index] = known[index], await objections(pod)
+                for name in [name for name, plugin in known[index].items() if not plugin]:
+                    for plugin in filter(None, [before[name]] if name in before else before.values()):
+                        hints = ((h, e) for e in events for h in rules.hints("default-scheduler", plugin, e))
+                        if not any(hint(pod, event.old, event.new) for hint, event in hints):
+                            return f"{pod.manifest()} fits {name} after {step}, but {plugin} lets it sleep"
+    return None
+
+
+def run(coroutine):
+    """Each example gets a loop of its own, on virtual time."""
+    with asyncio.Runner(loop_factory=lambda: looptime.patch_event_loop(asyncio.new_event_loop())) as runner:
+        return runner.run(coroutine)
+
+
+clusters = given(st.sets(st.sampled_from(FEATURES), min_size=1, max_size=3), st.integers(0, 1 << 32))
+
+
+@settings(max_examples=settings().max_examples // 5)
+@clusters
+def test_no_pod_that_fits_is_left_asleep(features, seed):
+    assert run(overslept(features, seed, changes=20)) is None
+
+
+@settings(max_examples=settings().max_examples // 4)
+@clusters
+def test_every_node_that_comes_to_fit_is_announced(features, seed):
+    assert run(unheard(features, seed, changes=25)) is None
+
+
+def deaf(plugin, kind, change, *features, default=False):
+    name, marks = f"{plugin.name}-{kind.kind}-{change.name}", () if default else pytest.mark.extended
+    return pytest.param(plugin, kind, change, features, id=name, marks=marks)
+
+
+def deafen(monkeypatch, plugin, kind, change):
+    def wake_on(self, sound=plugin.wake_on):
+        return [replace(e, changes=e.changes & ~change) if e.kind is kind else e for e in sound(self)]
+
+    monkeypatch.setattr(plugin, "wake_on", wake_on)
+
+
+def test_a_pod_oversleeps_when_a_plugin_is_deaf_to_deletions(monkeypatch):
+    deafen(monkeypatch, InterPodAffinity, Pod, Change.DELETE)
+    assert any(run(overslept(["affinity"], seed, changes=20)) for seed in range(100))
+
+
+@pytest.mark.parametrize(
+    ("plugin", "kind", "change", "features"),
+    [
+        deaf(NodeUnschedulable, Node, Change.ADD, "taints"),
+        deaf(NodeUnschedulable, Node, Change.TAINTS, "taints"),
+        deaf(TaintToleration, Node, Change.ADD, "taints"),
+        deaf(TaintToleration, Node, Change.TAINTS, "taints"),
+        deaf(NodeAffinity, Node, Change.ADD, "selection"),
+        deaf(NodeAffinity, Node, Change.LABELS, "selection"),
+        deaf(NodePorts, Node, Change.ADD, "ports"),
+        deaf(NodePorts, Pod, Change.DELETE, "ports"),
+        deaf(NodeResourcesFit, Node, Change.ADD, "resources"),
+        deaf(NodeResourcesFit, Node, Change.RESOURCES, "resources"),
+        deaf(NodeResourcesFit, Pod, Change.DELETE, "resources", default=True),
+        deaf(NodeResourcesFit, Pod, Change.RESOURCES, "resources"),
+        *(
+            deaf(PodTopologySpread, Node, each, "spread")
+            for each in Change.ADD | Change.DELETE | Change.LABELS
+        ),
+        deaf(PodTopologySpread, Node, Change.TAINTS, "spread", "taints"),
+        *(deaf(PodTopologySpread, Pod, each, "spread") for each in Change.DELETE | Change.LABELS),
+        deaf(PodTopologySpread, Pod, Change.ADD, "spread"),
+        deaf(PodTopologySpread, Pod, Change.TERMINATING, "spread"),
+        deaf(PodTopologySpread, Service, Change.DELETE, "workloads"),
+        *(
+            deaf(InterPodAffinity, kind, each, "affinity", default=(kind, each) == (Pod, Change.DELETE))
+            for kind in (Node, Pod)
+            for each in Change.ADD | Change.DELETE | Change.LABELS
+        ),
+        deaf(InterPodAffinity, Namespace, Change.OTHER, "affinity"),
+    ],
+)
+def test_each_change_that_a_plugin_listens_to_would_be_missed(monkeypatch, plugin, kind, change, features):
+    deafen(monkeypatch, plugin, kind, change)
+    assert any(run(unheard(features, seed, changes=25)) for seed in range(200))
