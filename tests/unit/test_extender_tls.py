@@ -129,7 +129,7 @@ async def test_unusable_files_are_refused_at_the_start(tmp_path, authority):
             given("Data", ca=authority.key_file),
             given("File", cert=locked.cert_file, key=authority.key_file),
             given("File", cert=locked.cert_file, key=locked.key_file),
-            {"certData": "not base64"},
+            given("Data", cert=authority.cert_file),
         ):
             with pytest.raises(InputError, match=f"extender {fake.url}: tlsConfig: "):
                 await outcome(fake, **tls)
