@@ -50,9 +50,9 @@ async def run_engine(plane, admin):
         (result,) = await asyncio.gather(task, return_exceptions=True)
         assert isinstance(result, asyncio.CancelledError), result
 
-    async def start(*plugins, profile=None, gates=None, **fields):
+    async def start(*plugins, profile=None, gates=None, kubeconfig=plane.kubeconfig, **fields):
         fields.setdefault("profiles", [profile or enabling(*(plugin.name for plugin in plugins))])
-        server = ApiServer(await load_credentials(str(plane.kubeconfig)))
+        server = ApiServer(await load_credentials(str(kubeconfig)))
         stack.push_async_callback(server.close)
         engine = Engine(Configuration.model_validate(fields), server, plugins=plugins, gates=gates, seed=0)
         stack.push_async_callback(finish, asyncio.create_task(serve(engine)))

@@ -13,6 +13,7 @@ from kubesched.config._errors import InputError
 
 logger = logging.getLogger(__name__)
 _RELOAD_SECONDS = 60
+_RETRY_SECONDS = 1  # After a 401, so that a bad token does not start a process for every request.
 
 
 class Credentials:
@@ -34,12 +35,16 @@ class Credentials:
 
     async def refused(self) -> None:
         """The server answered 401."""
-        await self._refresh(1)
+        await self._refresh(_RETRY_SECONDS)
 
     async def _refresh(self, max_age: float) -> None:
         now = asyncio.get_running_loop().time
         # While one request reloads on schedule, the others go on with the token they have.
-        if not self._reload or now() - self._loaded < max_age or (self._lock.locked() and max_age > 1):
+        if (
+            not self._reload
+            or now() - self._loaded < max_age
+            or (self._lock.locked() and max_age > _RETRY_SECONDS)
+        ):
             return
         async with self._lock:
             if now() - self._loaded < max_age:
