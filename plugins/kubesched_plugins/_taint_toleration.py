@@ -9,6 +9,7 @@ from kubesched import (
     BoolArray,
     Change,
     CycleState,
+    Handle,
     IntArray,
     Node,
     Nodes,
@@ -22,12 +23,13 @@ from kubesched import (
 from kubesched.objects import Toleration
 from kubesched_plugins._scores import scaled_to_highest
 
+_COMPARISON_GATE = "TaintTolerationComparisonOperators"
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 
 
 class TaintToleration(Plugin):
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        return [Rejection(repelling_nodes(pod, nodes), _UNTOLERATED)]
+        return [Rejection(repelling_nodes(self.handle, pod, nodes), _UNTOLERATED)]
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -35,36 +37,38 @@ class TaintToleration(Plugin):
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         tolerations = pod.spec.tolerations
         return nodes.derive(
-            (_untolerated, tolerations), lambda node: _untolerated(tolerations, node, soft=True), np.int64
+            (_untolerated, tolerations),
+            lambda node: _untolerated(self.handle, tolerations, node, soft=True),
+            np.int64,
         )
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
         return MAX_SCORE - scaled_to_highest(scores)
 
     def wake_on(self) -> Iterable[WakeOn]:
-        return [WakeOn(Node, Change.ADD | Change.TAINTS, _opened)]
+        return [WakeOn(Node, Change.ADD | Change.TAINTS, self._opened)]
+
+    def _opened(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        return not repels(self.handle, new, pod) and (old is None or repels(self.handle, old, pod))
 
 
-def repels(node: Node, pod: Pod) -> bool:
-    return _untolerated(pod.spec.tolerations, node, soft=False) > 0
+def repels(handle: Handle, node: Node, pod: Pod) -> bool:
+    return _untolerated(handle, pod.spec.tolerations, node, soft=False) > 0
 
 
-def repelling_nodes(pod: Pod, nodes: Nodes) -> BoolArray:
+def repelling_nodes(handle: Handle, pod: Pod, nodes: Nodes) -> BoolArray:
     tolerations = pod.spec.tolerations
     return nodes.derive(
-        (repels, tolerations), lambda node: _untolerated(tolerations, node, soft=False) > 0, np.bool_
+        (repels, tolerations), lambda node: _untolerated(handle, tolerations, node, soft=False) > 0, np.bool_
     )
 
 
-def _untolerated(tolerations: tuple[Toleration, ...], node: Node, *, soft: bool) -> int:
+def _untolerated(handle: Handle, tolerations: tuple[Toleration, ...], node: Node, *, soft: bool) -> int:
     if not node.spec.taints:
         return 0
+    compare = handle.feature_enabled(_COMPARISON_GATE)
     return sum(
         (taint.effect == "PreferNoSchedule") == soft
-        and not any(each.tolerates(taint) for each in tolerations)
+        and not any(each.tolerates(taint, compare=compare) for each in tolerations)
         for taint in node.spec.taints
     )
-
-
-def _opened(pod: Pod, old: Node | None, new: Node) -> bool:
-    return not repels(new, pod) and (old is None or repels(old, pod))

@@ -65,6 +65,9 @@ class NodeResourcesFit(Plugin):
         self._weights = [(each.name, each.weight) for each in strategy.resources or DEFAULT_RESOURCES]
         ratio = strategy.requested_to_capacity_ratio if strategy.type == "RequestedToCapacityRatio" else None
         self._shape = score_table(ratio.shape) if ratio else None
+        isolated = self.handle.feature_enabled("LocalStorageCapacityIsolation")
+        self._basic = BASIC if isolated else ("cpu", "memory")
+        self._weights = [each for each in self._weights if isolated or each[0] != "ephemeral-storage"]
         self._spreads = strategy.type == "LeastAllocated"
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
@@ -111,7 +114,7 @@ class NodeResourcesFit(Plugin):
         return [
             (resource, amount)
             for resource, amount in pod.requests.items()
-            if amount and (resource in BASIC or (is_scalar(resource) and not self._ignored(resource)))
+            if amount and (resource in self._basic or (is_scalar(resource) and not self._ignored(resource)))
         ]
 
     def _ignored(self, resource: str) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from pydantic import Field, model_validator
 
-from kubesched import BoolArray, IntArray, Nodes, Pod, Settings
+from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Settings
 from kubesched.objects import PodSelector, Selector, TopologySpreadConstraint
 from kubesched_plugins._node_affinity import selected_nodes
 from kubesched_plugins._taint_toleration import repelling_nodes
@@ -71,7 +71,7 @@ class Constraint:
             return np.zeros(len(cluster), np.int64)
         return cluster.count(PodSelector(self.group.labels, self.group.namespaces, terminating=False))
 
-    def eligible(self, pod: Pod, cluster: Nodes, labelled: BoolArray) -> BoolArray:
+    def eligible(self, handle: Handle, pod: Pod, cluster: Nodes, labelled: BoolArray) -> BoolArray:
         """The nodes that make up the domains, under the constraint's inclusion policies."""
         spec = pod.spec
         if self.rule.node_affinity_policy == "Honor" and (
@@ -79,7 +79,7 @@ class Constraint:
         ):
             labelled = labelled & selected_nodes(pod, cluster)
         if self.rule.node_taints_policy == "Honor":
-            labelled = labelled & ~repelling_nodes(pod, cluster)
+            labelled = labelled & ~repelling_nodes(handle, pod, cluster)
         return labelled
 
 

@@ -68,7 +68,9 @@ class PodTopologySpread(Plugin):
         if not constraints:
             return Status.skip()
         labelled = with_every_key(constraints, nodes)
-        state.write(_Hard([Skew(constraint, pod, nodes, labelled) for constraint in constraints]))
+        state.write(
+            _Hard([Skew(self.handle, constraint, pod, nodes, labelled) for constraint in constraints])
+        )
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
@@ -101,7 +103,7 @@ class PodTopologySpread(Plugin):
                 here = nodes.take(everywhere)
                 domain_count = np.count_nonzero(np.bincount(here[soft.scored]))
                 neighbours = domain_totals(
-                    everywhere, members * constraint.eligible(pod, cluster, soft.labelled)
+                    everywhere, members * constraint.eligible(self.handle, pod, cluster, soft.labelled)
                 )[here]
             # With many domains each holds few pods, so each pod weighs more. A wide maxSkew waters it down.
             crowding += (neighbours * math.log(domain_count + 2) + (constraint.rule.max_skew - 1)) * (
@@ -155,7 +157,7 @@ class PodTopologySpread(Plugin):
                 (
                     node.labels[rule.topology_key],
                     rule.node_affinity_policy == "Honor" and selects(pod, node),
-                    rule.node_taints_policy == "Honor" and repels(node, pod),
+                    rule.node_taints_policy == "Honor" and repels(self.handle, node, pod),
                 )
                 for rule in rules
             ]

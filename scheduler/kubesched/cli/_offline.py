@@ -10,9 +10,8 @@ from pathlib import Path
 import msgspec
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_engine_options, gates
+from kubesched.cli._options import Commands, add_engine_options, configuration, gates
 from kubesched.cli._output import printable, table
-from kubesched.config._loading import load_configuration
 from kubesched.engine._explanation import Explanation
 from kubesched.simulation._commands import Outcome, explain, simulate
 from kubesched.simulation._manifests import read_manifests
@@ -42,8 +41,9 @@ def add_commands(commands: Commands) -> None:
 
 def _sandbox(options: argparse.Namespace) -> AbstractAsyncContextManager[Sandbox]:
     configure_logging(logging.WARNING)
-    config = load_configuration(options.config) if options.config else None
-    return sandbox(read_manifests(options.files), config, gates=gates(options), seed=options.seed)
+    given = gates(options)
+    config = configuration(options, given)
+    return sandbox(read_manifests(options.files), config, gates=given, seed=options.seed)
 
 
 async def _explain(options: argparse.Namespace) -> int:

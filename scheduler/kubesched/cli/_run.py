@@ -10,8 +10,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 
 from kubesched.cli._config_flags import add_config_flags, run_settings
+from kubesched.cli._ignored_flags import add_ignored_flags
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
 from kubesched.cli._options import Commands
+from kubesched.cli._reload import follow_configuration
 from kubesched.cli._serving_flags import add_serving_flags, serve
 from kubesched.config._errors import InputError
 from kubesched.engine import _leadership
@@ -30,6 +32,7 @@ def add_command(commands: Commands) -> None:
     add_config_flags(parser)
     add_serving_flags(parser)
     add_logging_flags(parser)
+    add_ignored_flags(parser)
     parser.set_defaults(command=_run)
 
 
@@ -58,6 +61,9 @@ async def _run(options: argparse.Namespace) -> int:
             "Scheduling for %s on %s, Kubernetes %s", ", ".join(engine.profiles), server.host, version
         )
         await stack.enter_async_context(engine.watching(delayed=settings.config.delay_cache_until_active))
+        stack.callback(
+            asyncio.create_task(follow_configuration(options, settings, engine), name="reload").cancel
+        )
         await stack.enter_async_context(_until_signalled())
         # What is loaded once the cache is full stays, and every full collection would walk it.
         await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))

@@ -65,7 +65,7 @@ class Engine:
         self.cache = Cache()
         self.elector: Elector | None = None
         """Once set, no write leaves unless it leads."""
-        self._registry, self._gates = Registry(plugins), {**DEFAULT_GATES, **(gates or {})}
+        self._registry, self.gates = Registry(plugins), {**DEFAULT_GATES, **(gates or {})}
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         self.writes, self._events = (Dispatcher(self.cluster, qps, burst, self._guard) for _ in range(2))
         client, recorder = Client(self.writes), Recorder(self._events)
@@ -185,7 +185,7 @@ class Engine:
             await self._close_retired_extenders()
 
     def _build_profiles(self, config: Configuration) -> dict[str, Profile]:
-        specs = resolve(config, self._registry, self._gates)
+        specs = resolve(config, self._registry, self.gates)
         # Ignorable extenders go last, so that they see only what the required ones have passed.
         extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
         self._extenders += extenders
@@ -193,7 +193,7 @@ class Engine:
         for spec in specs:
             for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
                 self.watches.add(name, plugin.watches)
-            handle = ProfileHandle(spec.name, self.context, extenders, self._gates)
+            handle = ProfileHandle(spec.name, self.context, extenders, self.gates)
             profile = profiles[spec.name] = Profile(
                 spec, handle, extenders, fan_out, Timers(self.metrics, spec.name)
             )

@@ -17,6 +17,7 @@ class Snapshot:
     """Inside `async with`, the cache stands still: changes that go through `apply` wait for the end."""
 
     def __init__(self, cache: Cache) -> None:
+        self.holder: asyncio.Task[Any] | None = None
         self._cache = cache
         self._lock = asyncio.Lock()
         self._held: deque[tuple[Callable[..., object], tuple[Any, ...]]] | None = None
@@ -29,7 +30,7 @@ class Snapshot:
 
     async def __aenter__(self) -> None:
         await self._lock.acquire()
-        self._held = deque()
+        self._held, self.holder = deque(), asyncio.current_task()
         self._cache.node_table.trim()
 
     async def __aexit__(self, *_: object) -> None:
@@ -38,7 +39,7 @@ class Snapshot:
                 change, arguments = self._held.popleft()
                 change(*arguments)
         finally:
-            self._held = None
+            self._held = self.holder = None
             self._lock.release()
 
 

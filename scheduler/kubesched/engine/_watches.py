@@ -94,8 +94,10 @@ class Watches:
             intake.object_changed(kind, old, new)
 
     def _restored(self, kind: type[Object], assumed: Object, watched: Object) -> None:
-        if not self._context.cache.in_trial:
-            self._context.queue.notify(Event(kind, Change.OTHER, assumed, watched))
+        context = self._context
+        # A trial only undoes its own assumptions. A binding that fails meanwhile frees something real.
+        if not (context.cache.in_trial and context.snapshot.holder is asyncio.current_task()):
+            context.queue.notify(Event(kind, Change.OTHER, assumed, watched))
 
     def _served(self, kind: type[Object], served: bool) -> None:
         if (store := self._context.cache.stores.get(kind)) is not None:

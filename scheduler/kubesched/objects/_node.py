@@ -1,5 +1,6 @@
 """Nodes, their taints, and the tolerations that answer them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -8,6 +9,9 @@ from msgspec.structs import force_setattr
 
 from kubesched.objects._object import Object, Struct
 from kubesched.objects._quantity import Resources, no_resources
+from kubesched.objects._selectors import Requirement
+
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Taint(Struct, frozen=True):
@@ -22,9 +26,19 @@ class Toleration(Struct, frozen=True):
     value: str = ""
     effect: str = ""
 
-    def tolerates(self, taint: Taint) -> bool:
+    def tolerates(self, taint: Taint, *, compare: bool = False) -> bool:
+        """`Gt` and `Lt` tolerate nothing without `compare`, the gate TaintTolerationComparisonOperators."""
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            numbers = all(map(_DECIMAL.fullmatch, (self.value, taint.value)))
+            return (
+                compare
+                and numbers
+                and Requirement("", "Gt" if self.operator == "Gt" else "Lt", (self.value,)).accepts(
+                    taint.value
+                )
+            )
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
