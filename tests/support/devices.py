@@ -90,6 +90,13 @@ def consumer(name, *claims, **fields):
     return pod(name, fields.pop("cpu", "10m"), resourceClaims=used, **fields)
 
 
+def templated(name, **status):
+    """A pod with a claim from the template `gpu`. Pass `resourceClaimName` for what its controller found."""
+    used = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    statuses = [{"name": "gpu", **status}] if status else []
+    return pod(name, "10m", resourceClaims=used, status={"resourceClaimStatuses": statuses})
+
+
 def held(claim):
     """What a claim was given, as `request=pool/device` in order."""
     results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())

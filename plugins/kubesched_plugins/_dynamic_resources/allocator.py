@@ -88,10 +88,10 @@ class Allocator:
         """The answer of `fits`, or None if that would take work."""
         catalog = self._catalog
         stock = catalog.inventory.known_stock(node)
-        if stock is None:
+        if stock is None or (puzzle := stock.puzzles.get(self._key)) is None:
             return None
-        solution = catalog.solutions.get((stock.puzzles.get(self._key), stock.in_use), self)  # type: ignore[arg-type]
-        return None if solution is self else solution is not None
+        solution = catalog.solutions.get((puzzle, stock.in_use), False)
+        return None if solution is False else solution is not None
 
     async def fits(self, node: Node) -> bool:
         """Raises TimeoutError."""

@@ -138,8 +138,11 @@ class Reservations:
     def _learn(self, pod: Pod, reply: ResourceClaim) -> None:
         """Show an allocation that the watch may not have brought yet, but never over another pod's hold."""
         shown = self._shown(reply)
-        if shown and reply.status.allocation and (not shown.in_flight or shown.is_reserved_for(pod)):
-            self._store.assume(reply)
+        if not shown or not reply.status.allocation or (shown.in_flight and not shown.is_reserved_for(pod)):
+            return
+        if shown.in_flight and shown.status.allocation != reply.status.allocation:
+            self._store.restore(shown)  # So that the queue hears of the devices that were held.
+        self._store.assume(reply)
 
     def _shown(self, claim: ResourceClaim) -> ResourceClaim | None:
         shown = self._store.get(claim.name, claim.namespace)
