@@ -79,7 +79,6 @@ PARTITION = device(
 ATTACHED = device("far", fields={"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]})
 TAINTED = device("gpu-0", fields={"taints": [{"key": "ill", "effect": "NoSchedule"}]})
 SHARABLE = device("gpu-0", "8Gi", fields={"allowMultipleAllocations": True})
-DISTINCT = {"distinctAttribute": f"{DRIVER}/numa"}
 TUNED = device_class("tuned", config=[opaque("class-1"), opaque("class-2")])
 
 # fmt: off
@@ -278,10 +277,6 @@ CASES = [
          n1(SHARABLE), claim("c", request(capacity={"requests": {"memory": "1Gi"}}))),
     case("selector on a sharable device", "n1: r=n1/gpu-0", n1(device("whole"), SHARABLE),
          claim("c", request("r", "device.allowMultipleAllocations"))),
-    case("distinct attribute", "n1: a=n1/gpu-0 b=n1/gpu-2", MIXED,
-         claim("c", request("a"), request("b", A100), constraints=[DISTINCT])),
-    case("too few distinct values", CANNOT, MIXED,
-         claim("c", request("a"), request("b"), request("c"), constraints=[DISTINCT])),
 ]
 
 # Selectors, and what each says of PROBE: True, False, or None for an error.

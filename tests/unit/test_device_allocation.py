@@ -13,6 +13,7 @@ from tests.support.devices import (
     consumer,
     device,
     device_class,
+    held,
     labelled,
     only,
     opaque,
@@ -147,6 +148,13 @@ async def test_patterns_run_in_linear_time():
 )
 async def test_requests_of_a_later_api_are_refused(wanted, error):
     assert error in (await answer(MIXED, claim("c", wanted))).message
+
+
+@pytest.mark.parametrize(("count", "given"), [(2, "r=n1/gpu-0 r=n1/gpu-1"), (3, "")])
+async def test_distinct_attribute_is_honoured_though_its_gate_is_off(count, given):
+    wanted = claim("c", request(count=count), constraints=[{"distinctAttribute": f"{DRIVER}/numa"}])
+    async with scheduling(node("n1"), device_class(), MIXED, wanted, consumer("p", "c")) as rig:
+        assert held(rig.get(wanted)) == given
 
 
 async def test_constraints_of_a_later_api_are_refused():

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kubesched import ApiError, Plugin, Status
+from kubesched_plugins._dynamic_resources.objects import ResourceClaim
 from tests.support.builders import enabling, manifest, node, pod, priority_class
 from tests.support.devices import (
     API,
@@ -76,7 +77,7 @@ async def test_two_pods_in_flight_never_get_one_device():
 
 
 async def test_profiles_see_each_others_allocations():
-    profiles = [enabling("Pause"), {"schedulerName": "other"}]
+    profiles = [{"schedulerName": "default-scheduler", **enabling("Pause")}, {"schedulerName": "other"}]
     pods = consumer("a", **SLOW), consumer("b", schedulerName="other")
     async with scheduling(*CLUSTER, claim("a"), claim("b"), *pods, plugins=[Pause], profiles=profiles) as rig:
         assert "cannot allocate all claims" in rig.message("b")
@@ -199,8 +200,9 @@ async def test_a_refused_write_frees_the_devices():
 
 async def test_a_pod_deleted_during_prebind_leaves_no_reservation():
     async def slowly(request, send):
+        reply = await send()
         await asyncio.sleep(5 if allocates(request) else 0)
-        return await send()
+        return reply
 
     async with scheduling(*CLUSTER, claim("a"), claim("b")) as rig:
         intercept(rig, slowly)
@@ -210,9 +212,28 @@ async def test_a_pod_deleted_during_prebind_leaves_no_reservation():
         assert (users(rig, "a"), held(rig.get(claim("a"))), rig.node_of("b")) == ([], "r=n1/gpu-0", None)
 
 
+async def test_unreserve_ends_if_the_claim_was_replaced():
+    async def replaced(request, send):
+        if allocates(request) and request.body["metadata"]["uid"] != "new":
+            rig.cluster.remove(claim("p"))
+            rig.cluster.put(claim("p", metadata={"uid": "new"}))
+        return await send()
+
+    async with scheduling(*CLUSTER, claim("p")) as rig:
+        intercept(rig, replaced)
+        await rig.put(consumer("p"))
+        await asyncio.sleep(10)
+        assert (rig.node_of("p"), users(rig, "p")) == ("n1", ["p"])
+
+
 async def test_a_failed_bind_removes_only_its_own_reservation():
+    seen = []
+
     class Refuse(Plugin):
         def pre_bind(self, state, pod, node_name):
+            seen.extend(
+                each.name for each in self.handle.store(ResourceClaim).get("c", "default").status.reserved_for
+            )
             return Status.unschedulable("no")
 
         def wake_on(self):
@@ -220,9 +241,7 @@ async def test_a_failed_bind_removes_only_its_own_reservation():
 
     shared = allocated("c", "n1", "gpu-0", users=["other"])
     async with scheduling(*CLUSTER, shared, consumer("p", "c"), plugins=[Refuse]) as rig:
-        assert int(rig.get(shared)["metadata"]["resourceVersion"]) > int(
-            rig.pod("p").uid.removeprefix("uid-")
-        )
+        assert seen == ["pod-other", "p"]
         assert (rig.node_of("p"), users(rig, "c")) == (None, ["pod-other"])
 
 
@@ -315,7 +334,9 @@ async def test_a_gang_gets_distinct_devices_and_one_shared_claim_or_nothing(devi
         claim("link", request(of="link")),
     )
     cluster = node("n1"), device_class(), resource_slice("n1", gpus(devices)), *link, *map(claim, "abcd")
-    async with scheduling(*cluster, group, *members, profile=enabling("Coscheduling")) as rig:
+    profile = enabling("Coscheduling")
+    profile["plugins"]["multiPoint"]["disabled"] = [{"name": "PrioritySort"}]
+    async with scheduling(*cluster, group, *members, profile=profile) as rig:
         assert len({held(rig.get(claim(name))) for name in "abc"} - {""}) == len(users(rig, "link")) == bound
         await rig.put(consumer("d"))
         assert rig.node_of("d") == (None if bound else "n1")

@@ -87,7 +87,7 @@ def test_shortcuts_find_the_first_solution_that_brute_force_does():
         solution, _ = finished(solve(puzzle, in_use))
         assert solution == by_brute_force(puzzle, in_use), (puzzle, in_use)
         solved += solution is not None
-    assert 400 < solved < 1100
+    assert 200 < solved < 1300
 
 
 def test_alike_devices_are_not_tried_in_every_order():

@@ -76,7 +76,7 @@ class Reservations:
         said what the claim holds. Until then its devices are not free.
         """
         delay = 0.1
-        while True:
+        while self._shown(claim):
             try:
                 # Unlike a read, an empty patch waits for our earlier writes to the claim.
                 current = await self._api.patch(claim, {}, subresource="status")

@@ -185,8 +185,10 @@ class _Search:
             for need in self._puzzle.needs:
                 for option in need.options:
                     twins &= _side(option.matching, device) & _side(option.failing, device)
-                    if option.exactly is None:  # See _all_as_fallback.
+                    if option.exactly is None:  # Order matters: to _all_as_fallback, and for which error.
                         twins &= _side(_lowest(option.matching), device)
+                        if option.constraints and option.matching & device:
+                            twins = device
             for groups, _ in self._puzzle.constraints:
                 for group in groups:
                     twins &= _side(group, device)
