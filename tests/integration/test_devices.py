@@ -18,6 +18,7 @@ from tests.support.devices import (
     gpus,
     held,
     opaque,
+    request,
     resource_slice,
     templated,
 )
@@ -36,7 +37,7 @@ async def test_deployment_with_a_claim_template(plane, admin, processes):
     spec = {"replicas": 4, "selector": {"matchLabels": labels}, "template": pods}
     deployment = manifest("apps/v1", "Deployment", "inference", "default", spec=spec)
     processes.append(plane.start_scheduler())
-    processes.append(controllers := plane.start_controllers("deployment", "replicaset", "resourceclaim"))
+    processes.append(controllers := plane.start_controllers("deployment", "replicaset", "resourceclaim-controller"))
     await admin.create(*CLUSTER, template, deployment)
 
     async def settled(without=None):
@@ -97,7 +98,7 @@ async def test_reservation_is_withdrawn_when_binding_fails(admin, run_engine):
     assert (bool(held(written)), users(written)) == (True, [])
 
 
-async def test_opaque_parameters_with_spaces_and_unsorted_keys(admin, run_engine):
+async def test_opaque_parameters_survive_unchanged(admin, run_engine):
     """The API server compares their bytes. This client, like Python's others, sends them with spaces."""
     config = opaque({"sharing": "time <slices>", "interval": [1, 2.5], "größe": None})
     await admin.create(*CLUSTER, claim("c", config=[config]), consumer("a", "c"), consumer("b", "c"))
@@ -110,6 +111,16 @@ async def test_opaque_parameters_with_spaces_and_unsorted_keys(admin, run_engine
         await admin.request("PUT", await admin.path(written), unprotected)
     assert written["status"]["allocation"]["devices"]["config"] == [{"source": "FromClaim", **config}]
     assert written["metadata"]["finalizers"] == [FINALIZER]
+
+
+async def test_an_allocation_with_parameters_can_be_patched_by_others(admin, run_engine):
+    tuned = device_class("tuned", config=[opaque({"z": "<&>", "a": 1})])
+    await admin.create(*CLUSTER, tuned, claim("p", request(of="tuned")), consumer("p"))
+    await run_engine()
+    await admin.bound(consumer("p"))
+    patch = {"status": {"reservedFor": [{"resource": "pods", "name": "other", "uid": "other"}]}}
+    path, strategic = f"{await admin.path(claim('p'))}/status", "application/strategic-merge-patch+json"
+    assert users(await admin.request("PATCH", path, patch, strategic)) == ["other", "p"]
 
 
 @pytest.mark.extended

@@ -132,7 +132,7 @@ async def test_many_pods_share_a_claim_without_conflicts():
         await rig.put(*(consumer(name, "c") for name in names))
         assert len({rig.node_of(name) for name in names} - {None}) == 1
         assert sorted(users(rig, "c")) == sorted(names)
-        assert verbs == ["patch"] * 31
+        assert verbs == ["patch", "update"] + ["patch"] * 29
 
 
 async def test_a_sharer_does_not_write_an_allocation_that_has_since_been_given_up():

@@ -2,7 +2,7 @@
 
     plugin         the extension points
     claims, hints  a pod's claims, and the changes that could help it
-    reservations   an allocation's way from Reserve to the API server, or back
+    reservations   an allocation's way from Reserve to the API server, or back, by `writes`
     allocator      devices for some claims on one node, from:
       demand         what the claims ask for
       inventory      what the node can reach, and what is in use

@@ -33,6 +33,7 @@ from kubesched_plugins._dynamic_resources.claims import (
 from kubesched_plugins._dynamic_resources.hints import Hints
 from kubesched_plugins._dynamic_resources.objects import Allocation, DeviceClass, ResourceClaim, ResourceSlice
 from kubesched_plugins._dynamic_resources.reservations import Reservations
+from kubesched_plugins._dynamic_resources.writes import deallocate
 
 # Preemption cures none of these: it is the claim, not the pod, that holds a device.
 _NO_DEVICES = Status.unresolvable("cannot allocate all claims")
@@ -118,7 +119,7 @@ class DynamicResources(Plugin):
         if not unused:
             return None
         claim = self.handle.random.choice(unused)
-        return Plan(writes=[partial(self._reservations.deallocate, claim)], status=_DEALLOCATED)
+        return Plan(writes=[partial(deallocate, self.handle.api, claim)], status=_DEALLOCATED)
 
     async def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not pod.spec.resource_claims:

@@ -21,20 +21,16 @@ from kubesched import ApiError, Handle, Pod
 from kubesched.objects import Manifest
 from kubesched_plugins._dynamic_resources.claims import ClaimError
 from kubesched_plugins._dynamic_resources.objects import Allocation, ClaimStatus, Consumer, ResourceClaim
+from kubesched_plugins._dynamic_resources.writes import add_finalizer, set_consumers, set_status
 
 logger = logging.getLogger(__name__)
 
-FINALIZER = "resource.kubernetes.io/delete-protection"
 _CONFLICT = 409
 _ATTEMPTS = 6
 _MAX_DELAY = 5.0
 
 
 class Reservations:
-    """Statuses are written by merge patch. A strategic one would reorder a driver's opaque parameters, and
-    the API server, which compares their bytes, would refuse it as a change to the allocation.
-    """
-
     def __init__(self, handle: Handle) -> None:
         self._api, self._store = handle.api, handle.store(ResourceClaim)
         # Pods that share a claim write in turn, each on the last one's reply, and so do not conflict.
@@ -82,7 +78,7 @@ class Reservations:
                 current = await self._api.patch(claim, {}, subresource="status")
                 self._learn(pod, current)
                 if current.is_reserved_for(pod):
-                    self._learn(pod, await self._set_status(current, reservedFor=_without(pod, current)))
+                    self._learn(pod, await set_consumers(self._api, current, _without(pod, current)))
                 return
             except ApiError as error:
                 if 400 <= error.status < 500 and error.status not in (_CONFLICT, 429):
@@ -92,55 +88,26 @@ class Reservations:
             await asyncio.sleep(delay)
             delay = min(2 * delay, _MAX_DELAY)
 
-    async def deallocate(self, claim: ResourceClaim) -> None:
-        """Fails if the claim has changed since it was judged unused."""
-        await self._set_status(claim, allocation=None, reservedFor=None, devices=None)
-
     async def _write(self, pod: Pod, claim: ResourceClaim, current: ResourceClaim) -> ResourceClaim:
         if current.uid != claim.uid or current.terminating:
             raise ClaimError(f"claim {claim.key} got deleted in the meantime")
         if current.in_flight or current.status.allocation is None:
             if not self._held_for(pod, claim):  # Its devices may be someone else's by now.
                 raise ClaimError(f"claim {claim.key} got deallocated in the meantime")
-            current = await self._protect(current)
-            return await self._set_status(
-                current, allocation=claim.status.allocation, reservedFor=[_consumer(pod)]
-            )
-        if current.status.allocation != claim.status.allocation:
+            protected = await add_finalizer(self._api, current)
+            return await set_status(self._api, protected, ClaimStatus(claim.status.allocation, (_consumer(pod),)))
+        if not _same_devices(current, claim):
             raise ClaimError(f"claim {claim.key} got allocated elsewhere in the meantime")
         if current.is_reserved_for(pod):
             return current
-        return await self._set_status(current, reservedFor=[*current.status.reserved_for, _consumer(pod)])
-
-    async def _protect(self, claim: ResourceClaim) -> ResourceClaim:
-        """Add the finalizer, by which the claim's controller knows to deallocate it."""
-        if FINALIZER in claim.metadata.finalizers:
-            return claim
-        metadata = {**_unchanged(claim), "finalizers": [*claim.metadata.finalizers, FINALIZER]}
-        try:
-            return await self._api.patch(claim, {"metadata": metadata})
-        except ApiError as error:
-            if error.status != 422 or not claim.spec.devices.config:
-                raise
-        # The server compares opaque parameters byte by byte, yet sends them without their spaces, so to it
-        # the patch changed the spec. Spell them as the usual source of spaces does: Python's clients.
-        manifest = claim.manifest()
-        manifest["metadata"] |= metadata
-        for config in manifest["spec"]["devices"]["config"]:
-            config["opaque"]["parameters"] = msgspec.Raw(json.dumps(config["opaque"]["parameters"]))
-        return await self._api.update(claim, manifest)
-
-    async def _set_status(self, claim: ResourceClaim, **fields: object) -> ResourceClaim:
-        # Sorted keys are a fixed point of every kind of patch, so others can go on patching the status.
-        patch = {"metadata": _unchanged(claim), "status": msgspec.to_builtins(fields, order="sorted")}
-        return await self._api.patch(claim, patch, subresource="status")
+        return await set_consumers(self._api, current, (*current.status.reserved_for, _consumer(pod)))
 
     def _learn(self, pod: Pod, reply: ResourceClaim) -> None:
         """Show an allocation that the watch may not have brought yet, but never over another pod's hold."""
         shown = self._shown(reply)
         if not shown or not reply.status.allocation or (shown.in_flight and not shown.is_reserved_for(pod)):
             return
-        if shown.in_flight and shown.status.allocation != reply.status.allocation:
+        if shown.in_flight and not _same_devices(shown, reply):
             self._store.restore(shown)  # So that the queue hears of the devices that were held.
         self._store.assume(reply)
 
@@ -164,6 +131,6 @@ def _without(pod: Pod, claim: ResourceClaim) -> tuple[Consumer, ...]:
     return tuple(each for each in claim.status.reserved_for if each.uid != pod.uid)
 
 
-def _unchanged(claim: ResourceClaim) -> Manifest:
-    """Metadata that makes a write fail with a conflict if the claim has changed."""
-    return {"resourceVersion": claim.metadata.resource_version}
+def _same_devices(one: ResourceClaim, other: ResourceClaim) -> bool:
+    ours, theirs = (each.status.allocation or Allocation() for each in (one, other))
+    return ours.devices.results == theirs.devices.results and ours.node_selector == theirs.node_selector
