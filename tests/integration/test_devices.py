@@ -1,6 +1,7 @@
 """DynamicResources on a real API server."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -37,7 +38,9 @@ async def test_deployment_with_a_claim_template(plane, admin, processes):
     spec = {"replicas": 4, "selector": {"matchLabels": labels}, "template": pods}
     deployment = manifest("apps/v1", "Deployment", "inference", "default", spec=spec)
     processes.append(plane.start_scheduler())
-    processes.append(controllers := plane.start_controllers("deployment", "replicaset", "resourceclaim-controller"))
+    processes.append(
+        controllers := plane.start_controllers("deployment", "replicaset", "resourceclaim-controller")
+    )
     await admin.create(*CLUSTER, template, deployment)
 
     async def settled(without=None):
@@ -98,17 +101,29 @@ async def test_reservation_is_withdrawn_when_binding_fails(admin, run_engine):
     assert (bool(held(written)), users(written)) == (True, [])
 
 
-async def test_opaque_parameters_survive_unchanged(admin, run_engine):
-    """The API server compares their bytes. This client, like Python's others, sends them with spaces."""
+@pytest.mark.parametrize(
+    "style", [{}, {"separators": (",", ":"), "ensure_ascii": False}], ids=["python", "javascript"]
+)
+async def test_opaque_parameters_survive_unchanged(admin, run_engine, style):
+    """The API server compares their bytes, as their author's JSON encoder wrote them."""
+
+    async def send(method, path, body):
+        text, headers = json.dumps(body, **style), {"Content-Type": "application/json"}
+        (
+            await admin._session.request(method, path, data=text, headers=headers, raise_for_status=True)
+        ).close()
+
     config = opaque({"sharing": "time <slices>", "interval": [1, 2.5], "größe": None})
-    await admin.create(*CLUSTER, claim("c", config=[config]), consumer("a", "c"), consumer("b", "c"))
+    path = await admin.path(claim("c"))
+    await send("POST", path.removesuffix("/c"), claim("c", config=[config]))
+    await admin.create(*CLUSTER, consumer("a", "c"), consumer("b", "c"))
     await run_engine()
     try:
         assert await admin.bound(consumer("a")) == await admin.bound(consumer("b"))
     finally:
         written = await admin.get(claim("c"))
-        unprotected = {**written, "metadata": {**written["metadata"], "finalizers": []}}
-        await admin.request("PUT", await admin.path(written), unprotected)
+        await send("PUT", path, {**written, "metadata": {**written["metadata"], "finalizers": []}})
+        await admin.delete(written)
     assert written["status"]["allocation"]["devices"]["config"] == [{"source": "FromClaim", **config}]
     assert written["metadata"]["finalizers"] == [FINALIZER]
 

@@ -119,7 +119,7 @@ class DynamicResources(Plugin):
         if not unused:
             return None
         claim = self.handle.random.choice(unused)
-        return Plan(writes=[partial(deallocate, self.handle.api, claim)], status=_DEALLOCATED)
+        return Plan(writes=[partial(deallocate, self.handle, claim)], status=_DEALLOCATED)
 
     async def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not pod.spec.resource_claims:

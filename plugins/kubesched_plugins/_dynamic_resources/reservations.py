@@ -10,15 +10,12 @@ first of them to reach PreBind writes it, and the reply takes the place of what 
 """
 
 import asyncio
-import json
 import logging
 from weakref import WeakValueDictionary
 
-import msgspec
 from msgspec.structs import replace
 
 from kubesched import ApiError, Handle, Pod
-from kubesched.objects import Manifest
 from kubesched_plugins._dynamic_resources.claims import ClaimError
 from kubesched_plugins._dynamic_resources.objects import Allocation, ClaimStatus, Consumer, ResourceClaim
 from kubesched_plugins._dynamic_resources.writes import add_finalizer, set_consumers, set_status
@@ -32,7 +29,7 @@ _MAX_DELAY = 5.0
 
 class Reservations:
     def __init__(self, handle: Handle) -> None:
-        self._api, self._store = handle.api, handle.store(ResourceClaim)
+        self._handle, self._store = handle, handle.store(ResourceClaim)
         # Pods that share a claim write in turn, each on the last one's reply, and so do not conflict.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -63,7 +60,7 @@ class Reservations:
                 except ApiError as error:
                     if error.status != _CONFLICT or attempt == _ATTEMPTS:
                         raise
-                current = await self._api.get(ResourceClaim, claim.name, claim.namespace)
+                current = await self._handle.api.get(ResourceClaim, claim.name, claim.namespace)
 
     async def withdraw(self, pod: Pod, claim: ResourceClaim) -> None:
         """After `write` has begun: take the pod out of `reservedFor`. An allocation stays.
@@ -75,10 +72,10 @@ class Reservations:
         while self._shown(claim):
             try:
                 # Unlike a read, an empty patch waits for our earlier writes to the claim.
-                current = await self._api.patch(claim, {}, subresource="status")
+                current = await self._handle.api.patch(claim, {}, subresource="status")
                 self._learn(pod, current)
                 if current.is_reserved_for(pod):
-                    self._learn(pod, await set_consumers(self._api, current, _without(pod, current)))
+                    self._learn(pod, await set_consumers(self._handle, current, _without(pod, current)))
                 return
             except ApiError as error:
                 if 400 <= error.status < 500 and error.status not in (_CONFLICT, 429):
@@ -94,13 +91,15 @@ class Reservations:
         if current.in_flight or current.status.allocation is None:
             if not self._held_for(pod, claim):  # Its devices may be someone else's by now.
                 raise ClaimError(f"claim {claim.key} got deallocated in the meantime")
-            protected = await add_finalizer(self._api, current)
-            return await set_status(self._api, protected, ClaimStatus(claim.status.allocation, (_consumer(pod),)))
+            protected = await add_finalizer(self._handle, current)
+            return await set_status(
+                self._handle, protected, ClaimStatus(claim.status.allocation, (_consumer(pod),))
+            )
         if not _same_devices(current, claim):
             raise ClaimError(f"claim {claim.key} got allocated elsewhere in the meantime")
         if current.is_reserved_for(pod):
             return current
-        return await set_consumers(self._api, current, (*current.status.reserved_for, _consumer(pod)))
+        return await set_consumers(self._handle, current, (*current.status.reserved_for, _consumer(pod)))
 
     def _learn(self, pod: Pod, reply: ResourceClaim) -> None:
         """Show an allocation that the watch may not have brought yet, but never over another pod's hold."""
