@@ -36,14 +36,15 @@ async def test_seeded_faults(plane, admin, processes, seed):
             processes.append(plane.start_scheduler(kubeconfig=proxy.kubeconfig, podMaxBackoffSeconds=1))
 
         start()
+        goal = 5
         for round in range(5):
-            goal = proxy.bindings + 5
             await eventually(lambda goal=goal: proxy.bindings >= goal)
             if round % 2:
                 stop(processes[-1])
                 start()
             bound, _ = await judge.audit()
             doomed = dice.sample(bound, min(len(bound), 12))
+            goal = proxy.bindings + min(5, len(doomed))
             await admin.delete(*doomed)
             # Under their old names, with new UIDs.
             await admin.create(

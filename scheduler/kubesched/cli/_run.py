@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 
-from kubesched.cli._config_flags import add_config_flags, run_settings
+from kubesched.cli._config_flags import RunSettings, add_config_flags, run_settings
 from kubesched.cli._ignored_flags import add_ignored_flags
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
 from kubesched.cli._options import Commands
@@ -38,18 +38,21 @@ def add_command(commands: Commands) -> None:
 
 async def _run(options: argparse.Namespace) -> int:
     log_as_flagged(options)
-    settings = await run_settings(options)
-    if settings is None:
-        return 0
+    if settings := await run_settings(options):
+        async with _until_signalled():
+            await _schedule(options, settings)
+    return 0
+
+
+async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
     # kubernetes-asyncio is slow to import, and the other commands have no use for it.
     from kubesched.cluster._api_server import ApiServer
     from kubesched.cluster._credentials import load_credentials
 
+    metrics = Metrics()
+    credentials = await load_credentials(settings.kubeconfig, master=settings.master)
     async with AsyncExitStack() as stack:
-        metrics = Metrics()
-        server = ApiServer(
-            await load_credentials(settings.kubeconfig, master=settings.master), metrics.replied
-        )
+        server = ApiServer(credentials, metrics.replied)
         stack.push_async_callback(server.close)
         engine = Engine(settings.config, server, gates=settings.gates, metrics=metrics)
         try:
@@ -60,14 +63,12 @@ async def _run(options: argparse.Namespace) -> int:
         logger.info(
             "Scheduling for %s on %s, Kubernetes %s", ", ".join(engine.profiles), server.host, version
         )
-        await stack.enter_async_context(engine.watching(delayed=settings.config.delay_cache_until_active))
-        stack.callback(
-            asyncio.create_task(follow_configuration(options, settings, engine), name="reload").cancel
-        )
-        await stack.enter_async_context(_until_signalled())
-        # What is loaded once the cache is full stays, and every full collection would walk it.
-        await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))
-    return 0
+        async with engine.watching(delayed=settings.config.delay_cache_until_active):
+            engine.context.task_group.create_task(
+                follow_configuration(options, settings, engine), name="reload"
+            )
+            # What is loaded once the cache is full stays, and every full collection would walk it.
+            await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))
 
 
 @asynccontextmanager
@@ -80,6 +81,8 @@ async def _until_signalled() -> AsyncIterator[None]:
         async with asyncio.timeout(None) as running:
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stop)
+            # Until the reloader takes it over.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
             yield
     except TimeoutError:
         if not running.expired():

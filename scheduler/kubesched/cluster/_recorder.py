@@ -50,7 +50,7 @@ class Recorder:
         self._host = socket.gethostname()
         self._series: OrderedDict[tuple[object, ...], _Series] = OrderedDict()
         self._stamp = 0
-        self._failure: int | None = None
+        self._warned = False
 
     def record(
         self,
@@ -101,6 +101,7 @@ class Recorder:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
+            self._warned = False
             for key, series in list(self._series.items()):
                 self._refresh(series)
                 if self._now() - series.seen > _SERIES_SECONDS:
@@ -128,16 +129,12 @@ class Recorder:
     def _sent(self, request: Request, event: Manifest, reply: asyncio.Future[bytes]) -> None:
         error = None if reply.cancelled() else reply.exception()
         if error is None:
-            self._failure = None
             return
         status = error.status if isinstance(error, ApiError) else 0
         if status == 404 and request.verb == "patch":  # It expired, or was shed.
             self._create({**event, **(request.body or {})})
-        elif status != self._failure and status not in (
-            403,
-            412,
-        ):  # Those have been reported as what they are.
-            self._failure = status
+        elif status not in (403, 412) and not self._warned:  # Those two have been reported as what they are.
+            self._warned = True
             logger.warning("Cannot record Events: %s", error)
 
 
