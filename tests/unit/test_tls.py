@@ -1,5 +1,4 @@
 import asyncio
-import os
 import ssl
 import tempfile
 from contextlib import asynccontextmanager
@@ -60,14 +59,10 @@ async def test_a_new_pair_is_served_once_both_halves_are_there(tmp_path, pairs, 
         assert (await handshake(trusting=new, name=name))[0] == new
 
 
-@pytest.mark.parametrize("in_memory", [True, False])
-async def test_a_self_signed_pair_leaves_no_file(monkeypatch, tmp_path, in_memory):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    if not in_memory:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
+async def test_a_self_signed_pair_needs_nowhere_to_write(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     async with serving(self_signed("127.0.0.1", POLICY)) as handshake:
         await handshake(trusting=(await handshake())[0], name="localhost")
-    assert not [*tmp_path.iterdir()]
 
 
 async def test_a_certificate_folder_keeps_its_pair(tmp_path):

@@ -72,8 +72,9 @@ def from_files(certificate: Path, key: Path, policy: TlsPolicy) -> ssl.SSLContex
 
 
 def self_signed(address: str, policy: TlsPolicy) -> ssl.SSLContext:
-    with _in_memory(b"".join(new_pair(address))) as path:
-        return policy.context(path, path)
+    pair = new_pair(address)
+    with _in_memory(pair[0]) as certificate, _in_memory(pair[1]) as key:
+        return policy.context(certificate, key)
 
 
 def kept_in(folder: Path, address: str, policy: TlsPolicy) -> ssl.SSLContext:
@@ -112,14 +113,16 @@ def new_pair(address: str) -> tuple[bytes, bytes]:
 
 @contextmanager
 def _in_memory(content: bytes) -> Iterator[Path]:
-    """`ssl` loads keys from files alone, and a container may have nowhere to write one."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
-            file.write(content)
-            yield Path(f"/proc/self/fd/{file.fileno()}")
+    """A file to read once. `ssl` loads keys from files alone, and a container may have nowhere to write."""
+    if Path("/dev/fd").is_dir():
+        output, intake = os.pipe()
+        with os.fdopen(output, "rb"):
+            with os.fdopen(intake, "wb") as pipe:
+                pipe.write(content)  # Less than the one page that every pipe holds.
+            yield Path(f"/dev/fd/{output}")
     else:
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "pair.pem")).write_bytes(content)
+            (path := Path(folder, "secret.pem")).write_bytes(content)
             yield path
 
 
