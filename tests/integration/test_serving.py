@@ -10,6 +10,7 @@ import pytest
 from kubesched.service._tls import new_pair
 from tests.support.admin import eventually
 from tests.support.builders import manifest, node, pod
+from tests.support.controlplane import KUBESCHED
 from tests.support.endpoints import Endpoints, read_pprof, token_of
 
 RBAC = "rbac.authorization.k8s.io"
@@ -106,6 +107,15 @@ async def test_kubeadms_flags_with_a_certificate_and_more_open_paths(plane, star
     renew()
     assert await presented() == certificate.read_bytes()
     assert "--client-ca-file has no effect" in process.log.read_text()
+
+
+async def test_a_plain_listener_serves_health_and_metrics_alone(plane, processes):
+    plain = Endpoints("http")
+    flags = f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0"
+    listener = "--address=127.0.0.1", f"--port={plain.port}"
+    processes.append(plane.start("scheduler", *KUBESCHED, "run", *flags, *listener))
+    await plain.wait_for("/readyz")
+    assert [path for path in GUARDED if (await plain.get(path, plane.token)).status != 404] == ["/metrics"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from aiohttp import web
+from pydantic import SecretStr
 
 from kubesched import Plugin, Settings
 from kubesched.cluster._memory import MemoryCluster
@@ -161,11 +162,12 @@ async def test_configz_shows_the_configuration_in_force_without_secrets():
         class Args(Settings):
             api_token: str
             topology_key: str
+            login: SecretStr
 
         def filter(self, state, pod, node):
             return None
 
-    profile = enabling("Remote", Remote={"apiToken": "hunter2", "topologyKey": "rack"})
+    profile = enabling("Remote", Remote={"apiToken": "hunter2", "topologyKey": "rack", "login": "hunter2"})
     async with (
         watching(plugins=[Remote], profile=profile) as rig,
         served(rig.engine, rig.cluster) as endpoints,
@@ -179,7 +181,8 @@ async def test_configz_shows_the_configuration_in_force_without_secrets():
     assert shown["extenders"][0]["urlPrefix"] == "https://REDACTED@127.0.0.1/x"
     assert shown["extenders"][0]["tlsConfig"]["keyData"] == "REDACTED"
     arguments = {each["name"]: each["args"] for each in shown["profiles"][0]["pluginConfig"]}
-    assert arguments["Remote"] == {"apiToken": "REDACTED", "topologyKey": "rack"}
+    assert (arguments["Remote"]["apiToken"], arguments["Remote"]["topologyKey"]) == ("REDACTED", "rack")
+    assert arguments["DefaultPreemption"]["minCandidateNodesAbsolute"] == 100
 
 
 @pytest.mark.parametrize(

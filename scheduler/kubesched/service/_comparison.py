@@ -8,6 +8,7 @@ from typing import TypeAlias
 import msgspec
 
 from kubesched.cluster._seam import Cluster
+from kubesched.config._v1 import DEFAULT_SCHEDULER
 from kubesched.engine._engine import Engine
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Manifest, Node, Object, Pod, Struct
@@ -33,7 +34,7 @@ class _Listed(Struct, frozen=True):
 
 class _PodSpec(Struct, frozen=True):
     node_name: str = ""
-    scheduler_name: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
 
 
 class _PodStatus(Struct, frozen=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
+from kubesched.config._writing import effective
 from kubesched.engine._engine import Engine
 
 _HIDDEN = "REDACTED"
@@ -18,7 +19,8 @@ _QUERY_PARAMETER = re.compile(r"(?<=[?&])([^=&?\s]+)=[^&\s]*")
 
 def configz_routes(engine: Engine) -> list[web.RouteDef]:
     async def configz(request: web.Request) -> web.Response:
-        document = engine.config.model_dump(mode="json", by_alias=True, exclude_none=True)
+        arguments = [engine.profiles[each.scheduler_name].spec.arguments for each in engine.config.profiles]
+        document = effective(engine.config, arguments, engine.gates)
         return web.json_response({"componentconfig": without_secrets(document)})
 
     return [web.get("/configz", configz)]
