@@ -1,0 +1,47 @@
+"""Applying examples/deploy, and standing in for the kubelet that would run it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from tests.support.controlplane import KUBESCHED
+from tests.support.endpoints import token_of
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "examples/deploy"
+
+
+def kubectl(plane, *arguments, stdin=None):
+    options = [f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.folder}", "--warnings-as-errors"]
+    command = [plane.bin / "kubectl", *options, *arguments]
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def rendered(plane, folder):
+    return list(yaml.safe_load_all(kubectl(plane, "kustomize", folder)))
+
+
+async def start_replica(plane, admin, endpoints, *flags, **fields):
+    """Run the applied Deployment's arguments and configuration, with its ServiceAccount's token alone."""
+    (deployment,) = await admin.list("apps/v1", "Deployment", "kubesched")
+    spec = deployment["spec"]["template"]["spec"]
+    (container,), volume = spec["containers"], spec["volumes"][0]
+    files = await admin.request(
+        "GET", f"/api/v1/namespaces/kubesched/configmaps/{volume['configMap']['name']}"
+    )
+    mount = plane.folder / f"mount-{endpoints.port}"
+    mount.mkdir()
+    for name, content in files["data"].items():
+        (mount / name).write_text(json.dumps(yaml.safe_load(content) | fields))
+    arguments = [
+        each.replace(container["volumeMounts"][0]["mountPath"], str(mount)) for each in container["args"]
+    ]
+    token = await token_of(admin, spec["serviceAccountName"], "kubesched")
+    kubeconfig = plane.write_kubeconfig(mount.name, {"token": token})
+    return plane.start(
+        "replica", *KUBESCHED, *arguments, f"--kubeconfig={kubeconfig}", *endpoints.flags, *flags
+    )
