@@ -21,6 +21,8 @@ GRANTED_BUT_NOT_EXERCISED = {
     ("", "persistentvolumes", "get"),
     ("", "persistentvolumeclaims", "get"),
     ("resource.k8s.io", "resourceclaims", "get"),
+    # When a reservation is withdrawn.
+    ("resource.k8s.io", "resourceclaims/status", "patch"),
     # When the API server takes a patch for a change to opaque parameters.
     ("resource.k8s.io", "resourceclaims", "update"),
     # This Kubernetes version has no PodGroup of its own.
