@@ -8,6 +8,8 @@ _RETRY_DELAYS = (0.1, 0.5)
 
 
 class DefaultBinder(Plugin):
+    timeout = None  # A binding may wait its turn under the rate limit. Each request has a limit.
+
     async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
         # A binding that went unanswered may yet be stored. Sending it again settles that: the same node
         # gets the pod either way, and the scheduler reads the pod after the conflict.

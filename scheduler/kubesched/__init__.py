@@ -1,13 +1,18 @@
 """The Kubernetes scheduler as an asyncio service and library.
 
-This module and `kubesched.objects` are the public API. Every other module's name begins with an underscore.
+This module, `kubesched.objects` and `kubesched.testing` are the public API. The rest is underscored.
 """
 
+from kubesched.config._errors import InputError
 from kubesched.config._model import Duration, Settings
+from kubesched.config._v1 import Configuration
+from kubesched.embedding._scheduler import Scheduler, SchedulerError
+from kubesched.engine._explanation import Explanation, NodeVerdict
+from kubesched.engine._outcome import Outcome
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._events import Change, WakeOn
 from kubesched.framework._gang import Gang
-from kubesched.framework._handle import ApiError, Handle, QueuedPod, Store, WaitingPod
+from kubesched.framework._handle import Api, ApiError, Handle, QueuedPod, Store, WaitingPod
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Residents
 from kubesched.framework._plan import Plan, Victims
 from kubesched.framework._plugin import MAX_SCORE, Plugin
@@ -17,18 +22,24 @@ from kubesched.objects import Node, Pod
 
 __all__ = [
     "MAX_SCORE",
+    "Api",
     "ApiError",
     "BoolArray",
     "Change",
     "Code",
+    "Configuration",
     "CycleState",
     "Duration",
+    "Explanation",
     "Gang",
     "Handle",
+    "InputError",
     "IntArray",
     "Node",
     "NodeInfo",
+    "NodeVerdict",
     "Nodes",
+    "Outcome",
     "Plan",
     "Plugin",
     "Pod",
@@ -36,6 +47,8 @@ __all__ = [
     "Rejection",
     "Rejections",
     "Residents",
+    "Scheduler",
+    "SchedulerError",
     "Settings",
     "Status",
     "Store",

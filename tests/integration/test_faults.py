@@ -69,7 +69,7 @@ async def test_a_stored_binding_keeps_its_room_though_neither_reply_nor_watch_te
         engine = await run_engine(kubeconfig=proxy.kubeconfig)
         await judge.add_nodes()
         await judge.full()
-        await eventually(lambda: not engine.context.tasks and not engine.queue.has_work)
+        await eventually(lambda: engine.idle)
         assert (len(engine.cache.assumed), (await judge.audit())[1]) == (5, 0)
 
 

@@ -1,5 +1,8 @@
 """Short ways to write manifests."""
 
+from kubesched.testing import node as node
+from kubesched.testing import pod as pod
+
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -9,21 +12,6 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 def manifest(api_version, kind, name, namespace=None, **fields):
     metadata = {"name": name, **({"namespace": namespace} if namespace else {}), **fields.pop("metadata", {})}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
-
-
-def node(name, cpu="4", memory="16Gi", *, zone=None, labels=None, allocatable=None, **spec):
-    labels = {HOST: name, **({ZONE: zone} if zone else {}), **(labels or {})}
-    status = {"allocatable": {"cpu": cpu, "memory": memory, "pods": "110", **(allocatable or {})}}
-    return manifest("v1", "Node", name, metadata={"labels": labels}, spec=spec, status=status)
-
-
-def pod(name, cpu="1", *, on=None, labels=None, namespace="default", requests=None, status=None, **spec):
-    requests = {**({"cpu": cpu} if cpu else {}), **(requests or {})}
-    spec = {"containers": [{"name": "main", "image": "pause", "resources": {"requests": requests}}], **spec}
-    if on:
-        spec["nodeName"] = on
-    extra = {"status": status} if status else {}
-    return manifest("v1", "Pod", name, namespace, metadata={"labels": labels or {}}, spec=spec, **extra)
 
 
 def term(key, **labels):

@@ -8,8 +8,8 @@ from pathlib import Path
 from kubesched.cluster._memory import merge
 from kubesched.cluster._recorder import Event
 from kubesched.config._v1 import Configuration
+from kubesched.engine._explanation import explain
 from kubesched.objects import Pod
-from kubesched.simulation._commands import explain
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox
 from tests.support.builders import enabling

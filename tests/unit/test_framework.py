@@ -47,7 +47,7 @@ async def test_the_points_run_in_order(awaited):
             await asyncio.sleep(0)
             return plain(*arguments)
 
-        return coroutine if awaited and point != "pre_enqueue" else plain
+        return coroutine if awaited else plain
 
     mine = plugin(**{point: method(point) for point in [*POINTS, "post_filter", "unreserve"]})
     async with scheduling(*nodes(2), pod("p"), plugins=[mine], profile=first_at("bind", "Mine")) as rig:

@@ -4,14 +4,16 @@ import pkgutil
 
 import kubesched
 import kubesched.objects
+import kubesched.testing
 import kubesched_plugins
 
 PUBLIC = {
     kubesched: """
-        MAX_SCORE ApiError BoolArray Change Code CycleState Duration Gang Handle IntArray Node NodeInfo Nodes
-        Plan Plugin Pod QueuedPod Rejection Rejections Residents Settings Status Store Verdicts Victims
-        WaitingPod WakeOn
+        MAX_SCORE Api ApiError BoolArray Change Code Configuration CycleState Duration Explanation Gang Handle
+        InputError IntArray Node NodeInfo NodeVerdict Nodes Outcome Plan Plugin Pod QueuedPod Rejection
+        Rejections Residents Scheduler SchedulerError Settings Status Store Verdicts Victims WaitingPod WakeOn
     """,
+    kubesched.testing: "Harness explain node pod schedule",
     kubesched.objects: """
         AffinityTerm Container LabelSelector Manifest Metadata Namespace Node NodeAffinity NodeSelector
         NodeSelectorTerm Object Pod PodSelector Requirement Resources Selector Struct Taint Toleration
@@ -29,7 +31,7 @@ def test_public_names():
 def test_every_other_module_is_underscored_or_empty():
     for root in (kubesched, kubesched_plugins):
         for found in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
-            if "._" not in found.name and found.name != "kubesched.objects":
+            if "._" not in found.name and found.name not in {module.__name__ for module in PUBLIC}:
                 package = pkgutil.resolve_name(found.name)
                 assert found.ispkg, found.name
                 assert [name for name in vars(package) if not name.startswith("_")] == [], found.name

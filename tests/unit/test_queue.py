@@ -16,8 +16,8 @@ class Rules:
     def sort_key(self, pending):
         return -pending.pod.priority, pending.timestamp
 
-    def gate(self, pod):
-        return Status.unresolvable()._from("gate") if pod.spec.scheduling_gates else None
+    def gate(self, pending):
+        return Status.unresolvable()._from("gate") if pending.pod.spec.scheduling_gates else None
 
     def hints(self, profile, plugin, event):
         return [lambda pod, old, new: new.name == plugin]

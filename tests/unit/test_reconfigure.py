@@ -62,6 +62,27 @@ async def test_new_kinds_are_listed_before_the_swap():
         assert len(rig.events("FailedScheduling")) == 1
 
 
+async def test_old_plugins_stop_once_their_pods_are_done():
+    calls = []
+
+    class Slow(Plugin):
+        def start(self):
+            calls.append("start")
+
+        async def pre_bind(self, state, pod, node_name):
+            await asyncio.sleep(5)
+            calls.append("pre_bind")
+
+        def stop(self):
+            calls.append("stop")
+
+    async with scheduling(node("n"), pod("p"), plugins=[Slow]) as rig:
+        await rig.engine.reconfigure(configured(enabling("Slow")))
+        await asyncio.sleep(10)
+        assert calls == ["start", "start", "pre_bind", "stop"]
+    assert calls[4:] == ["stop"]
+
+
 async def test_a_bad_configuration_changes_nothing():
     async with scheduling(node("n"), pod("p"), plugins=[Never]) as rig:
         before = rig.engine.config

@@ -45,6 +45,7 @@ class DefaultPreemption(Plugin):
             return self
 
     args: Args
+    timeout = None  # What it awaits, filters and extenders, has limits of its own.
     watches = (PodDisruptionBudget,)
 
     def pre_enqueue(self, pod: Pod) -> None:

@@ -64,6 +64,7 @@ class DynamicResources(Plugin):
         filter_timeout: Duration = Field(10.0, ge=0)
 
     args: Args
+    timeout = None  # The search has filterTimeout, and each write its own limit.
     watches = (ResourceClaim, ResourceSlice, DeviceClass)
 
     def setup(self) -> None:

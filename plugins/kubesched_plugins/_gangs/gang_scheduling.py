@@ -41,6 +41,7 @@ class PodGroup(Object, frozen=True):
 
 
 class GangScheduling(GangPlugin[PodGroup]):
+    timeout = None  # A write may wait its turn under the rate limit.
     watches = (PodGroup, Pod)
     group_kind = PodGroup
 

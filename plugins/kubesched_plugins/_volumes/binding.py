@@ -45,6 +45,7 @@ class VolumeBinding(Plugin):
         shape: Shape | None = None
 
     args: Args
+    timeout = None  # PreBind has bindTimeoutSeconds.
     watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
 
     def setup(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic.alias_generators import to_camel
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_gates_option, checked, gates
+from kubesched.cli._options import Commands, add_plugin_options, checked, gates, plugins
 from kubesched.cli._output import printable, table
 from kubesched.cluster._memory import MemoryCluster
 from kubesched.config._loading import Draft, load_draft
@@ -35,7 +35,7 @@ def add_commands(commands: Commands) -> None:
             name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
         )
         parser.add_argument("file", type=Path, metavar="FILE")
-        add_gates_option(parser)
+        add_plugin_options(parser)
         parser.set_defaults(command=command)
         if command is _migrate:
             parser.add_argument(
@@ -48,14 +48,14 @@ def add_commands(commands: Commands) -> None:
 def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec]]:
     configure_logging(logging.WARNING)
     draft = load_draft(options.file, gates(options))
-    return draft, checked(draft)
+    return draft, checked(draft, plugins(options))
 
 
 async def _check(options: argparse.Namespace) -> int:
     draft, specs = _load(options)
-    Engine(
-        draft.config, MemoryCluster(), gates=draft.gates
-    )  # Plugins and extenders may object as they are set up.
+    # Plugins and extenders may object as they are set up.
+    enabled = {name: plugin for spec in specs for name, plugin in spec.classes.items()}
+    Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates)
     print(printable(f"{options.file}: valid, for {', '.join(spec.name for spec in specs)}"))
     return 0
 

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from kubesched.cli._options import add_engine_options, add_switch, flag_type, gates, version_line
+from kubesched.cli._options import add_engine_options, add_switch, flag_type, gates, plugins, version_line
 from kubesched.cli._settings import RunSettings, load_settings
 from kubesched.cluster._memory import MemoryCluster
 from kubesched.config._beta import PLAIN_PORT, PROVIDERS
@@ -18,7 +18,6 @@ from kubesched.config._model import parse_duration
 from kubesched.config._v1 import MAX_INT32
 from kubesched.config._writing import effective, to_yaml
 from kubesched.engine._engine import Engine
-from kubesched.engine._registry import Registry, resolve
 
 __all__ = ["RunSettings", "add_config_flags", "run_settings"]
 
@@ -53,7 +52,7 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--kube-api-burst", type=flag_type(_count), metavar="N", help="default: 100")
     add("--kube-api-content-type", help=argparse.SUPPRESS)
-    add_switch(group, "--profiling", "serve the debug endpoints (default: true)")
+    add_switch(group, "--profiling", "serve /debug/pprof (default: true)")
     add_switch(group, "--contention-profiling", argparse.SUPPRESS)
 
     group = parser.add_argument_group("leader election, with or without --config")
@@ -113,7 +112,7 @@ async def run_settings(options: argparse.Namespace) -> RunSettings | None:
     """None if the flags asked for something other than running, and that is done."""
     for flag in dict.fromkeys(getattr(options, "ignored_flags", ())):
         logger.warning("%s is kube-scheduler's and has no effect here", flag)
-    settings = await load_settings(options, gates(options))
+    settings = await load_settings(options, gates(options), plugins(options))
     if not options.write_config_to:
         return settings
     _write(settings, options.write_config_to)
@@ -122,10 +121,9 @@ async def run_settings(options: argparse.Namespace) -> RunSettings | None:
 
 def _write(settings: RunSettings, target: str) -> None:
     config = settings.config
-    Engine(
-        config, MemoryCluster(), gates=settings.gates
-    )  # Plugins and extenders may object as they are set up.
-    specs = resolve(config, Registry(), settings.gates)
+    # Plugins and extenders may object as they are set up.
+    engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates)
+    specs = [profile.spec for profile in engine.profiles.values()]
     text = to_yaml(effective(config, [spec.arguments for spec in specs], settings.gates))
     try:
         Path(target).write_text(text, encoding="utf-8")

@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_engine_options, configuration, gates
+from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
 from kubesched.cli._output import printable, table
-from kubesched.engine._explanation import Explanation
-from kubesched.simulation._commands import Outcome, explain, simulate
+from kubesched.engine._explanation import Explanation, explain
 from kubesched.simulation._manifests import read_manifests
 from kubesched.simulation._sandbox import Sandbox, sandbox
+from kubesched.simulation._simulate import Report, simulate
 
 _SHOWN_NODES = 10
 _SHOWN_NAMES = 3
@@ -41,9 +41,9 @@ def add_commands(commands: Commands) -> None:
 
 def _sandbox(options: argparse.Namespace) -> AbstractAsyncContextManager[Sandbox]:
     configure_logging(logging.WARNING)
-    given = gates(options)
-    config = configuration(options, given)
-    return sandbox(read_manifests(options.files), config, gates=given, seed=options.seed)
+    given, own = gates(options), plugins(options)
+    config = configuration(options, given, own)
+    return sandbox(read_manifests(options.files), config, plugins=own, gates=given, seed=options.seed)
 
 
 async def _explain(options: argparse.Namespace) -> int:
@@ -58,12 +58,12 @@ async def _explain(options: argparse.Namespace) -> int:
 
 async def _simulate(options: argparse.Namespace) -> int:
     async with _sandbox(options) as box:
-        outcome = await simulate(box)
+        report = await simulate(box)
     if options.output == "json":
-        _print_json(outcome)
+        _print_json(report)
     else:
-        print("\n".join(_outcome(outcome)))
-    return 0 if all(placement.node for placement in outcome.pods) else 1
+        print("\n".join(_report(report)))
+    return 0 if all(placement.node for placement in report.pods) else 1
 
 
 def _print_json(value: object) -> None:
@@ -104,11 +104,11 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_SHOWN_NAMES]) + more
 
 
-def _outcome(outcome: Outcome) -> Iterator[str]:
-    if outcome.pods:
+def _report(report: Report) -> Iterator[str]:
+    if report.pods:
         yield from table(
-            [("POD", "NODE"), *((each.pod, each.node or f"pending: {each.message}") for each in outcome.pods)]
+            [("POD", "NODE"), *((each.pod, each.node or f"pending: {each.message}") for each in report.pods)]
         )
-    if outcome.victims:
-        yield printable(f"Preempted: {', '.join(outcome.victims)}")
-    yield f"{sum(bool(each.node) for each in outcome.pods)} of {len(outcome.pods)} pods placed."
+    if report.victims:
+        yield printable(f"Preempted: {', '.join(report.victims)}")
+    yield f"{sum(bool(each.node) for each in report.pods)} of {len(report.pods)} pods placed."

@@ -2,17 +2,20 @@
 
 import argparse
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from kubesched.cli._plugin_files import load_plugins
 from kubesched.config._gates import Gates, gate_warnings, parse_gates
 from kubesched.config._loading import Draft, load_draft
 from kubesched.config._model import parse_boolean
 from kubesched.config._v1 import Configuration
-from kubesched.engine._registry import ProfileSpec, Registry, resolve
+from kubesched.engine._given import registry_of, unused
+from kubesched.engine._registry import ProfileSpec, resolve
+from kubesched.framework._plugin import Plugin
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -45,7 +48,11 @@ def add_switch(parser: argparse._ActionsContainer, flag: str, help: str) -> None
     parser.add_argument(flag, type=flag_type(parse_boolean), nargs="?", const=True, metavar="BOOL", help=help)
 
 
-def add_gates_option(parser: argparse.ArgumentParser) -> None:
+def add_plugin_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE|MODULE",
+        help="load the plugins that it defines; without --config they are enabled at every point",
+    )  # fmt: skip
     parser.add_argument("--feature-gates", action="append", default=[], metavar="GATE=BOOL,...")
 
 
@@ -53,7 +60,7 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration of any version"
     )
-    add_gates_option(parser)
+    add_plugin_options(parser)
 
 
 def gates(options: argparse.Namespace) -> dict[str, bool]:
@@ -64,18 +71,26 @@ def gates(options: argparse.Namespace) -> dict[str, bool]:
     return given
 
 
-def checked(draft: Draft) -> list[ProfileSpec]:
+def plugins(options: argparse.Namespace) -> list[type[Plugin]]:
+    found = [plugin for source in dict.fromkeys(options.plugin) for plugin in load_plugins(source)]
+    registry_of(found)  # A mistake in a plugin is reported ahead of anything else.
+    return found
+
+
+def checked(draft: Draft, plugins: Collection[type[Plugin]]) -> list[ProfileSpec]:
     """Raise every error in the draft, or log its warnings."""
-    specs = resolve(draft.config, Registry(), draft.gates, draft.findings)
-    for warning in draft.findings.warnings:
+    specs = resolve(draft.config, registry_of(plugins), draft.gates, draft.findings)
+    for warning in (*draft.findings.warnings, *unused(plugins, specs)):
         logger.warning("%s", warning)
     return specs
 
 
-def configuration(options: argparse.Namespace, gates: Gates) -> Configuration | None:
+def configuration(
+    options: argparse.Namespace, gates: Gates, plugins: Collection[type[Plugin]]
+) -> Configuration | None:
     """What `--config` names, for the commands that only judge pods. It may be a Policy too."""
     if not options.config:
         return None
     draft = load_draft(options.config, gates)
-    checked(draft)
+    checked(draft, plugins)
     return draft.config

@@ -69,7 +69,7 @@ async def _reload(
     options: argparse.Namespace, started: RunSettings, engine: Engine, files: Mapping[Path, Stamp]
 ) -> Mapping[Path, Stamp]:
     _refuse_pipes(files)
-    fresh = await load_settings(options, started.gates)
+    fresh = await load_settings(options, started.gates, started.plugins)
     await engine.reconfigure(
         started.config.model_copy(update={name: getattr(fresh.config, name) for name in _RELOADABLE})
     )

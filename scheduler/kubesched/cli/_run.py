@@ -15,10 +15,8 @@ from kubesched.cli._logging import add_logging_flags, log_as_flagged
 from kubesched.cli._options import Commands
 from kubesched.cli._reload import follow_configuration
 from kubesched.cli._serving_flags import add_serving_flags, serve
-from kubesched.config._errors import InputError
 from kubesched.engine import _leadership
 from kubesched.engine._engine import Engine
-from kubesched.framework._handle import ApiError
 from kubesched.metrics._instruments import Metrics
 
 logger = logging.getLogger(__name__)
@@ -54,19 +52,16 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
     async with AsyncExitStack() as stack:
         server = ApiServer(credentials, metrics.replied)
         stack.push_async_callback(server.close)
-        engine = Engine(settings.config, server, gates=settings.gates, metrics=metrics)
-        try:
-            version = await server.version()
-        except ApiError as error:
-            raise InputError(f"cannot reach the API server at {server.host}: {error}") from None
+        engine = Engine(
+            settings.config, server, plugins=settings.plugins, gates=settings.gates, metrics=metrics
+        )
+        version = await server.reach()
         await stack.enter_async_context(serve(options, settings, engine, server))
         logger.info(
             "Scheduling for %s on %s, Kubernetes %s", ", ".join(engine.profiles), server.host, version
         )
         async with engine.watching(delayed=settings.config.delay_cache_until_active):
-            engine.context.task_group.create_task(
-                follow_configuration(options, settings, engine), name="reload"
-            )
+            engine.context.in_background(follow_configuration(options, settings, engine), "reload")
             # What is loaded once the cache is full stays, and every full collection would walk it.
             await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))
 

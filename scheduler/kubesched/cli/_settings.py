@@ -2,7 +2,7 @@
 
 import argparse
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,7 +18,9 @@ from kubesched.config._findings import Place
 from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
 from kubesched.config._v1 import API_VERSION, GROUP, KIND, Configuration
 from kubesched.config._v1alpha1 import PolicyConfigMap, PolicyFile, PolicySource
+from kubesched.engine._given import enable_everywhere
 from kubesched.framework._handle import ApiError
+from kubesched.framework._plugin import Plugin
 from kubesched.objects import Object
 from kubesched.objects._object import without_nulls
 
@@ -58,6 +60,7 @@ class RunSettings:
     """Addresses and ports at which to serve health and metrics over plain HTTP, to anyone."""
     files: Mapping[Path, Stamp] = field(default_factory=dict)
     """The files that were read, as they were just before."""
+    plugins: Collection[type[Plugin]] = ()
 
 
 def stamp(path: Path) -> Stamp:
@@ -70,7 +73,9 @@ def stamp(path: Path) -> Stamp:
     return changes if stat.S_ISREG(status.st_mode) else None
 
 
-async def load_settings(options: argparse.Namespace, gates: dict[str, bool]) -> RunSettings:
+async def load_settings(
+    options: argparse.Namespace, gates: dict[str, bool], plugins: Collection[type[Plugin]] = ()
+) -> RunSettings:
     files = {}
 
     def read(path: Path) -> Document:
@@ -97,8 +102,10 @@ async def load_settings(options: argparse.Namespace, gates: dict[str, bool]) -> 
 
     _apply_election_flags(options, draft)
     listeners = _listeners(options, draft)
-    checked(draft)
-    return RunSettings(draft.config, gates, kubeconfig, options.master, listeners, files)
+    if not options.config:
+        draft.config = enable_everywhere(draft.config, plugins)
+    checked(draft, plugins)
+    return RunSettings(draft.config, gates, kubeconfig, options.master, listeners, files, plugins)
 
 
 def _flag(name: str) -> Place:

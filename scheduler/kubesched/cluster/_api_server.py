@@ -80,12 +80,13 @@ class ApiServer:
     async def close(self) -> None:
         await self._rest.close()
 
-    async def version(self) -> str:
-        data = await self._fetch("GET", "/version", _SEND_TIMEOUT)
+    async def reach(self) -> str:
+        """The server's version. Raises InputError unless it answers."""
         try:
-            return str(msgspec.json.decode(data)["gitVersion"])
-        except (ValueError, KeyError, TypeError):
-            raise ApiError(0, "the answer is not a Kubernetes API server's") from None
+            return str(msgspec.json.decode(await self._fetch("GET", "/version", _SEND_TIMEOUT))["gitVersion"])
+        except (ApiError, ValueError, KeyError, TypeError) as error:
+            why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
+            raise InputError(f"cannot reach the API server at {self.host}: {why}") from None
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
         target = _collection(kind, {"limit": _PAGE_SIZE, **({"continue": token} if token else {})})

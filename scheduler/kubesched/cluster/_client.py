@@ -17,6 +17,11 @@ class Client:
     async def get(self, kind: type[Kind], name: str, namespace: str = "") -> Kind:
         return kind.from_json(await self._dispatcher.submit(Request("get", kind, namespace, name)))
 
+    async def create(self, kind: type[Kind], manifest: Manifest) -> Kind:
+        namespace = manifest["metadata"].get("namespace", "default") if kind.namespaced else ""
+        body = {"apiVersion": kind.api_version, "kind": kind.kind, **manifest}
+        return kind.from_json(await self._dispatcher.submit(Request("create", kind, namespace, body=body)))
+
     async def update(self, obj: Kind, manifest: Manifest, *, subresource: str = "") -> Kind:
         request = Request("update", type(obj), obj.namespace, obj.name, subresource, manifest)
         return obj.from_json(await self._dispatcher.submit(request, obj.uid))

@@ -55,6 +55,14 @@ class Binding:
             self._waiting = Waiting(self.pod, timeouts, self._context.waiting)
         return None
 
+    @property
+    def parked(self) -> bool:
+        """Whether it only waits for others: in Permit, or for its gang."""
+        permit = self._waiting is not None and not self._waiting.outcome.done()
+        return not self._interruption and (
+            permit or (self._quorum is not None and self._quorum.holds(self.pod.uid))
+        )
+
     def join(self, quorum: Quorum) -> None:
         self._quorum = quorum
         quorum.join(self.pod.uid, self.interrupt)

@@ -71,6 +71,8 @@ class Context:
     waiting: dict[str, Waiting] = field(default_factory=dict)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """Binding cycles and evictions."""
+    background: set[asyncio.Task[None]] = field(default_factory=set)
+    """Tasks that are simply cancelled at the end."""
     shared: dict[type, Any] = field(default_factory=dict)
     start: int = 0
     """Each search goes on where the last one ended, so that all nodes get their turn."""
@@ -86,6 +88,12 @@ class Context:
         task = self.task_group.create_task(work, name=name)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
+
+    def in_background(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
+        task = self.task_group.create_task(work, name=name)
+        self.background.add(task)
+        task.add_done_callback(self.background.discard)
+        return task
 
     def fail(self, attempt: Attempt, failure: Failure) -> None:
         """Report a failed attempt, and put its pod back in the queue."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -17,17 +17,14 @@ from kubesched.config._gates import DEFAULT_GATES
 from kubesched.config._v1 import Configuration
 from kubesched.engine._context import Context, RunAhead
 from kubesched.engine._decision import Decision, decide
-from kubesched.engine._extender import Extender
 from kubesched.engine._gang_trial import judge_with_gang
-from kubesched.engine._handle import ProfileHandle
-from kubesched.engine._hook import FanOut
+from kubesched.engine._given import GivenPlugin, registry_of
 from kubesched.engine._intake import Intake, Snapshot
+from kubesched.engine._lineup import Lineup
 from kubesched.engine._loop import Loop
 from kubesched.engine._profile import Profile
 from kubesched.engine._queue_rules import QueueRules
-from kubesched.engine._registry import Registry, resolve
 from kubesched.engine._reporter import Reporter
-from kubesched.engine._timing import Timers
 from kubesched.engine._watches import Watches
 from kubesched.framework._plugin import Plugin
 from kubesched.metrics._instruments import Metrics
@@ -53,7 +50,7 @@ class Engine:
         config: Configuration,
         cluster: Cluster,
         *,
-        plugins: Iterable[type[Plugin]] = (),
+        plugins: Collection[GivenPlugin] = (),
         gates: Mapping[str, bool] | None = None,
         metrics: Metrics | None = None,
         seed: int | None = None,
@@ -65,7 +62,8 @@ class Engine:
         self.cache = Cache()
         self.elector: Elector | None = None
         """Once set, no write leaves unless it leads."""
-        self._registry, self.gates = Registry(plugins), {**DEFAULT_GATES, **(gates or {})}
+        self._registry, self.gates = registry_of(plugins), {**DEFAULT_GATES, **(gates or {})}
+        self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         self.writes, self._events = (Dispatcher(self.cluster, qps, burst, self._guard) for _ in range(2))
         client, recorder = Client(self.writes), Recorder(self._events)
@@ -81,8 +79,8 @@ class Engine:
         )
         self.watches = Watches(self.cluster, context)
         self.reflectors = self.watches.reflectors
-        self._extenders: list[Extender] = []
-        self.rules = QueueRules(self._build_profiles(config), self.metrics, any_name=any_scheduler_name)
+        self._lineups: list[Lineup] = []  # The last is in force. Earlier ones still have pods in flight.
+        self.rules = QueueRules(self._line_up(config).profiles, context, any_name=any_scheduler_name)
         self.queue = context.queue = SchedulingQueue(self.rules, asyncio.get_running_loop().time)
         self.queue.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
         self.loop = Loop(context, self.rules)
@@ -95,29 +93,37 @@ class Engine:
     def profiles(self) -> Mapping[str, Profile]:
         return self.rules.profiles
 
+    @property
+    def idle(self) -> bool:
+        """Whether it has nothing to do but wait: for a change, a backoff or Permit."""
+        working = self.queue.has_work or self.rules.asking or self.writes.backlog or self._events.backlog
+        return not working and len(self.context.tasks) == self.queue.size(Pool.IN_FLIGHT) == self.loop.parked
+
     @asynccontextmanager
     async def watching(self, *, delayed: bool = False) -> AsyncIterator[None]:
         """Run the background tasks. If one fails, so does the body. `delayed` starts no watch yet."""
+        context = self.context
         try:
-            async with asyncio.TaskGroup() as group:
-                self.context.task_group = group
+            async with asyncio.TaskGroup() as context.task_group:
                 self._workers = [
-                    group.create_task(self.writes.run(), name="writes"),
-                    group.create_task(self._events.run(), name="events"),
-                    group.create_task(self.context.recorder.run(), name="event series"),
+                    context.in_background(self.writes.run(), "writes"),
+                    context.in_background(self._events.run(), "events"),
+                    context.in_background(context.recorder.run(), "event series"),
                 ]
-                if not delayed:
-                    self.watches.start()
-                yield
-                await self.loop.abort()
-                self.watches.stop()
-                for task in self._workers:
+                try:
+                    await self._lineups[0].start()
+                    if not delayed:
+                        self.watches.start()
+                    yield
+                    await self.loop.abort()
+                finally:
+                    self.watches.stop()
+                    while self._lineups:
+                        await self._lineups.pop().close()
+                for task in context.background:
                     task.cancel()
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
-        finally:
-            for extender in self._extenders:
-                await extender.close()
 
     async def synced(self) -> None:
         """Wait until every kind has been listed."""
@@ -154,60 +160,56 @@ class Engine:
     async def explain(self, pod: Pod, profile: Profile) -> AsyncIterator[Decision]:
         """Judge the pod on every node, and change nothing. The cache stands still while the body reads."""
         async with self.context.snapshot:
-            decision = await decide(profile, pod, self.cache, self.context.random, exhaustive=True)
-            await judge_with_gang(self.context, self.rules, decision)
-            yield decision
+            with self.cache.trial():
+                self.cache.remove_pod(pod.uid)  # If it has a node, it must not be in its own way.
+                pod = pod.with_spec(node_name="")
+                decision = await decide(profile, pod, self.cache, self.context.random, exhaustive=True)
+                await judge_with_gang(self.context, self.rules, decision)
+                yield decision
 
     async def reconfigure(self, config: Configuration) -> None:
         """Replace the profiles and extenders between two cycles. On InputError, all stays as it was."""
         async with self._reconfiguring:
-            watched = list(self.reflectors)
+            old, watched = self._lineups[-1], list(self.reflectors)
             try:
-                profiles = self._build_profiles(config)
-                if self.watches.started:
-                    self.watches.start()
-                    async with asyncio.timeout(_NEW_WATCH_SECONDS):
-                        await self.synced()
-            except (InputError, TimeoutError) as error:
-                unlisted = ", ".join(kind.plural for kind in self.watches.never_listed())
+                await self._prepare(new := self._line_up(config))
+            except InputError:
                 self.watches.keep_only(watched)
-                raise (
-                    error if isinstance(error, InputError) else InputError(f"cannot list {unlisted}")
-                ) from None
+                if self._lineups[-1] is not old:
+                    await self._lineups.pop().close()
+                raise
             async with self.context.snapshot:
                 self.config = config
-                self.rules.replace(profiles)
+                self.rules.replace(new.profiles)
                 self.queue.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
                 self.queue.retry_all()
                 for pod in self.reflectors[Pod].objects.values():
                     if not pod.node_name:  # It may be ours now, or no longer.
                         self.context.intake.pod_changed(pod if self.queue.get(pod.uid) else None, pod)
-            await self._close_retired_extenders()
+            self.context.in_background(self._retire(old, set(self.context.tasks)), "retire profiles")
 
-    def _build_profiles(self, config: Configuration) -> dict[str, Profile]:
-        specs = resolve(config, self._registry, self.gates)
-        # Ignorable extenders go last, so that they see only what the required ones have passed.
-        extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
-        self._extenders += extenders
-        fan_out, profiles = FanOut(config.parallelism), {}
-        for spec in specs:
-            for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
-                self.watches.add(name, plugin.watches)
-            handle = ProfileHandle(spec.name, self.context, extenders, self.gates)
-            profile = profiles[spec.name] = Profile(
-                spec, handle, extenders, fan_out, Timers(self.metrics, spec.name)
-            )
-            for name, events in profile.wake_on.items():
-                self.watches.add(name, (event.kind for event in events), stored=False)
-        return profiles
+    def _line_up(self, config: Configuration) -> Lineup:
+        self._lineups.append(
+            Lineup(config, self._registry, self._instances, self.gates, self.context, self.watches)
+        )
+        return self._lineups[-1]
 
-    async def _close_retired_extenders(self) -> None:
-        """Those that a pod in flight may still call wait for the next reload, or the end."""
-        profiles: Sequence[Profile] = [*self.profiles.values(), *self.loop.profiles_in_flight()]
-        used = {extender for profile in profiles for extender in profile.extenders}
-        for extender in [each for each in self._extenders if each not in used]:
-            self._extenders.remove(extender)
-            await extender.close()
+    async def _prepare(self, lineup: Lineup) -> None:
+        await lineup.start()
+        if self.watches.started:
+            self.watches.start()
+            try:
+                async with asyncio.timeout(_NEW_WATCH_SECONDS):
+                    await self.synced()
+            except TimeoutError:
+                unlisted = ", ".join(kind.plural for kind in self.watches.never_listed())
+                raise InputError(f"cannot list {unlisted}") from None
+
+    async def _retire(self, lineup: Lineup, in_flight: set[asyncio.Task[None]]) -> None:
+        if in_flight:
+            await asyncio.wait(in_flight)
+        await lineup.close()
+        self._lineups = [each for each in self._lineups if each is not lineup]
 
     def _guard(self) -> None:
         if self.elector:

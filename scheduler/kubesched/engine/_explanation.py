@@ -5,6 +5,9 @@ from typing import Self
 import msgspec
 
 from kubesched.engine._decision import Decision
+from kubesched.engine._engine import Engine
+from kubesched.framework._status import Code
+from kubesched.objects import Pod
 
 
 class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -17,20 +20,25 @@ class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class Explanation(msgspec.Struct, rename="camel"):
+    """Where a pod would go, or why nowhere, with the verdict on every node."""
+
     pod: str
     node: str | None = None
     message: str = ""
     nominated_node: str | None = None
     victims: list[str] = []
     nodes: dict[str, NodeVerdict] = {}
+    error: bool = False
+    """Something broke, as `message` says, and the nodes were not judged."""
 
     @classmethod
-    def of(cls, decision: Decision) -> Self:
+    def _of(cls, decision: Decision) -> Self:
         self = cls(decision.pod.key, decision.node)
         if failure := decision.failure:
             self.message, self.nominated_node = failure.message, failure.nominated_node or None
             if not failure.rejected_by:
-                return self  # An error cut the judging short.
+                self.error = True
+                return self
         if decision.plan:
             self.victims = [victim.key for victim in decision.plan.victims if not victim.terminating]
         scores = {plugin: values.tolist() for plugin, values in decision.scores.items()}
@@ -43,3 +51,19 @@ class Explanation(msgspec.Struct, rename="camel"):
                 status = decision.verdicts[position]
                 self.nodes[node.name] = NodeVerdict(False, plugin=status.plugin, reasons=status.reasons)
         return self
+
+
+async def explain(engine: Engine, pod: Pod) -> Explanation:
+    """Judge the pod alone against the cluster as it is."""
+    profile = engine.rules.profile_of(pod)
+    if profile is None:
+        return Explanation(pod.key, message=no_profile(pod))
+    if gate := await engine.rules.awaited_gate(pod):
+        message = gate.message or f"held back by {gate.plugin}"
+        return Explanation(pod.key, message=message, error=gate.code is Code.ERROR)
+    async with engine.explain(pod, profile) as decision:
+        return Explanation._of(decision)
+
+
+def no_profile(pod: Pod) -> str:
+    return f"no profile has the schedulerName {pod.spec.scheduler_name!r}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import takewhile
+from time import perf_counter
 
 import numpy as np
 
@@ -91,7 +92,7 @@ class Filters:
                 rejections = await hook(self.state, self.pod, nodes)
                 try:
                     _record(hook, rejections, verdicts)
-                except Exception as error:  # A generator runs only now.
+                except Exception as error:
                     raise hook.crashed(error) from error
         return verdicts
 
@@ -114,14 +115,17 @@ class Filters:
     ) -> IntArray:
         state, pod = self.state, self.pod
         passed: list[tuple[int, int]] = []
+        spent = dict.fromkeys(self.hooks, 0.0)
 
         def passes(position: int, hooks: Sequence[Hook]) -> bool:
             for node in infos(position):
                 for hook in hooks:
+                    began = perf_counter()
                     try:
                         result = hook.method(state, pod, node)
                     except Exception as error:
                         raise hook.crashed(error) from error
+                    spent[hook] += perf_counter() - began
                     if result is not None and (status := hook.status(result)):
                         verdicts._set(position, status)
                         return False
@@ -145,6 +149,8 @@ class Filters:
                 found.append(position)
                 if len(found) == wanted:
                     break
+        for hook, seconds in spent.items():
+            hook.blocked(seconds)
         return np.array(found, np.int64)
 
 

@@ -80,11 +80,11 @@ class Roll:
         return False
 
 
-def gang_of(context: Context, profile: Profile, pod: Pod) -> Roll | Failure | None:
+async def gang_of(context: Context, profile: Profile, pod: Pod) -> Roll | Failure | None:
     """None if the pod can be decided alone, as it can once its gang's minimum is bound."""
     for hook in profile.gang:
         try:
-            result = hook.method(pod)
+            result = await hook(pod)
             if isinstance(result, Gang):
                 roll = Roll(context, result, hook.plugin, list(result.members))
                 return roll if roll.needed() > 0 else None
@@ -216,7 +216,7 @@ class Trial:
 async def judge_with_gang(context: Context, rules: QueueRules, decision: Decision) -> None:
     """For `explain`: however a member fares alone, it goes where its gang's trial puts it, or nowhere."""
     pod = decision.pod
-    roll = gang_of(context, decision.profile, pod)
+    roll = await gang_of(context, decision.profile, pod)
     if roll is None:
         return
     decision.node = decision.plan = None

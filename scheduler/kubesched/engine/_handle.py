@@ -12,7 +12,7 @@ from kubesched.engine._context import Context
 from kubesched.engine._extender import Extender
 from kubesched.engine._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._handle import Api, Kind, Store, T, WaitingPod
+from kubesched.framework._handle import Api, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._verdicts import Verdicts
@@ -62,6 +62,15 @@ class ProfileHandle:
         for obj in list(present):
             guarded(None, obj)
         (cache.pod_observers if kind is Pod else cache.stores[kind].observers).append(guarded)
+
+    def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
+        metrics = self._context.metrics
+        if name not in metrics.of_plugins:
+            metrics.of_plugins[name] = kind(name, documentation, registry=metrics.registry, **options)
+        instrument = metrics.of_plugins[name]
+        if not isinstance(instrument, kind):
+            raise TypeError(f"the metric {name} is already a {type(instrument).__name__}")
+        return instrument
 
     def shared(self, kind: type[T]) -> T:
         if kind not in self._context.shared:

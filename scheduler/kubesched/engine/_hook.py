@@ -3,22 +3,29 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import math
+import types
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any, TypeVar
 
+from kubesched.config._model import format_duration
 from kubesched.framework._handle import ApiError
 from kubesched.framework._status import Code, Status
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+BLOCKING_SECONDS = 0.25
+_REPEAT_SECONDS = 60  # A fault tends to strike every pod, and is logged in full only this often.
+
 
 class AttemptError(Exception):
     """A plugin or extender broke. It costs one pod one attempt."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Hook:
     plugin: str
     point: str
@@ -26,16 +33,35 @@ class Hook:
     method: Callable[..., Any]
     is_async: bool
     columns: bool = False
+    timeout: float | None = None
+    _logged: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def of(plugin: str, point: str, method: Callable[..., Any], *, columns: bool = False) -> "Hook":
+    def of(
+        plugin: str,
+        point: str,
+        method: Callable[..., Any],
+        *,
+        columns: bool = False,
+        timeout: float | None = None,
+    ) -> "Hook":
         title = point.title().replace("_", "")
-        return Hook(plugin, title, method, inspect.iscoroutinefunction(method), columns)
+        return Hook(plugin, title, method, inspect.iscoroutinefunction(method), columns, timeout)
 
     async def __call__(self, *args: object) -> Any:
+        if not self.is_async:
+            return self.plain(*args)
+        limit = asyncio.timeout(self.timeout) if self.timeout else None
         try:
-            return await self.method(*args) if self.is_async else self.method(*args)
+            if limit is None:
+                return await self._watched(self.method(*args))
+            async with limit:
+                return await self._watched(self.method(*args))
         except Exception as error:
+            if limit and limit.expired():
+                raise self.error(
+                    f"no answer within its timeout of {format_duration(self.timeout or 0)}"
+                ) from None
             raise self.crashed(error) from error
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
@@ -43,6 +69,25 @@ class Hook:
                 raise
             # The plugin awaited something of its own that was cancelled. Nobody is stopping us.
             raise self.crashed(error) from error
+
+    def plain(self, *args: object) -> Any:
+        began = perf_counter()
+        try:
+            result = self.method(*args)
+            return list(result) if isinstance(result, types.GeneratorType) else result
+        except Exception as error:
+            raise self.crashed(error) from error
+        finally:
+            if (seconds := perf_counter() - began) > BLOCKING_SECONDS:
+                self.blocked(seconds)
+
+    def blocked(self, seconds: float) -> None:
+        """Watches, bindings and the Lease all stood still for that long."""
+        if seconds > BLOCKING_SECONDS and self._is_news("blocked"):
+            logger.warning(
+                "Plugin %s blocked the event loop for %.2f s in %s. Await I/O, or use asyncio.to_thread.",
+                self.plugin, seconds, self.point,
+            )  # fmt: skip
 
     def status(self, result: object, *expected: Code) -> Status | None:
         """None for success, and a rejection or an expected status under the plugin's name. Else it raises."""
@@ -71,8 +116,34 @@ class Hook:
             return error
         if isinstance(error, ApiError):
             return self.error(str(error))
-        logger.error("%s of plugin %s raised an exception", self.point, self.plugin, exc_info=error)
+        if self._is_news("crashed"):
+            logger.error("%s of plugin %s raised an exception", self.point, self.plugin, exc_info=error)
         return self.error(f"{type(error).__name__}: {error}")
+
+    def _is_news(self, fault: str) -> bool:
+        news = perf_counter() - self._logged.get(fault, -math.inf) > _REPEAT_SECONDS
+        if news:
+            self._logged[fault] = perf_counter()
+        return news
+
+    @types.coroutine
+    def _watched(self, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Await the coroutine, timing each stretch between two of its own awaits."""
+        resume: Callable[[Any], Any] = coroutine.send
+        value = None
+        while True:
+            began = perf_counter()
+            try:
+                waits_for = resume(value)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            finally:
+                self.blocked(perf_counter() - began)
+            try:
+                resume, value = coroutine.send, (yield waits_for)
+            except BaseException as error:
+                resume, value = coroutine.throw, error
 
 
 class FanOut:

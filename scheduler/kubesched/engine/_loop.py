@@ -11,7 +11,6 @@ from kubesched.engine._context import Attempt, Context
 from kubesched.engine._decision import Failure, decide
 from kubesched.engine._eviction import carry_out
 from kubesched.engine._gang_trial import Member, Roll, Trial, gang_of, waiting_for_victims
-from kubesched.engine._profile import Profile
 from kubesched.engine._queue_rules import QueueRules
 from kubesched.engine._quorum import MIN_BACKOFF, Quorum
 from kubesched.engine._reservation import Reservation
@@ -32,8 +31,9 @@ class Loop:
     def bindings(self) -> int:
         return len(self._bindings)
 
-    def profiles_in_flight(self) -> list[Profile]:
-        return [binding.attempt.profile for binding in self._bindings.values()]
+    @property
+    def parked(self) -> int:
+        return sum(binding.parked for binding in self._bindings.values())
 
     async def run(self) -> None:
         context = self._context
@@ -82,7 +82,7 @@ class Loop:
             context.intake.leave_queue(pod)
             return
         attempt = Attempt(pending, profile if next(self._cycles) % _TIMED_EVERY else profile.timed)
-        gang = gang_of(context, profile, pod) if profile.gang else None
+        gang = await gang_of(context, profile, pod) if profile.gang else None
         if isinstance(gang, Failure):
             context.fail(attempt, gang)
         elif gang:

@@ -1,11 +1,12 @@
 """A profile: its plugin instances, and their methods in running order."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kubesched.config._errors import InputError
 from kubesched.engine._extender import Extender
 from kubesched.engine._hook import FanOut, Hook
+from kubesched.engine._plugin_checks import is_kind
 from kubesched.engine._registry import COLUMN_FORMS, ProfileSpec
 from kubesched.engine._timing import Timers
 from kubesched.framework._events import WakeOn
@@ -18,38 +19,47 @@ class Profile:
         self,
         spec: ProfileSpec,
         handle: Handle,
+        instances: Mapping[str, Plugin],
         extenders: Sequence[Extender],
         fan_out: FanOut,
         timers: Timers,
     ) -> None:
+        """A plugin that is not among the `instances` is made from its class."""
         self.spec, self.name = spec, spec.name
         self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
         self.plugins: dict[str, Plugin] = {}
         self.wake_on: dict[str, list[WakeOn]] = {}
         """Only for plugins that say. The others' pods wake on any change."""
-        for name in spec.classes:
+        for name, kind in spec.classes.items():
             try:
-                self._instantiate(name, handle)
+                self._set_up(name, instances[name] if name in instances else kind(), handle)
             except Exception as error:
                 raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
-
         self._timing = False
+        self._made: dict[tuple[str, str], Hook] = {}
         self._link()
         self.timed: Profile = copy.copy(self)
         """The same profile, with every plugin call timed. A sample of attempts uses it."""
         self.timed._timing = True
         self.timed._link()
 
+    def hook(self, name: str, method: str) -> Hook | None:
+        """One plugin's method, in whichever form it has it."""
+        plugin = self.plugins[name]
+        columns = method in COLUMN_FORMS and not hasattr(plugin, method)
+        found = getattr(plugin, COLUMN_FORMS[method] if columns else method, None)
+        if found is None:
+            return None
+        hook = Hook.of(name, method, found, columns=columns, timeout=plugin.timeout)
+        hook = self._made.setdefault(
+            (name, method), hook
+        )  # So that the timed twin does not log a fault again.
+        return self.timers.timed(hook) if self._timing else hook
+
     def _link(self) -> None:
-        self.gang = self._plain(
-            [
-                Hook.of(name, "gang", found)
-                for name, plugin in self.plugins.items()
-                if (found := getattr(plugin, "gang", None))
-            ]
-        )
-        self.pre_enqueue = self._plain(self._hooks("pre_enqueue"))
-        (self.queue_sort,) = self._plain(self._hooks("queue_sort"))
+        self.pre_enqueue = self._hooks("pre_enqueue")
+        (self.queue_sort,) = self._hooks("queue_sort")
+        self.gang = [hook for name in self.plugins if (hook := self.hook(name, "gang"))]
         self.pre_filter = self._hooks("pre_filter")
         self.filter = self._hooks("filter")
         self.post_filter = self._hooks("post_filter")
@@ -63,26 +73,14 @@ class Profile:
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")
 
-    def _instantiate(self, name: str, handle: Handle) -> None:
-        plugin = self.plugins[name] = self.spec.classes[name]()
+    def _hooks(self, point: str, method: str | None = None) -> list[Hook]:
+        return [hook for name in self.spec.points[point] if (hook := self.hook(name, method or point))]
+
+    def _set_up(self, name: str, plugin: Plugin, handle: Handle) -> None:
+        self.plugins[name] = plugin
         plugin.args, plugin.handle = self.spec.arguments.get(name), handle
         plugin.setup()
         if (events := plugin.wake_on()) is not None:
-            self.wake_on[name] = list(events)
-
-    def _hooks(self, point: str, method: str | None = None) -> list[Hook]:
-        hooks, method = [], method or point
-        for name in self.spec.points[point]:
-            if found := getattr(self.plugins[name], method, None):
-                hooks.append(Hook.of(name, method, found))
-            elif method in COLUMN_FORMS:
-                hooks.append(
-                    Hook.of(name, method, getattr(self.plugins[name], COLUMN_FORMS[method]), columns=True)
-                )
-        return [self.timers.timed(hook) for hook in hooks] if self._timing else hooks
-
-    def _plain(self, hooks: list[Hook]) -> list[Hook]:
-        for hook in hooks:
-            if hook.is_async:
-                raise InputError(f"plugin {hook.plugin}: {hook.point} must be a plain function, not async")
-        return hooks
+            self.wake_on[name] = events = list(events)
+            if not all(isinstance(each, WakeOn) and is_kind(each.kind) for each in events):
+                raise TypeError("wake_on must give WakeOn objects, each with a kind such as Pod or Node")

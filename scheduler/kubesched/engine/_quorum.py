@@ -44,6 +44,9 @@ class Quorum:
             self._review(stage, "a member that was already bound has gone")
         await self._open[stage].wait()
 
+    def holds(self, uid: str) -> bool:
+        return any(uid in self._arrived[stage] and not self._open[stage].is_set() for stage in Stage)
+
     def leave(self, uid: str, why: str) -> None:
         if self._members.pop(uid, None) and not self._open[Stage.PREPARED].is_set():
             for arrived in self._arrived.values():

@@ -22,10 +22,12 @@ from kubesched.config._plugins import (
 )
 from kubesched.config._rules import check_rules, require_unique
 from kubesched.config._v1 import Configuration, Plugins, PluginSet
+from kubesched.engine._plugin_checks import check_plugin
 from kubesched.framework._plugin import Plugin
 
 ENTRY_POINT_GROUP = "kubesched.plugins"
 COLUMN_FORMS = {"filter": "filter_nodes", "score": "score_nodes"}
+_ALSO_BY = {**COLUMN_FORMS, "reserve": "unreserve", "pre_filter": "gang"}
 
 
 class Registry:
@@ -47,13 +49,9 @@ class Registry:
     def points(self, name: str) -> set[str]:
         """The extension points that the plugin implements."""
         plugin = self[name]
-        points = {point for point in POINTS if hasattr(plugin, point)}
-        for point, column_form in COLUMN_FORMS.items():
-            if hasattr(plugin, column_form):
-                if point in points:
-                    raise InputError(f"plugin {name} defines both {point} and {column_form}; keep one")
-                points.add(point)
-        return points | ({"reserve"} if hasattr(plugin, "unreserve") else set())
+        return {
+            point for point in POINTS if hasattr(plugin, point) or hasattr(plugin, _ALSO_BY.get(point, point))
+        }
 
     def _load(self, name: str) -> type[Plugin]:
         if name not in self._installed:
@@ -65,6 +63,7 @@ class Registry:
             raise InputError(f"cannot load plugin {name} from {entry.value}: {error}") from error
         if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
             raise InputError(f"plugin {name}: {entry.value} is not a subclass of kubesched.Plugin")
+        check_plugin(plugin)
         return plugin
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
@@ -9,6 +10,7 @@ from kubesched.cluster._client import Client
 from kubesched.cluster._permissions import is_denial
 from kubesched.cluster._recorder import Recorder
 from kubesched.engine._decision import Failure
+from kubesched.engine._outcome import Outcome
 from kubesched.framework._handle import ApiError
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Manifest, Pod
@@ -25,6 +27,7 @@ def timestamp() -> str:
 class Reporter:
     def __init__(self, client: Client, recorder: Recorder, metrics: Metrics) -> None:
         self._client, self._recorder, self._metrics = client, recorder, metrics
+        self.listeners: list[Callable[[Outcome], None]] = []
         self._now = asyncio.get_running_loop().time
 
     def bound(self, profile: str, pending: PendingPod, node_name: str, seconds: float) -> None:
@@ -32,6 +35,8 @@ class Reporter:
         logger.debug("Bound %s to %s", pod.key, node_name)
         note = f"Successfully assigned {pod.key} to {node_name}"
         self._recorder.record(profile, pod, "Scheduled", note, action="Binding", repeats=False)
+        for listener in self.listeners:
+            listener(Outcome(pod, profile, node_name))
         metrics.attempted(profile, "scheduled", seconds)
         metrics.pod_attempts.observe(pending.attempts)
         attempts = str(pending.attempts) if pending.attempts < 15 else "15+"
@@ -48,6 +53,8 @@ class Reporter:
         self._recorder.record(
             profile, pod, "FailedScheduling", failure.message, action="Scheduling", warning=True
         )
+        for listener in self.listeners:
+            listener(Outcome(pod, profile, None, failure.message, nominated or None, error=not rejected))
         reason = "Unschedulable" if rejected else "SchedulerError"
         self._write(pending, (reason, failure.message[:_MAX_MESSAGE], nominated))
 

@@ -1,5 +1,7 @@
 """PreScore, Score and NormalizeScore."""
 
+from time import perf_counter
+
 import numpy as np
 
 from kubesched.engine._hook import Hook
@@ -52,10 +54,13 @@ async def _weighted(profile: Profile, hook: Hook, state: CycleState, pod: Pod, n
 async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> list[object]:
     infos, method = nodes.infos, hook.method
     if not hook.is_async:
+        began = perf_counter()
         try:
             return [method(state, pod, node) for node in infos]
         except Exception as error:
             raise hook.crashed(error) from error
+        finally:
+            hook.blocked(perf_counter() - began)
     scores: list[object] = [0] * len(infos)
 
     async def one(position: int) -> None:
@@ -75,4 +80,6 @@ def _integers(hook: Hook, result: object, size: int) -> IntArray:
     for each in result if isinstance(result, list) else [result]:
         if isinstance(each, Status):
             raise hook.error(each.message or f"returned {each.code.value} instead of a score")
+        if isinstance(result, list) and not isinstance(each, int | np.integer):
+            raise hook.error(f"must give one integer for each node, not {each!r:.60}")
     raise hook.error("must give one integer for each node")

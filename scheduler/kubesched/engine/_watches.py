@@ -59,8 +59,8 @@ class Watches:
         return self._tasks.values()
 
     def stop(self) -> None:
-        while self._tasks:
-            self._tasks.popitem()[1].cancel()
+        for task in self._tasks.values():
+            task.cancel()
 
     async def synced(self) -> None:
         for reflector in list(self.reflectors.values()):

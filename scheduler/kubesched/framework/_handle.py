@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+from prometheus_client.metrics import MetricWrapperBase
 
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
@@ -14,6 +16,7 @@ from kubesched.objects import Manifest, Object, Pod
 
 Kind = TypeVar("Kind", bound=Object)
 T = TypeVar("T")
+Instrument = TypeVar("Instrument", bound=MetricWrapperBase)
 PatchType: TypeAlias = Literal["merge", "strategic-merge"]
 
 
@@ -30,6 +33,8 @@ class Api(Protocol):
     """Requests to the API server, under the scheduler's rate limit. Each raises ApiError on failure."""
 
     async def get(self, kind: type[Kind], name: str, namespace: str = "") -> Kind: ...
+
+    async def create(self, kind: type[Kind], manifest: Manifest) -> Kind: ...
 
     async def update(self, obj: Kind, manifest: Manifest, *, subresource: str = "") -> Kind: ...
 
@@ -133,6 +138,9 @@ class Handle(Protocol):
         The observer runs inside the cache, so it must be quick and may only read. It stays for as long as
         the scheduler: keep the index in a `shared` object, and register it once.
         """
+
+    def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
+        """A new Counter, Gauge or Histogram among the scheduler's metrics, or the one of that name."""
 
     def shared(self, kind: type[T]) -> T:
         """This scheduler's one `kind()`, for what must be the same in all profiles and outlive a reload."""

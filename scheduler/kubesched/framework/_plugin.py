@@ -15,14 +15,14 @@ MAX_SCORE = 100
 class Plugin:
     """A plugin takes part in the extension points whose methods it defines.
 
-    In the queue, as plain functions:
+    In the queue:
 
         pre_enqueue(pod) -> Status | None
         queue_sort(queued) -> a sort key, lowest first
 
     In the scheduling cycle, one pod at a time:
 
-        gang(pod) -> Gang | Status | None             (a plain function, on wherever the plugin is enabled)
+        gang(pod) -> Gang | Status | None             (on wherever the plugin is enabled)
         pre_filter(state, pod, nodes) -> Status | set of node names | None
         filter(state, pod, node) -> Status | None     or  filter_nodes(state, pod, nodes) -> Rejections
         post_filter(state, pod, verdicts) -> Plan | Status | None
@@ -38,7 +38,12 @@ class Plugin:
         bind(state, pod, node_name) -> Status | None
         post_bind(state, pod, node_name)
 
-    The methods of both cycles may be `def` or `async def`. Each profile gets its own instance.
+    Around all of that, for background work:
+
+        start()
+        stop()
+
+    Any of these may be `def` or `async def`. Each profile gets its own instance.
     """
 
     name: ClassVar[str]
@@ -47,6 +52,8 @@ class Plugin:
     """If defined, the model that the plugin's `pluginConfig` is validated into, as `args`."""
     watches: ClassVar[tuple[type[Object], ...]] = ()
     """The kinds that the plugin reads with `handle.store`."""
+    timeout: ClassVar[float | None] = 10.0
+    """How many seconds an `async def` method may take, each time. None for no limit."""
 
     args: Any
     handle: Handle

@@ -33,6 +33,11 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     """Who gave the answer. The scheduler fills it in."""
     timeout: float = 0.0
 
+    def __post_init__(self) -> None:
+        for reason in self.reasons:
+            if not isinstance(reason, str):
+                raise TypeError(f"a Status's reasons must be strings, not {reason!r:.60}")
+
     @staticmethod
     def success() -> "Status":
         return Status()
@@ -52,7 +57,7 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     @staticmethod
     def wait(timeout: float) -> "Status":
         """Wait in Permit for up to `timeout` seconds (15 minutes at most)."""
-        return Status(Code.WAIT, timeout=timeout)
+        return Status(Code.WAIT, timeout=float(timeout))
 
     @staticmethod
     def skip() -> "Status":

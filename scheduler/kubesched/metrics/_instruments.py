@@ -1,6 +1,7 @@
 """One scheduler's metrics."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Generic, TypeVar
 
@@ -36,6 +37,16 @@ class UnschedulablePods(Collector):
         for (profile, plugin), count in self._counts.items():
             family.add_metric((plugin, profile), count)
         yield family
+
+
+class _Mirror(Collector):
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+
+    def collect(self) -> Iterable[Metric]:
+        return self._registry.collect()
+
+    describe = collect  # So that a registry notices a clash of names.
 
 
 class Metrics:
@@ -140,6 +151,21 @@ class Metrics:
         self._reloads = Children(counter("config_reloads", "Attempts to reload the configuration.", "result"))
         self._reloaded = gauge("config_last_reload_successful", "0 while the configuration file is refused.")
         self._reloaded.set(1)
+
+        self.of_plugins: dict[str, object] = {}
+
+    @contextmanager
+    def shown_in(self, host: CollectorRegistry) -> Iterator[None]:
+        """Raises ValueError if the host has metrics of these names, as from another scheduler."""
+        mirror = _Mirror(self.registry)
+        try:
+            host.register(mirror)
+        except ValueError:
+            raise ValueError("the registry already has a scheduler's metrics; give each its own") from None
+        try:
+            yield
+        finally:
+            host.unregister(mirror)
 
     def replied(self, host: str, method: str, status: int) -> None:
         self._requests[str(status) if status else "<error>", host, method].inc()

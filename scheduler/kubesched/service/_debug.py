@@ -5,6 +5,7 @@ one moment, and each item is shown as it is when its turn comes.
 """
 
 import asyncio
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -84,3 +85,5 @@ def _stack(coroutine: Any) -> Iterator[str]:
     while frame := getattr(coroutine, "cr_frame", None):
         yield f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}:{frame.f_lineno})"
         coroutine = coroutine.cr_await
+        if inspect.isgenerator(coroutine) and coroutine.gi_frame:  # A hook drives its plugin's coroutine.
+            coroutine = coroutine.gi_frame.f_locals.get("coroutine")

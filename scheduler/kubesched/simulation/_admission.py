@@ -12,8 +12,10 @@ from kubesched.simulation._storage_admission import admit_storage
 class Admission:
     """Defaults objects in place. Some defaults come from other objects, such as a PriorityClass."""
 
-    def __init__(self, sources: Iterable[Source]) -> None:
+    def __init__(self) -> None:
         self._by_kind: defaultdict[str, list[Manifest]] = defaultdict(list)
+
+    def learn(self, sources: Iterable[Source]) -> None:
         for source in sources:
             self._by_kind[source.kind].append(source.manifest)
 

@@ -53,6 +53,11 @@ def read_manifests(paths: Iterable[Path]) -> list[Source]:
     return sources
 
 
+def given_manifests(manifests: Iterable[Manifest]) -> list[Source]:
+    """Copies of objects that a program made."""
+    return [source for manifest in manifests for source in _unpack(Path("the objects"), manifest)]
+
+
 def _unpack(path: Path, document: Any) -> Iterator[Source]:
     if not isinstance(document, dict) or not all(
         isinstance(document.get(key), str) for key in ("apiVersion", "kind")

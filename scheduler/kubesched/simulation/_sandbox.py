@@ -1,38 +1,107 @@
 """The real engine on an in-memory cluster that holds the user's manifests."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 
 from kubesched.cluster._memory import MemoryCluster
 from kubesched.config._loading import default_configuration
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
-from kubesched.framework._plugin import Plugin
+from kubesched.engine._explanation import no_profile
+from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of
 from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.simulation._admission import Admission
 from kubesched.simulation._manifests import Source
+from kubesched.simulation._volume_controller import VolumeController
 
 
-@dataclass(frozen=True)
 class Sandbox:
-    engine: Engine
-    cluster: MemoryCluster
-    pending: Sequence[Pod]
-    """The pods that came without a node, in the order of the files."""
+    def __init__(self, engine: Engine, cluster: MemoryCluster, sources: Sequence[Source]) -> None:
+        self.engine, self.cluster = engine, cluster
+        self._admission = Admission()
+        pods = [obj for obj in self.apply(sources) if isinstance(obj, Pod)]
+        self.pending = [pod for pod in pods if not (pod.node_name or pod.finished or pod.terminating)]
+        """The pods that came without a node, in the order of the files."""
+
+    def apply(self, sources: Sequence[Source]) -> list[Object]:
+        """Admit and store the objects of the watched kinds, and the namespaces that they imply."""
+        self._admission.learn(sources)
+        stored = []
+        origins: dict[tuple[type[Object], str], Source] = {}
+        for kind, source in self._of_watched_kinds(sources):
+            manifest = source.manifest
+            with source.blamed():
+                given = kind.from_manifest(manifest)  # Decoding first gives the best messages.
+                if origins.setdefault((kind, given.key), source) is not source:
+                    raise ValueError(f"already defined in {origins[kind, given.key].path}")
+                self._admission.admit(manifest)
+                if kind is Pod and (old := self.cluster.get(Pod, given.name, given.namespace)):
+                    manifest["spec"].setdefault("nodeName", old["spec"].get("nodeName", ""))
+                stored.append(kind.from_json(self.cluster.put(manifest)))
+        for name in sorted({obj.namespace for obj in stored if obj.namespace}):
+            if not self.cluster.get(Namespace, name):
+                implied: Manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+                self._admission.admit(implied)
+                self.cluster.put(implied)
+        return stored
+
+    def delete(self, sources: Sequence[Source]) -> None:
+        for kind, source in self._of_watched_kinds(sources):
+            metadata = source.manifest["metadata"]
+            if not self.cluster.get(kind, metadata["name"], metadata.get("namespace", "")):
+                raise source.error("there is no such object")
+            self.cluster.remove(source.manifest)
+
+    @contextmanager
+    def scheduling(self) -> Iterator[None]:
+        """Run the scheduling loop, and the controllers that it waits for."""
+        workers = {"scheduling loop": self.engine.schedule(), "volumes": VolumeController(self.cluster).run()}
+        tasks = [self.engine.context.in_background(work, name) for name, work in workers.items()]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def settle(self) -> None:
-        """Wait until scheduling has nothing left to do but wait, for a change or to retry after an error."""
-        while True:
-            await self.engine.drain()
-            behind = any(
-                int(each.version or 0) < self.cluster.latest(kind)
-                for kind, each in self.engine.reflectors.items()
-            )
-            if not behind and not self.engine.queue.has_work:
-                return
-            await asyncio.sleep(0.001)
+        """Wait until the scheduler has nothing left to do but wait: for a change, a backoff or Permit."""
+        for _ in range(2):  # What has just been answered takes a turn of the loop to be acted on.
+            await asyncio.sleep(0)
+            while self._behind() or not self.engine.idle:  # noqa: ASYNC110 (no one event says this)
+                await asyncio.sleep(0.001)
+
+    def why_pending(self, pod: Pod) -> str:
+        if pod.node_name:
+            return ""
+        pending = self.engine.queue.get(pod.uid)
+        if pending is None:
+            return no_profile(pod)
+        if waiting := self.engine.context.waiting.get(pod.uid):
+            return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
+        if pending.gate:
+            return pending.gate.message or f"held back by {pending.gate.plugin}"
+        if pod.uid in self.engine.cache.assumed:
+            return "waiting for the rest of its gang"
+        return (
+            pending.reported[1] if pending.reported else getattr(pod.condition("PodScheduled"), "message", "")
+        )
+
+    def _behind(self) -> bool:
+        return any(
+            int(each.version or 0) < self.cluster.latest(kind)
+            for kind, each in self.engine.reflectors.items()
+        )
+
+    def _of_watched_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
+        kinds = {(kind.api_version, kind.kind): kind for kind in self.engine.reflectors}
+        kinds.setdefault(("v1", "Namespace"), Namespace)
+        for source in sources:
+            if kind := kinds.get((source.manifest["apiVersion"], source.kind)):
+                metadata = source.manifest["metadata"]
+                namespace = metadata.pop("namespace", None) or "default"
+                metadata |= {"namespace": namespace} if kind.namespaced else {}
+                yield kind, source
 
 
 @asynccontextmanager
@@ -40,12 +109,13 @@ async def sandbox(
     sources: Sequence[Source],
     config: Configuration | None = None,
     *,
-    plugins: Iterable[type[Plugin]] = (),
+    plugins: Collection[GivenPlugin] = (),
     gates: Mapping[str, bool] | None = None,
     seed: int | None = None,
 ) -> AsyncIterator[Sandbox]:
-    """Without a configuration, the default profile takes pods of any scheduler name."""
-    cluster, chosen = MemoryCluster(), config or default_configuration()
+    """Without a configuration, the plugins join the default profile, which takes any scheduler name."""
+    registry_of(plugins)  # What is not a plugin must be refused before it is asked for its name.
+    cluster, chosen = MemoryCluster(), config or enable_everywhere(default_configuration(), plugins)
     unthrottled = chosen.client_connection.model_copy(update={"qps": -1})
     engine = Engine(
         chosen.model_copy(update={"client_connection": unthrottled}),
@@ -55,36 +125,7 @@ async def sandbox(
         seed=seed,
         any_scheduler_name=config is None,
     )
-    pods = [obj for obj in _load(cluster, sources, engine.reflectors) if isinstance(obj, Pod)]
+    box = Sandbox(engine, cluster, sources)
     async with engine.watching():
         await engine.synced()
-        yield Sandbox(
-            engine, cluster, [pod for pod in pods if not (pod.node_name or pod.finished or pod.terminating)]
-        )
-
-
-def _load(cluster: MemoryCluster, sources: Sequence[Source], watched: Iterable[type[Object]]) -> list[Object]:
-    """Admit and store the objects of the watched kinds, and the namespaces that they imply."""
-    kinds = {(kind.api_version, kind.kind): kind for kind in watched}
-    kinds.setdefault(("v1", "Namespace"), Namespace)
-    admission = Admission(sources)
-    loaded: dict[tuple[type[Object], str], Object] = {}
-    origins: dict[tuple[type[Object], str], Source] = {}
-    for source in sources:
-        manifest = source.manifest
-        if kind := kinds.get((manifest["apiVersion"], source.kind)):
-            with source.blamed():
-                metadata = manifest["metadata"]
-                namespace = metadata.pop("namespace", None) or "default"
-                metadata |= {"namespace": namespace} if kind.namespaced else {}
-                key = kind, kind.from_manifest(manifest).key  # Decoding first gives the best messages.
-                if key in origins:
-                    raise ValueError(f"already defined in {origins[key].path}")
-                admission.admit(manifest)
-                loaded[key], origins[key] = kind.from_json(cluster.put(manifest)), source
-    for name in sorted({obj.namespace for obj in loaded.values() if obj.namespace}):
-        if (Namespace, name) not in loaded:
-            implied: Manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-            admission.admit(implied)
-            cluster.put(implied)
-    return list(loaded.values())
+        yield box

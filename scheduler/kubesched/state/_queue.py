@@ -48,12 +48,15 @@ class PendingPod:
     rejected_by: Collection[str] = ()
     pending_on: Collection[str] = ()
     gate: Status | None = None
+    awaited_key: Any = None
+    """What an async QueueSort plugin last answered."""
     reported: tuple[str, str, str] | None = None
     """The reason, message and nominated node last written to the pod's status."""
     echoes: list[str] = field(default_factory=list)
     """Nominations that we wrote and the watch has yet to show."""
     _events_seen: int = 0
     _hold: float = 0.0
+    _urgent: bool = False
     _woken: Pool | None = None
 
 
@@ -61,7 +64,7 @@ class Rules(Protocol):
     """What the profiles' plugins say about queueing."""
 
     def sort_key(self, pending: PendingPod) -> Any: ...
-    def gate(self, pod: Pod) -> Status | None: ...
+    def gate(self, pending: PendingPod) -> Status | None: ...
     def hints(self, profile: str, plugin: str, event: Event) -> Sequence[Hint]: ...
     def entered(self, pool: Pool, cause: str | Event) -> None: ...
 
@@ -108,8 +111,8 @@ class SchedulingQueue:
 
     @property
     def has_work(self) -> bool:
-        """Whether a pod is in flight, or `pop` would return one at once."""
-        return bool(self._sizes[Pool.IN_FLIGHT] or self._active.heap or self._backoff)
+        """Whether `pop` would return a pod at once."""
+        return bool(self._active.heap or self._backoff)
 
     def put(self, pod: Pod) -> PendingPod:
         """Add a pod, or take in its new version."""
@@ -209,6 +212,12 @@ class SchedulingQueue:
             self._leave(pending)
             self._admit(pending, "ForceActivate", skip_backoff=True)
 
+    def ask_gate_again(self, uid: str) -> None:
+        pending = self._pods.get(uid)
+        if pending and pending.pool is Pool.GATED:
+            self._leave(pending)
+            self._admit(pending, "PreEnqueue", skip_backoff=pending._urgent)
+
     def retry_all(self) -> None:
         """The rules have changed: sort and gate every pod anew, and try it again."""
         resting = [pending for pending in self._pods.values() if pending.pool is not Pool.IN_FLIGHT]
@@ -274,8 +283,9 @@ class SchedulingQueue:
         return None
 
     def _admit(self, pending: PendingPod, cause: str | Event, *, skip_backoff: bool = False) -> None:
-        pending.gate = self._rules.gate(pending.pod)
+        pending.gate = self._rules.gate(pending)
         if pending.gate:
+            pending._urgent = skip_backoff
             self._enter(pending, Pool.GATED, cause)
         elif skip_backoff or self._backoff_ends(pending) <= self._clock():
             self._enter(pending, Pool.ACTIVE, cause)

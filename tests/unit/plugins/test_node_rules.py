@@ -31,7 +31,7 @@ async def test_a_pod_that_names_a_node_fits_only_that_one():
     async with watching(node("a"), node("b")) as rig:
         named = Pod.from_manifest(pod("p", on="b"))
         async with rig.engine.explain(named, rig.engine.rules.profile_of(named)) as decision:
-            answer = Explanation.of(decision)
+            answer = Explanation._of(decision)
     assert (answer.node, answer.nodes["a"].reasons) == (
         "b",
         ("node(s) didn't match the requested node name",),

@@ -1,0 +1,37 @@
+"""Outcomes as an async iterator."""
+
+import asyncio
+from collections import deque
+from typing import Self
+
+from kubesched.engine._outcome import Outcome
+
+_KEPT = 10_000
+
+
+class Feed:
+    """A reader that falls behind loses the oldest outcomes, and never holds the scheduler up."""
+
+    def __init__(self) -> None:
+        self._outcomes: deque[Outcome] = deque(maxlen=_KEPT)
+        self._ready = asyncio.Event()
+        self._closed = False
+
+    def put(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        self._ready.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._ready.set()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Outcome:
+        while not self._outcomes:
+            if self._closed:
+                raise StopAsyncIteration
+            self._ready.clear()
+            await self._ready.wait()
+        return self._outcomes.popleft()

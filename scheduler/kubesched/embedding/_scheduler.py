@@ -1,0 +1,217 @@
+"""The scheduler as an async context manager."""
+
+import asyncio
+import importlib
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Self
+from weakref import WeakSet
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from kubesched.cluster._seam import Cluster
+from kubesched.config._errors import InputError
+from kubesched.embedding._feed import Feed
+from kubesched.embedding._settings import ConfigSource, configure
+from kubesched.engine._engine import Engine
+from kubesched.engine._explanation import Explanation, explain
+from kubesched.engine._given import GivenPlugin
+from kubesched.engine._leadership import elector_for, serve
+from kubesched.engine._outcome import Outcome
+from kubesched.framework._handle import ApiError
+from kubesched.metrics._instruments import Metrics
+from kubesched.objects import Pod
+from kubesched.service._routes import inspection_routes, monitoring_routes
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
+logger = logging.getLogger(__name__)
+
+
+class SchedulerError(Exception):
+    """The scheduler could not start, or has stopped by itself."""
+
+
+class Scheduler:
+    """Schedules for as long as its `async with` block lasts, in the running event loop.
+
+    Entering returns once the cache is full. Leaving finishes or releases what is in flight, and gives up the
+    Lease. A failure does not interrupt the block: `wait` and `decisions` raise it, or else leaving does.
+    """
+
+    def __init__(
+        self,
+        config: ConfigSource = None,
+        *,
+        plugins: Iterable[GivenPlugin] = (),
+        scheduler_name: str | None = None,
+        leader_elect: bool | None = None,
+        feature_gates: Mapping[str, bool] | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        api_client: "ApiClient | None" = None,
+        registry: CollectorRegistry | None = None,
+        app: web.Application | None = None,
+        prefix: str = "/kubesched",
+        debug_routes: bool = False,
+    ) -> None:
+        """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
+        self._plugins, self._gates = list(plugins), dict(feature_gates or {})
+        self._config = configure(config, self._plugins, self._gates, scheduler_name)
+        if leader_elect is not None:
+            election = self._config.leader_election.model_copy(update={"leader_elect": leader_elect})
+            self._config = self._config.model_copy(update={"leader_election": election})
+        self._kubeconfig = os.fspath(kubeconfig) if kubeconfig else self._config.client_connection.kubeconfig
+        self._api_client, self._registry = api_client, registry
+        self._app, self._prefix, self._debug_routes = app, prefix.rstrip("/"), debug_routes
+        self._feeds: WeakSet[Feed] = WeakSet()
+        self._task: asyncio.Task[None] | None = None
+        self._engine: Engine | None = None
+        self._started = asyncio.Event()
+        self._failure: Exception | None = None
+        self._failure_seen = False
+
+    async def __aenter__(self) -> Self:
+        if self._task:
+            raise RuntimeError("a Scheduler runs once; make another")
+        self._task = asyncio.create_task(self._run(), name="kubesched")
+        try:
+            await self._started.wait()
+        except asyncio.CancelledError:
+            await self._stop(self._task)
+            raise
+        if self._failure:
+            raise self._failure
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        assert self._task
+        await self._stop(self._task)
+        if self._failure and not self._failure_seen and kind is None:
+            raise self._failure
+
+    @property
+    def leading(self) -> bool:
+        """Whether it is the one that schedules: it runs, and holds the Lease if there is an election."""
+        engine = self._engine
+        return engine is not None and (engine.elector.leading if engine.elector else not self._elects)
+
+    async def wait(self) -> None:
+        """Return when the scheduler is stopped, and raise SchedulerError when it fails."""
+        if self._task is None:
+            raise RuntimeError("the scheduler has not been entered with `async with`")
+        await asyncio.wait([self._task])
+        if self._failure:
+            self._failure_seen = True
+            raise self._failure
+
+    def decisions(self) -> AsyncIterator[Outcome]:
+        """The outcome of every attempt from this call on. Call it before entering to miss none."""
+        feed = Feed()
+        self._feeds.add(feed)
+        if self._task and self._task.done():
+            feed.close()
+        return self._follow(feed)
+
+    async def explain(self, name: str, namespace: str = "default") -> Explanation:
+        """Judge a pod on every node, and change nothing. A bound pod is judged as if it were pending."""
+        engine = self._engine
+        if engine is None or not engine.watches.started:
+            raise RuntimeError("the scheduler is not following the cluster")
+        pod = engine.reflectors[Pod].objects.get((namespace, name))
+        try:
+            return await explain(engine, pod or await engine.context.client.get(Pod, name, namespace))
+        except ApiError as error:
+            if error.status == 404:
+                raise LookupError(f"there is no pod {namespace}/{name}") from None
+            raise
+
+    @property
+    def _elects(self) -> bool:
+        return self._config.leader_election.leader_elect
+
+    async def _follow(self, feed: Feed) -> AsyncIterator[Outcome]:
+        async for outcome in feed:
+            yield outcome
+        await self.wait()
+
+    async def _run(self) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                engine = await self._assemble(stack)
+                async with engine.watching(delayed=self._config.delay_cache_until_active):
+                    await _filled(engine)
+                    self._engine = engine
+                    self._started.set()
+                    await serve(engine, elector_for(engine))
+        except InputError as error:
+            self._failure = error
+        except Exception as error:
+            if self._engine:
+                logger.exception("The scheduler has failed")
+            self._failure = SchedulerError(
+                str(error) if self._engine is None else f"it has failed: {error!r}"
+            )
+            self._failure.__cause__ = error
+        finally:
+            self._engine = None
+            self._started.set()
+            for feed in self._feeds:
+                feed.close()
+
+    async def _assemble(self, stack: AsyncExitStack) -> Engine:
+        # kubernetes-asyncio takes a second to import, which the host's loop should not have to sit through.
+        await asyncio.to_thread(importlib.import_module, "kubesched.cluster._api_server")
+        from kubesched.cluster._api_server import ApiServer
+        from kubesched.cluster._credentials import Credentials, load_credentials
+
+        host, metrics = self._api_client, Metrics()
+        credentials = Credentials(host.configuration) if host else await load_credentials(self._kubeconfig)
+        server = ApiServer(credentials, metrics.replied)
+        stack.push_async_callback(server.close)
+        engine = Engine(self._config, server, plugins=self._plugins, gates=self._gates, metrics=metrics)
+        await server.reach()
+        engine.context.reporter.listeners.append(self._publish)
+        if self._registry is not None:
+            stack.enter_context(metrics.shown_in(self._registry))
+        if self._app is not None:
+            self._add_routes(self._app, engine, server)
+        return engine
+
+    def _add_routes(self, app: web.Application, engine: Engine, server: Cluster) -> None:
+        if app.router.frozen:
+            raise InputError("the application has already started; enter the scheduler in its cleanup_ctx")
+        routes = [
+            *monitoring_routes(engine),
+            *(inspection_routes(engine, server) if self._debug_routes else ()),
+        ]
+        app.add_routes(
+            [web.route(each.method, self._prefix + each.path, each.handler, **each.kwargs) for each in routes]
+        )
+
+    def _publish(self, outcome: Outcome) -> None:
+        for feed in self._feeds:
+            feed.put(outcome)
+
+    @staticmethod
+    async def _stop(task: asyncio.Task[None]) -> None:
+        """Being cancelled meanwhile hurries the scheduler up, but does not leave it behind."""
+        task.cancel()
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            await Scheduler._stop(task)
+            raise
+
+
+async def _filled(engine: Engine) -> None:
+    """Wait for the cache, unless a missing permission means that it will never fill."""
+    while engine.watches.never_listed():
+        if missing := engine.cluster.missing():
+            raise SchedulerError(f"missing permission; add to its role: {', '.join(missing)}")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.2):
+                await engine.synced()

@@ -1,0 +1,47 @@
+"""From what a program passes to a Configuration."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kubesched.config._documents import Document
+from kubesched.config._errors import InputError
+from kubesched.config._findings import Findings
+from kubesched.config._gates import Gates, gate_warnings
+from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft, default_configuration, load_draft
+from kubesched.config._v1 import API_VERSION, KIND, Configuration
+from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of, unused
+from kubesched.engine._registry import resolve
+from kubesched.objects._object import without_nulls
+
+logger = logging.getLogger(__name__)
+
+ConfigSource: TypeAlias = Configuration | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def configure(
+    source: ConfigSource, plugins: Collection[GivenPlugin], gates: Gates, scheduler_name: str | None = None
+) -> Configuration:
+    """Raise InputError with all that is wrong, or log the warnings."""
+    if source is not None and scheduler_name is not None:
+        raise InputError("give a configuration or a scheduler_name, not both: each profile has its own name")
+    registry, findings = registry_of(plugins), Findings()
+    if source is None:
+        config = default_configuration(OWN_SCHEDULER_NAME if scheduler_name is None else scheduler_name)
+        config = enable_everywhere(config, plugins)
+    elif isinstance(source, Configuration):
+        config = source
+    else:
+        if isinstance(source, Mapping):
+            draft = Draft(
+                Document("", without_nulls({"apiVersion": API_VERSION, "kind": KIND, **source})), gates
+            )
+        else:
+            draft = load_draft(Path(source), gates)
+        config, findings = draft.config, draft.findings
+    specs = resolve(config, registry, gates, findings)
+    for warning in (*gate_warnings(gates), *findings.warnings, *unused(plugins, specs)):
+        logger.warning("%s", warning)
+    return config

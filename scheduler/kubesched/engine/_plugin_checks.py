@@ -1,0 +1,103 @@
+"""Catching mistakes in a plugin before it meets a pod."""
+
+import difflib
+import inspect
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from kubesched.config._errors import InputError
+from kubesched.framework._plugin import Plugin
+from kubesched.objects import Object
+
+_ON_NODE = ("state", "pod", "node_name")
+_POINTS = {
+    "pre_enqueue": ("pod",),
+    "queue_sort": ("queued",),
+    "gang": ("pod",),
+    "pre_filter": ("state", "pod", "nodes"),
+    "filter": ("state", "pod", "node"),
+    "filter_nodes": ("state", "pod", "nodes"),
+    "post_filter": ("state", "pod", "verdicts"),
+    "pre_score": ("state", "pod", "nodes"),
+    "score": ("state", "pod", "node"),
+    "score_nodes": ("state", "pod", "nodes"),
+    "normalize_score": ("state", "pod", "scores"),
+    **dict.fromkeys(("reserve", "unreserve", "permit", "pre_bind", "bind", "post_bind"), _ON_NODE),
+}
+_METHODS = {**_POINTS, **dict.fromkeys(("setup", "wake_on", "start", "stop"), ())}
+_GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}
+
+
+def check_plugin(plugin: object) -> None:
+    """Raise InputError unless this is a sound plugin class, or an instance of one."""
+    kind = plugin if isinstance(plugin, type) else type(plugin)
+    if not issubclass(kind, Plugin):
+        raise InputError(f"{plugin!r} is neither a subclass of kubesched.Plugin nor an instance of one")
+    problems = [*_misspellings(kind), *_signatures(kind), *_declarations(kind)]
+    if plugin is kind and not _accepts(kind, 0):
+        problems.append("__init__ must take no arguments; declare Args, or pass an instance")
+    if not problems and not any(hasattr(kind, point) for point in _POINTS):
+        problems.append("it implements no extension point, such as filter or score")
+    if problems:
+        raise InputError(f"plugin {kind.name}: {'; '.join(problems)}")
+
+
+def _misspellings(kind: type[Plugin]) -> Iterator[str]:
+    """A helper may resemble a hook's name, so it must take the hook's arguments too to be suspected."""
+    free = {name.replace("_", ""): name for name in _METHODS if not _defines(kind, name)}
+    for name, _ in inspect.getmembers(kind, inspect.isfunction):
+        if name in _METHODS or name.startswith("_"):
+            continue
+        folded = name.replace("_", "").lower()
+        close = [free[each] for each in difflib.get_close_matches(folded, free, 1, 0.8)]
+        meant = (
+            _GO_NAMES.get(folded) if name[0].isupper() and folded in _GO_NAMES else next(iter(close), None)
+        )
+        if meant and (folded in free or name[0].isupper() or _takes(kind, name, len(_METHODS[meant]))):
+            yield f"{name} is never called; did you mean {meant}? (If it is a helper, call it _{name})"
+
+
+def _signatures(kind: type[Plugin]) -> Iterator[str]:
+    for name, arguments in _METHODS.items():
+        method = getattr(kind, name, None)
+        if hasattr(kind, name) and not (callable(method) and _takes(kind, name, len(arguments))):
+            yield f"{name} must be a method that takes ({', '.join(('self', *arguments))})"
+        elif inspect.isasyncgenfunction(method):
+            yield f"{name} cannot be both async and a generator; return a list"
+        elif name in ("setup", "wake_on") and inspect.iscoroutinefunction(method):
+            yield f"{name} is a declaration and cannot be async; do I/O in start"
+
+
+def _declarations(kind: type[Plugin]) -> Iterator[str]:
+    for point in ("filter", "score"):
+        if hasattr(kind, point) and hasattr(kind, f"{point}_nodes"):
+            yield f"it defines both {point} and {point}_nodes; keep one"
+    if hasattr(kind, "normalize_score") and not (hasattr(kind, "score") or hasattr(kind, "score_nodes")):
+        yield "normalize_score needs score or score_nodes"
+    if hasattr(kind, "Args") and not (isinstance(kind.Args, type) and issubclass(kind.Args, BaseModel)):
+        yield "Args must be a pydantic model"
+    if not isinstance(kind.watches, tuple | list) or not all(map(is_kind, kind.watches)):
+        yield "watches must be a tuple of Object subclasses that set api_version, kind and plural"
+
+
+def is_kind(kind: object) -> bool:
+    named = all(isinstance(getattr(kind, name, None), str) for name in ("api_version", "kind", "plural"))
+    return isinstance(kind, type) and issubclass(kind, Object) and named
+
+
+def _defines(kind: type[Plugin], name: str) -> bool:
+    return getattr(kind, name, None) is not getattr(Plugin, name, None)
+
+
+def _takes(kind: type[Plugin], name: str, count: int) -> bool:
+    unbound = inspect.isfunction(inspect.getattr_static(kind, name))
+    return _accepts(getattr(kind, name), count + unbound)
+
+
+def _accepts(function: type | object, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,147 @@
+"""The real engine on an in-memory cluster."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any, Self, TypeVar
+
+from kubesched.cluster._recorder import Event
+from kubesched.config._gates import Gates
+from kubesched.embedding._settings import ConfigSource, configure
+from kubesched.engine import _explanation
+from kubesched.engine._explanation import Explanation
+from kubesched.engine._given import GivenPlugin
+from kubesched.engine._outcome import Outcome
+from kubesched.objects import Manifest, Pod
+from kubesched.simulation._manifests import given_manifests
+from kubesched.simulation._sandbox import Sandbox, sandbox
+
+T = TypeVar("T")
+
+
+class Harness:
+    """A scheduler on an in-memory cluster, as an async context manager.
+
+    Entering, `apply` and `delete` return once it has nothing left to do but wait. They raise AssertionError
+    if a plugin broke meanwhile, so that a test cannot pass because a pod stayed pending by accident.
+    Without a configuration, the plugins join the default ones, and pods of any scheduler name are taken.
+    """
+
+    def __init__(
+        self,
+        *objects: Manifest,
+        plugins: Iterable[GivenPlugin] = (),
+        config: ConfigSource = None,
+        feature_gates: Mapping[str, bool] | None = None,
+        allow_errors: bool = False,
+    ) -> None:
+        self._objects, self._plugins, self._source = objects, list(plugins), config
+        self._gates: Gates = feature_gates or {}
+        self._allow_errors = allow_errors
+        self._errors: list[str] = []
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self._box = await stack.enter_async_context(self._sandbox())
+            self._box.engine.context.reporter.listeners.append(self._note)
+            stack.enter_context(self._box.scheduling())
+            await self.settle()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *error: Any) -> None:
+        await self._stack.__aexit__(*error)
+
+    async def apply(self, *objects: Manifest) -> None:
+        """Create or replace objects. A pod keeps its node."""
+        self._box.apply(given_manifests(objects))
+        await self.settle()
+
+    async def delete(self, *objects: Manifest) -> None:
+        self._box.delete(given_manifests(objects))
+        await self.settle()
+
+    async def settle(self) -> None:
+        """For after a change that the harness did not make, such as allowing a waiting pod."""
+        await self._box.settle()
+        errors, self._errors = self._errors, []
+        if errors and not self._allow_errors:
+            raise AssertionError(errors[0])
+
+    def node_of(self, name: str, namespace: str = "default") -> str | None:
+        return self._pod(name, namespace).node_name or None
+
+    def message(self, name: str, namespace: str = "default") -> str:
+        """Why the pod is pending; empty if it is bound."""
+        return self._box.why_pending(self._pod(name, namespace))
+
+    def events(self, reason: str) -> list[str]:
+        """The notes of the Events recorded with this reason."""
+        return [event["note"] for event in self._box.cluster.all(Event) if event["reason"] == reason]
+
+    def metric(self, name: str, **labels: str) -> float | None:
+        return self._box.engine.metrics.registry.get_sample_value(name, labels)
+
+    async def explain(self, name: str, namespace: str = "default") -> Explanation:
+        return await _explanation.explain(self._box.engine, self._pod(name, namespace))
+
+    def _sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
+        config = None if self._source is None else configure(self._source, self._plugins, self._gates)
+        return sandbox(
+            given_manifests(self._objects), config, plugins=self._plugins, gates=self._gates, seed=0
+        )
+
+    def _note(self, outcome: Outcome) -> None:
+        if outcome.error:
+            self._errors.append(f"{outcome.pod.key}: {outcome.message}")
+
+    def _pod(self, name: str, namespace: str) -> Pod:
+        if found := self._box.cluster.get(Pod, name, namespace):
+            return Pod.from_manifest(found)
+        raise LookupError(f"there is no pod {namespace}/{name}")
+
+
+def schedule(
+    *objects: Manifest,
+    plugins: Iterable[GivenPlugin] = (),
+    config: ConfigSource = None,
+    feature_gates: Mapping[str, bool] | None = None,
+) -> dict[str, str | None]:
+    """Where each pending pod ends up, by its name (`namespace/name` outside `default`); None if nowhere."""
+
+    async def run() -> dict[str, str | None]:
+        async with Harness(*objects, plugins=plugins, config=config, feature_gates=feature_gates) as harness:
+            box = harness._box
+            placed = {pod.uid: pod.node_name for pod in box.engine.reflectors[Pod].objects.values()}
+            return {pod.key.removeprefix("default/"): placed.get(pod.uid) or None for pod in box.pending}
+
+    return _run(run)
+
+
+def explain(
+    *objects: Manifest,
+    plugins: Iterable[GivenPlugin] = (),
+    config: ConfigSource = None,
+    feature_gates: Mapping[str, bool] | None = None,
+) -> Explanation:
+    """How the last pending pod among the objects is judged on each node."""
+
+    async def run() -> Explanation:
+        async with Harness(
+            *objects, plugins=plugins, config=config, feature_gates=feature_gates
+        )._sandbox() as box:
+            if not box.pending:
+                raise LookupError("there is no pending pod among the objects")
+            answer = await _explanation.explain(box.engine, box.pending[-1])
+        if answer.error:
+            raise AssertionError(f"{answer.pod}: {answer.message}")
+        return answer
+
+    return _run(run)
+
+
+def _run(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """On a loop of its own, so that plain and async tests can both call it."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lambda: asyncio.run(work())).result()
