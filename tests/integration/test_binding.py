@@ -32,6 +32,7 @@ async def test_a_pod_that_does_not_fit_says_why_and_repeats_fold_into_a_series(a
         "preemption: 0/1 nodes are available: 1 Preemption is not helpful for scheduling."
     )
     assert (condition["reason"], condition["message"]) == ("Unschedulable", message)
+    assert condition["observedGeneration"] == 1
 
     engine.queue.activate(big["metadata"]["uid"])
 

@@ -83,7 +83,7 @@ class Comparison:
     async def _explain(self, pod):
         async def judge(engine):
             async with engine.explain(pod, engine.rules.profile_of(pod)) as decision:
-                return Explanation.of(decision), [each.uid for each in getattr(decision.plan, "victims", ())]
+                return Explanation._of(decision), [each.uid for each in getattr(decision.plan, "victims", ())]
 
         plain, extended = self._engines
         said, victims = await judge(plain)

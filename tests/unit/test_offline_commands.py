@@ -108,6 +108,7 @@ def test_gang_examples(cli, arguments, file):
         ([pod("p", cpu="-1")], "cpu: -1 is negative"),
         ([pod("p", labels={"version": 1})], "f: Pod p: Expected `str`, got `int` - at `metadata.labels"),
         ([pod("p", priorityClassName="gold")], "no PriorityClass 'gold'"),
+        ([pod("p", priority=10**12)], "at `spec.priority`"),
         ([node("n"), node("n")], "f: Node n: already defined in f"),
     ],
 )

@@ -295,3 +295,23 @@ async def test_async_queue_plugins():
         await asyncio.sleep(5)
         assert order == ["a", "b", "c", "held"]
         assert rig.engine.idle
+
+
+async def test_an_index_or_observer_that_raises_does_not_end_the_watch(caplog):
+    def by_limit(quota):
+        return [quota.spec["millicores"]]
+
+    class Indexed(Plugin):
+        watches = (Quota,)
+
+        def setup(self):
+            self.handle.observe(Quota, lambda old, new: by_limit(new))
+
+        def pre_filter(self, state, pod, nodes):
+            return None if self.handle.store(Quota).lookup(by_limit, 1) else Status.unschedulable("none")
+
+    async with Harness(node("n"), pod("p"), plugins=[Indexed]) as cluster:
+        await cluster.apply(manifest("example.com/v1", "Quota", "empty"))
+        await cluster.apply(manifest("example.com/v1", "Quota", "one", spec={"millicores": 1}))
+        assert cluster.node_of("p") == "n"
+    assert len(caplog.messages) == 2

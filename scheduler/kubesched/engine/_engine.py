@@ -161,8 +161,8 @@ class Engine:
         """Judge the pod on every node, and change nothing. The cache stands still while the body reads."""
         async with self.context.snapshot:
             with self.cache.trial():
-                self.cache.remove_pod(pod.uid)  # If it has a node, it must not be in its own way.
-                pod = pod.with_spec(node_name="")
+                if self.cache.remove_pod(pod.uid):  # It must not be in its own way.
+                    pod = pod.with_spec(node_name="")
                 decision = await decide(profile, pod, self.cache, self.context.random, exhaustive=True)
                 await judge_with_gang(self.context, self.rules, decision)
                 yield decision

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from kubesched.engine._context import Attempt, Context
 from kubesched.engine._decision import Failure
-from kubesched.engine._reporter import timestamp
+from kubesched.engine._reporter import observed, timestamp
 from kubesched.framework._handle import ApiError
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
@@ -56,6 +56,7 @@ async def _evict(context: Context, attempt: Attempt, victim: Pod) -> None:
         "reason": "PreemptionByScheduler",
         "message": f"{attempt.profile.name}: preempting to accommodate a higher priority pod",
         "lastTransitionTime": timestamp(),
+        **observed(victim),
     }
     try:
         patch = {"status": {"conditions": [condition]}}

@@ -24,6 +24,11 @@ def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def observed(pod: Pod) -> Manifest:
+    """For a condition: which version of the pod's spec it is about."""
+    return {"observedGeneration": pod.metadata.generation} if pod.metadata.generation else {}
+
+
 class Reporter:
     def __init__(self, client: Client, recorder: Recorder, metrics: Metrics) -> None:
         self._client, self._recorder, self._metrics = client, recorder, metrics
@@ -66,9 +71,9 @@ class Reporter:
         """Each patch is complete, so that it can take the place of an earlier one that is still unsent."""
         pod, (reason, message, nominated) = pending.pod, report
         before = pending.reported or _shown(pod)
-        if report == before:
+        if report == before and pending.reported_generation in (0, pod.metadata.generation):
             return
-        pending.reported = report
+        pending.reported, pending.reported_generation = report, pod.metadata.generation
         if nominated != before[2]:
             pending.echoes = [*pending.echoes[-15:], nominated]
         status: Manifest = {"nominatedNodeName": nominated or None}
@@ -76,7 +81,7 @@ class Reporter:
             old = pod.condition("PodScheduled")
             since = old.last_transition_time if old and old.status == "False" else None
             condition = {"reason": reason, "message": message, "lastTransitionTime": since or timestamp()}
-            status["conditions"] = [{"type": "PodScheduled", "status": "False", **condition}]
+            status["conditions"] = [{"type": "PodScheduled", "status": "False", **condition, **observed(pod)}]
         self._client.report_status(pod, status).add_done_callback(partial(self._written, pending))
 
     def _written(self, pending: PendingPod, reply: asyncio.Future[bytes]) -> None:

@@ -5,17 +5,17 @@ from typing import Literal
 
 from msgspec import field
 
-from kubesched.objects._object import Object, Struct
+from kubesched.objects._object import Int32, Object, Struct
 from kubesched.objects._selectors import PREFERRED, REQUIRED, LabelSelector, NodeAffinity, Selector
 
 
 class TopologySpreadConstraint(Struct, frozen=True):
-    max_skew: int
+    max_skew: Int32
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
-    min_domains: int = 1
+    min_domains: Int32 = 1
     node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
 
@@ -25,7 +25,7 @@ class AffinityTerm(Struct, frozen=True):
 
     anti: bool
     required: bool
-    weight: int
+    weight: Int32
     topology_key: str
     selector: Selector
     namespaces: frozenset[str]
@@ -53,7 +53,7 @@ class PodAffinityTerm(Struct, frozen=True):
 
 
 class WeightedPodAffinityTerm(Struct, frozen=True):
-    weight: int
+    weight: Int32
     pod_affinity_term: PodAffinityTerm
 
 

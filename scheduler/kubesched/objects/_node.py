@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import field
 from msgspec.structs import force_setattr
 
-from kubesched.objects._object import Object, Struct
+from kubesched.objects._object import Object, Size, Struct
 from kubesched.objects._quantity import Resources, no_resources
 from kubesched.objects._selectors import Requirement
 
@@ -59,7 +59,7 @@ class Condition(Struct, frozen=True):
 
 class ContainerImage(Struct, frozen=True):
     names: tuple[str, ...] = ()
-    size_bytes: int = 0
+    size_bytes: Size = 0
 
 
 class NodeStatus(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """What every Kubernetes object has, and decoding one from JSON."""
 
 from functools import cache
-from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 import msgspec
 from msgspec import field
@@ -10,6 +10,10 @@ from msgspec.structs import force_setattr
 from kubesched.objects._quantity import Resources
 
 Manifest: TypeAlias = dict[str, Any]
+Int32: TypeAlias = Annotated[
+    int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)
+]  # Bounded, since they go into columns.
+Size: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 62), lt=1 << 62)]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

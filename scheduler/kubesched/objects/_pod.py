@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr, replace
 
 from kubesched.objects._affinity import Affinity, AffinityTerm, TopologySpreadConstraint
 from kubesched.objects._node import Condition, Toleration
-from kubesched.objects._object import Manifest, Object, Struct
+from kubesched.objects._object import Int32, Manifest, Object, Struct
 from kubesched.objects._quantity import Resources, no_resources
 from kubesched.objects._requests import pod_requests, scoring_requests
 
@@ -81,7 +81,7 @@ class PodSpec(Struct, frozen=True):
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     scheduling_group: SchedulingGroup | None = None
-    priority: int = 0
+    priority: Int32 = 0
     priority_class_name: str = ""
     preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
     node_name: str = ""

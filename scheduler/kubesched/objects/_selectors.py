@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import field
 
-from kubesched.objects._object import Object, Struct
+from kubesched.objects._object import Int32, Object, Struct
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
@@ -118,7 +118,7 @@ class NodeSelector(Struct, frozen=True):
 
 
 class PreferredSchedulingTerm(Struct, frozen=True):
-    weight: int
+    weight: Int32
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 

@@ -52,6 +52,7 @@ class PendingPod:
     """What an async QueueSort plugin last answered."""
     reported: tuple[str, str, str] | None = None
     """The reason, message and nominated node last written to the pod's status."""
+    reported_generation: int = 0
     echoes: list[str] = field(default_factory=list)
     """Nominations that we wrote and the watch has yet to show."""
     _events_seen: int = 0

@@ -1,5 +1,6 @@
 """The watched objects of one kind other than pods and nodes."""
 
+import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeAlias
 
@@ -7,6 +8,7 @@ from kubesched.framework._handle import Kind
 from kubesched.objects import Object
 from kubesched.state._columns import check
 
+logger = logging.getLogger(__name__)
 _Key: TypeAlias = tuple[str, str]
 
 
@@ -91,12 +93,12 @@ class ObjectStore(Generic[Kind]):
         else:
             self._shown[key] = new
         for index, entries in self._indexes.items():
-            for value in set(index(old)) if old else ():
+            for value in _values(index, old) if old else ():
                 del entries[value][key]
                 if not entries[value]:
                     del entries[value]
             if new:
-                for value in index(new):
+                for value in _values(index, new):
                     entries.setdefault(value, {})[key] = new
         for observer in self.observers if old or new else ():
             observer(old, new)
@@ -104,9 +106,18 @@ class ObjectStore(Generic[Kind]):
     def _build(self, index: Callable[[Kind], Iterable[Hashable]]) -> dict[Hashable, dict[_Key, Kind]]:
         entries: dict[Hashable, dict[_Key, Kind]] = {}
         for key, obj in self._shown.items():
-            for value in index(obj):
+            for value in _values(index, obj):
                 entries.setdefault(value, {})[key] = obj
         return entries
+
+
+def _values(index: Callable[[Kind], Iterable[Hashable]], obj: Kind) -> set[Hashable]:
+    """An index is a plugin's function, and runs inside a watch, which it must not be able to end."""
+    try:
+        return set(index(obj))
+    except Exception:
+        logger.exception("Leaving %r out of a plugin's index", obj)
+        return set()
 
 
 def _key(obj: Object) -> _Key:
