@@ -4,7 +4,7 @@ import pytest
 
 from kubesched import Pod
 from kubesched.config._errors import InputError
-from kubesched.engine._explanation import Explanation
+from kubesched.engine._decision import decide
 from tests.support.builders import PREFERRED, REQUIRED, node, pod
 from tests.support.judging import configure, fitting, reasons, scores
 from tests.support.rig import explained, watching
@@ -30,12 +30,10 @@ async def test_cordons(tolerations, expected):
 async def test_a_pod_that_names_a_node_fits_only_that_one():
     async with watching(node("a"), node("b")) as rig:
         named = Pod.from_manifest(pod("p", on="b"))
-        async with rig.engine.explain(named, rig.engine.rules.profile_of(named)) as decision:
-            answer = Explanation._of(decision)
-    assert (answer.node, answer.nodes["a"].reasons) == (
-        "b",
-        ("node(s) didn't match the requested node name",),
-    )
+        engine = rig.engine  # `explain` would take the pod off its node.
+        decision = await decide(engine.rules.profile_of(named), named, engine.cache, engine.context.random)
+    assert decision.node == "b"
+    assert decision.verdicts[0].message == "node(s) didn't match the requested node name"
 
 
 def taint(key, effect, value=""):
