@@ -86,11 +86,9 @@ def _profile(spec: ProfileSpec) -> Iterator[str]:
         if names
     ]
     yield from table(rows, "  ")
-    if spec.arguments:
+    if configured := sorted(spec.arguments.keys() & spec.classes):
         yield "  Arguments"
-        yield from table(
-            [(name, json.dumps(plain(spec.arguments[name]))) for name in sorted(spec.arguments)], "    "
-        )
+        yield from table([(name, json.dumps(plain(spec.arguments[name]))) for name in configured], "    ")
 
 
 def _extender(extender: Extender) -> Iterator[str]:

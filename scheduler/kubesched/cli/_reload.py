@@ -70,9 +70,12 @@ async def _reload(
 ) -> Mapping[Path, Stamp]:
     _refuse_pipes(files)
     fresh = await load_settings(options, started.gates, started.plugins)
-    await engine.reconfigure(
-        started.config.model_copy(update={name: getattr(fresh.config, name) for name in _RELOADABLE})
+    changes = {name: getattr(fresh.config, name) for name in _RELOADABLE}
+    # The Lease's name would otherwise follow the profiles'.
+    changes["leader_election"] = started.config.leader_election.model_copy(
+        update={"resource_name": started.config.lease_name}
     )
+    await engine.reconfigure(started.config.model_copy(update=changes))
     if waiting := list(_needing_restart(started, fresh)):
         logger.warning("These changes take effect only at a restart: %s", ", ".join(waiting))
     return fresh.files

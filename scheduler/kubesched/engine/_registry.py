@@ -77,6 +77,7 @@ class ProfileSpec:
     weights: Mapping[str, int]
     classes: Mapping[str, type[Plugin]]
     arguments: Mapping[str, BaseModel]
+    """Also for a `multiPoint` plugin that is disabled at each of its points, and so is not in `classes`."""
 
 
 def resolve(
@@ -196,9 +197,9 @@ class _Resolver:
                 findings.warn(place, f"no effect, since {name} takes no arguments")
 
         # Like kube-scheduler, judge the default plugins' arguments even where they are disabled.
-        idle = [name for name in written if name in DEFAULT_WEIGHTS and self._points_of(name)]
+        listed = [*classes, *(ref.name for ref in multi_point(self._profile.plugins, self._gates))]
         arguments = {}
-        for name in dict.fromkeys([*classes, *idle]):
+        for name in filter(self._points_of, dict.fromkeys([*listed, *(written.keys() & DEFAULT_WEIGHTS)])):
             if model := getattr(self._registry[name], "Args", None):
                 args = written.get(name, {})
                 problems: list[tuple[FieldPath, str]] = [
@@ -215,4 +216,4 @@ class _Resolver:
                         findings.error(self._place(*paths[name], "args", *path), text)
                     else:
                         findings.error(self._place(), f"{name} needs arguments: {field_path(path)}: {text}")
-        return {name: args for name, args in arguments.items() if name in classes}
+        return {name: args for name, args in arguments.items() if name in listed}
