@@ -24,7 +24,11 @@ DISKS = {
     "cinder": ("cinder", lambda name: {"volumeID": name}),
 }
 SHAPE = [{"utilization": 0, "score": 2}, {"utilization": 40, "score": 10}, {"utilization": 100, "score": 1}]
-WEIGHTS = [{"name": "cpu", "weight": 3}, {"name": "memory", "weight": 1}]
+WEIGHTS = [
+    {"name": "cpu", "weight": 3},
+    {"name": "memory", "weight": 1},
+    {"name": "example.com/fpga", "weight": 2},
+]
 ARGUMENTS = {
     "NodeLabel": {
         "absentLabels": ["retiring"],
@@ -86,6 +90,7 @@ def some_node(rng, number):
         for cloud, _ in DISKS.values()
         if rng.random() < 0.7
     }
+    limits |= {"example.com/fpga": "4"} if number % 3 else {}
     made = node(
         f"n{number}",
         str(rng.randrange(16, 40)),
@@ -163,9 +168,8 @@ def some_pod(rng, name):
 def logged_scores(log, name):
     """By node and plugin. Empty if fewer than two nodes were feasible."""
     scores = {}
-    for plugin, listed in re.findall(rf'pod="default/{name}" plugin="(\w+)" \w+=\[(.*)\]', log):
-        for host, score in re.findall(r"Name:(\S+) Score:(\d+)", listed):
-            scores.setdefault(host, {})[plugin] = int(score)
+    for plugin, host, score in re.findall(rf'"default/{name}" plugin="(\w+)" node="(\w+)" score=(\d+)', log):
+        scores.setdefault(host, {})[plugin] = int(score)
     return scores
 
 

@@ -1,55 +1,73 @@
-"""NodeResourcesFit's scoring strategies under their old names, for a profile that uses more than one."""
+"""The forerunners of NodeResourcesFit's scoring strategies, for a profile that uses more than one.
 
-from typing import Any
+Unlike it, they count a resource that the pod does not want, or that the node does not have.
+"""
 
+from collections.abc import Iterator
+
+import numpy as np
 from pydantic import Field
 
-from kubesched import CycleState, IntArray, Nodes, Plugin, Pod, Settings
-from kubesched_plugins._node_resources import NodeResourcesFit
-from kubesched_plugins._node_resources.names import WeightedResource
-from kubesched_plugins._shape import Shape
+from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings
+from kubesched_plugins._scores import rounded
+from kubesched_plugins._shape import Shape, score_table
 
 
 class _Resource(Settings):
     name: str
-    weight: int = Field(ge=1, le=100)
-
-
-class _UnboundedResource(Settings):
-    name: str
     weight: int = Field(ge=1, lt=1 << 31)
 
 
+class _BoundedResource(_Resource):
+    weight: int = Field(ge=1, le=100)
+
+
+_DEFAULT = (_BoundedResource(name="cpu", weight=1), _BoundedResource(name="memory", weight=1))
+
+
 class _Scorer(Plugin):
-    def setup(self) -> None:
-        self._fit = NodeResourcesFit()
-        args = NodeResourcesFit.Args.model_validate({"scoringStrategy": self._strategy()})
-        # These were validated by the old rules, which allow some weights that today's do not.
-        resources = [WeightedResource.model_construct(**dict(each)) for each in self.args.resources]
-        strategy = args.scoring_strategy.model_copy(update={"resources": resources})
-        self._fit.args, self._fit.handle = args.model_copy(update={"scoring_strategy": strategy}), self.handle
-        self._fit.setup()
-
-    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        return self._fit.score_nodes(state, pod, nodes)
-
-    def _strategy(self) -> dict[str, Any]:
-        return {"type": self.name.removeprefix("NodeResources")}
+    def _percentages(self, pod: Pod, nodes: Nodes, *, free: bool) -> Iterator[tuple[IntArray, int]]:
+        """The share of each resource that would be free, or used, and its weight. 0 where it is short."""
+        for resource in self.args.resources or _DEFAULT:
+            capacity = nodes.allocatable(resource.name)
+            used = nodes.requested(resource.name, scoring=True) + pod.scoring_requests[resource.name]
+            scale = np.where(capacity > 1 << 56, 7, 0)  # Exabytes would overflow.
+            part = np.where(used > capacity, 0, capacity - used if free else used) >> scale
+            yield part * MAX_SCORE // np.maximum(capacity >> scale, 1), resource.weight
 
 
 class NodeResourcesLeastAllocated(_Scorer):
     class Args(Settings):
-        resources: list[_Resource] = []
+        resources: list[_BoundedResource] = list(_DEFAULT)
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        return _mean(list(self._percentages(pod, nodes, free=True)))
 
 
 class NodeResourcesMostAllocated(_Scorer):
     Args = NodeResourcesLeastAllocated.Args
 
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        return _mean(list(self._percentages(pod, nodes, free=False)))
+
 
 class RequestedToCapacityRatio(_Scorer):
     class Args(Settings):
         shape: Shape
-        resources: list[_UnboundedResource] = []
+        resources: list[_Resource] = list(_DEFAULT)
 
-    def _strategy(self) -> dict[str, Any]:
-        return {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": {"shape": self.args.shape}}
+    def setup(self) -> None:
+        self._by_free_share = score_table(self.args.shape)[::-1]
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+        for free, weight in self._percentages(pod, nodes, free=True):
+            scores = self._by_free_share[free]
+            total += scores * weight
+            weights += (scores > 0) * weight
+        return rounded(total / np.maximum(weights, 1))
+
+
+def _mean(weighted: list[tuple[IntArray, int]]) -> IntArray:
+    total: IntArray = np.sum([scores * weight for scores, weight in weighted], axis=0)
+    return total // sum(weight for _, weight in weighted)
