@@ -27,7 +27,7 @@ MIGRATED = {
 
 
 def written_by(version, folder, *flags):
-    """The configuration that kube-scheduler writes. Its API server is a port of ours where nothing listens."""
+    """The configuration that kube-scheduler writes. Its API server is a closed port of ours."""
     written = folder / "written.yaml"
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
@@ -117,7 +117,8 @@ async def test_a_policy_from_a_config_map_is_read_again_on_sighup(plane, admin, 
     await admin.create(source, node("plain", labels={"hdd": ""}), node("fast", labels={"ssd": ""}), first)
     scheduler = plane.start(
         "scheduler", *KUBESCHED, "run", f"--kubeconfig={plane.kubeconfig}", "--scheduler-name=old",
-        "--policy-configmap=policy", "--policy-configmap-namespace=default", "--leader-elect=false", "--secure-port=0",
+        "--policy-configmap=policy", "--policy-configmap-namespace=default", "--leader-elect=false",
+        "--secure-port=0",
     )  # fmt: skip
     processes.append(scheduler)
     assert await admin.bound(first) == "fast"

@@ -71,6 +71,8 @@ def _wording(problem: ErrorDetails) -> str:
     if kind == "value_error":
         return text.removeprefix("Value error, ")
     text = f"must be {_EXPECTED[kind]}" if kind in _EXPECTED else text.replace("Input should", "must")
+    if given is None:
+        return f"{text}, not empty"
     return text if isinstance(given, dict | list) else f"{text}, not {given!r:.60}"
 
 

@@ -148,7 +148,7 @@ def _dialect(document: Document) -> type[Common]:
             "Policy": "; pass a Policy with --policy-config-file",
             "Config": "; pass a kubeconfig with --kubeconfig",
         }
-        found = f", not {kind!s:.60}{hints.get(str(kind), '')}" if kind else ""
+        found = f", not {kind!r:.60}{hints.get(str(kind), '')}" if kind else ""
         raise InputError(place.at("kind").says(f"must be {KIND}{found}"))
     if version == f"{GROUP}/v1alpha2":
         raise InputError(
@@ -157,6 +157,6 @@ def _dialect(document: Document) -> type[Common]:
     if str(version) not in _DIALECTS:
         hint = suggestion(str(version), _DIALECTS) or f"; the newest is {API_VERSION}"
         raise InputError(
-            place.at("apiVersion").says(f"unknown version {version!s:.60}{hint}" if version else "required")
+            place.at("apiVersion").says(f"unknown version {version!r:.60}{hint}" if version else "required")
         )
     return _DIALECTS[str(version)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from kubesched.config._gates import Gates, enabled
-from kubesched.config._v1 import ClassicPlugins, Configuration, PluginRef, Plugins, PluginSet
+from kubesched.config._v1 import API_VERSION, ClassicPlugins, Configuration, PluginRef, Plugins, PluginSet
 
 POINTS = ("pre_enqueue", *ClassicPlugins.model_fields)
 
@@ -133,5 +133,7 @@ def refused_arguments(name: str, written: Mapping[str, Any], gates: Gates) -> It
     """The keys that the plugin's own model cannot judge, and what is wrong with each."""
     if written.get("kind", f"{name}Args") != f"{name}Args":
         yield "kind", f"must be {name}Args"
+    if name in DEFAULT_WEIGHTS and written.get("apiVersion", API_VERSION) != API_VERSION:
+        yield "apiVersion", f"must be {API_VERSION}, like the file's"
     if name == "VolumeBinding" and written.get("shape") and not enabled(gates, "StorageCapacityScoring"):
         yield "shape", "needs --feature-gates=StorageCapacityScoring=true"

@@ -1,5 +1,6 @@
 """A Configuration as a v1 file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,8 +17,13 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+# Kubernetes reads more words as numbers and truth values than PyYAML does, so they need quotes too.
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+.]?[0-9][-+.0-9a-fA-FoxX_]*$"), None)
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), None)
+
+
 def to_yaml(data: Mapping[str, Any]) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False)
 
 
 def plain(model: BaseModel) -> dict[str, Any]:

@@ -43,6 +43,12 @@ _WORDS = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,30}")
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30}|0x[0-9a-fA-F]{1,30}|0o[0-7]{1,30}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_PASTED = (
+    (re.compile(r"^ *\t"), "a tab cannot indent; use spaces"),
+    (re.compile(r"^\s*```"), "remove the Markdown fence"),
+    (re.compile(r"^\s*//"), "a comment begins with #, not //"),
+    (re.compile("\xa0"), "a no-break space, on this line or the one before, must be a plain space"),
+)
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -89,15 +95,19 @@ def parse(text: str, *, locate: bool = False) -> Iterator[tuple[Any, Positions]]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        problem = "a tab cannot indent; use spaces" if _indented_by_tab(text, line) else error.problem
-        raise YamlError(line, f"bad YAML: {problem}") from None
+        raise YamlError(line, f"bad YAML: {_likely_cause(text, line) or error.problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise YamlError(line, f"bad YAML: {error.reason}") from None
 
 
-def _indented_by_tab(text: str, line: int) -> bool:
-    return "".join(text.split("\n", line)[line - 1 : line]).lstrip(" ").startswith("\t")
+def _likely_cause(text: str, line: int) -> str | None:
+    """The parser stumbles at the mistake or just after it, and describes only its own confusion."""
+    for written in reversed(text.split("\n", line)[max(line - 2, 0) : line]):
+        for sign, cause in _PASTED:
+            if sign.search(written):
+                return cause
+    return None
 
 
 class _Builder:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from kubesched.config import _yaml
 from kubesched.config._documents import read_document, read_documents
 from kubesched.config._errors import InputError
+from kubesched.config._writing import to_yaml
 
 TEXT = "# Größe\nkind: Pod\nspec:\n  ports: [80]\n"
 DATA = {"kind": "Pod", "spec": {"ports": [80]}}
@@ -95,6 +96,12 @@ def test_it_reads_what_pyyaml_writes(value, flow):
     ] * 2
 
 
+def test_what_is_written_reads_back_the_same(read):
+    data = {"text": ["1e3", "0o17", "1.10", "y", "no", "Größe"], "numbers": [1, 0.5, -3]}
+    assert read(to_yaml(data)) == [data]
+    assert "'y'" in to_yaml(data)
+
+
 def bomb(levels=12):
     return "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(levels))
 
@@ -109,6 +116,9 @@ def bomb(levels=12):
         ("a: 1\nb: {{ .Values.b }}", ":2: a key must be plain text; is this a template"),
         ("a: 1\nb: \x07", ":2: bad YAML"),
         ("a: 1\nb: Größe".encode("cp1252"), ":2: not UTF-8"),
+        ("```yaml\na: 1\n```", ":1: bad YAML: remove the Markdown fence"),
+        ("a:\xa01\nb: 2", "no-break space"),
+        ('{\n// why\n"a": 1\n"b": 2}', "a comment begins with #"),
         ("a: !secret b", "unknown tag !secret"),
         ("a: &a [*a]", "no complete anchor"),
         ("<<: 1", "only mappings can be merged"),

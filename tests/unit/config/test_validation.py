@@ -2,6 +2,8 @@
 
 import copy
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from kubesched.config._v1 import Configuration
 from kubesched.engine._registry import Registry, resolve
 from tests.support.builders import enabling
 from tests.support.configs import custom, kubesched, policy, profiles, saved, shown, versioned
+from tests.support.controlplane import KUBESCHED
 
 MISTAKES = """\
 parallelism: "8"
@@ -121,6 +124,7 @@ profiles:
         ),
         (plugins("v1beta1", score={"enabled": named("NodeResourcesFit")}), "scores from v1beta2 on"),
         (plugins("v1beta1", score={"enabled": named("RequestedToCapacityRatio")}), "shape: required"),
+        (arguments("NodeAffinity", apiVersion="kubescheduler.config.k8s.io/v1beta3"), "args.apiVersion"),
         (arguments("NodeResourcesFit", kind="Other"), "args.kind: must be NodeResourcesFitArgs"),
         (arguments("NodeResourcesLeastAllocated", "v1beta1", resources=named("cpu")), "resources[0].weight"),
         (
@@ -230,6 +234,13 @@ def test_a_configuration_made_in_code_is_checked_too():
     config = Configuration.model_validate({"podMaxBackoffSeconds": 0, "profiles": [enabling("Both")]})
     with pytest.raises(InputError, match=r"^podMaxBackoffSeconds: .*enabled\[0\]: plugin Both defines both"):
         resolve(config, Registry([Both]))
+
+
+def test_a_name_that_the_locale_cannot_print(tmp_path):
+    path = saved(tmp_path, versioned("v1", profiles({"schedulerName": "größe"})))
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    run = subprocess.run([*KUBESCHED, "config", "check", path], env=environment, capture_output=True)
+    assert run.stdout.endswith(rb"valid, for gr\xf6\xdfe" + b"\n")
 
 
 def damaged(value):
