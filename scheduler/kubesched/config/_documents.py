@@ -121,17 +121,21 @@ def _json_values(text: str) -> Iterator[Any]:
     end = 0
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         value, end = decoder.raw_decode(text, space.end())
-        level = [value]
-        for _ in range(MAX_DEPTH + 1):
-            containers = [
-                each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
-            ]
-            if not containers:
-                break
-            level = [item for container in containers for item in container]
-        else:
+        if _too_deep(value):
             raise RecursionError
         yield value
+
+
+def _too_deep(value: Any) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) is dict or type(item) is list
+        ]
+    return bool(level)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
