@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubesched import Plugin
 from kubesched.config._errors import InputError
 from kubesched.config._loading import load_draft
 from kubesched.config._v1 import Configuration
@@ -228,12 +227,9 @@ def test_an_enabled_queue_sort_replaces_the_default(tmp_path, text):
 
 
 def test_a_configuration_made_in_code_is_checked_too():
-    class Both(Plugin):
-        filter = filter_nodes = None
-
-    config = Configuration.model_validate({"podMaxBackoffSeconds": 0, "profiles": [enabling("Both")]})
-    with pytest.raises(InputError, match=r"^podMaxBackoffSeconds: .*enabled\[0\]: plugin Both defines both"):
-        resolve(config, Registry([Both]))
+    config = Configuration.model_validate({"podMaxBackoffSeconds": 0, "profiles": [enabling("Missing")]})
+    with pytest.raises(InputError, match=r"^podMaxBackoffSeconds: .*enabled\[0\]: unknown plugin 'Missing'"):
+        resolve(config, Registry())
 
 
 def test_a_name_that_the_locale_cannot_print(tmp_path):
