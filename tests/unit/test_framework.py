@@ -195,7 +195,7 @@ async def test_the_sample_rotates_and_counts_feasible_nodes(awaited):
         *nodes(300), pod("a"), pod("b"), plugins=[mine], percentageOfNodesToScore=10
     ) as rig:
         assert scored == {"a": [*range(0, 200, 2)], "b": [*range(200, 300, 2), *range(0, 100, 2)]}
-        assert len(filtered["a"]) <= 199 + 32 * awaited
+        assert len(filtered["a"]) <= 199 + 32
         await rig.put(pod("c", schedulingGates=[{"name": "x"}]))
     explanation = await explained(*nodes(300), pod("a"), plugins=[mine], percentageOfNodesToScore=10)
     assert sum(each.feasible for each in explanation.nodes.values()) == 150

@@ -255,7 +255,7 @@ async def test_an_awaited_call_has_a_timeout(members, limit):
 @pytest.mark.parametrize("awaited", [False, True])
 def test_a_plugin_that_blocks_the_loop_is_named_once(point, awaited, monkeypatch, caplog):
     now = 0.0
-    for module in ("_hook", "_filtering", "_scoring"):
+    for module in ("_hook", "_node_walk", "_scoring"):
         monkeypatch.setattr(f"kubesched.engine.{module}.perf_counter", lambda: now)
 
     def plain(self, *_):

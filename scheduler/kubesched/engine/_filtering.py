@@ -1,16 +1,15 @@
 """PreFilter and Filter: finding the nodes that a pod fits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from itertools import takewhile
-from time import perf_counter
 
 import numpy as np
 
 from kubesched.engine._hook import Hook
+from kubesched.engine._node_walk import NodeWalk
 from kubesched.engine._profile import Profile
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._nodes import IntArray, NodeInfo
+from kubesched.framework._nodes import IntArray
 from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Rejection, Verdicts
 from kubesched.objects import Pod
@@ -67,14 +66,12 @@ class Filters:
                 verdicts.adopt(again, await self._by_columns(nodes.select(again)))
         found = order[verdicts.feasible[order]] if verdicts._rejects_any else order
 
-        per_node = [hook for hook in self.hooks if not hook.columns]
-        if per_node:
-            infos = _infos(nodes, crowded)
-            found = await self._by_node(
-                ((each, per_node) for each in found.tolist()), infos, verdicts, wanted
-            )
+        if per_node := [hook for hook in self.hooks if not hook.columns]:
+            walk = NodeWalk(self.profile.fan_out, self.state, self.pod, nodes, crowded, verdicts)
+            found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
-                await self._by_node(self._overtaken(verdicts, order), infos, verdicts, len(order))
+                for hooks, positions in list(self._overtaken(verdicts, order)):
+                    await walk.run(hooks, positions, len(positions))
         return verdicts, found[:wanted]
 
     def _narrow(self, plugin: str, names: Set[str]) -> None:
@@ -96,75 +93,11 @@ class Filters:
                     raise hook.crashed(error) from error
         return verdicts
 
-    def _overtaken(self, verdicts: Verdicts, order: IntArray) -> Iterator[tuple[int, Sequence[Hook]]]:
+    def _overtaken(self, verdicts: Verdicts, order: IntArray) -> Iterator[tuple[list[Hook], IntArray]]:
         """Columns ran first. The per-node plugins that stand before a rejecting one have the first word."""
-        earlier = {
-            hook.plugin: [each for each in self.hooks[:index] if not each.columns]
-            for index, hook in enumerate(self.hooks)
-            if hook.columns
-        }
-        asked = np.array([bool(earlier.get(status.plugin)) for status in verdicts._statuses])[verdicts._index]
-        return ((each, earlier[verdicts[each].plugin]) for each in order[asked[order]].tolist())
-
-    async def _by_node(
-        self,
-        work: Iterable[tuple[int, Sequence[Hook]]],
-        infos: Callable[[int], tuple[NodeInfo, ...]],
-        verdicts: Verdicts,
-        wanted: int,
-    ) -> IntArray:
-        state, pod = self.state, self.pod
-        passed: list[tuple[int, int]] = []
-        spent = dict.fromkeys(self.hooks, 0.0)
-
-        def passes(position: int, hooks: Sequence[Hook]) -> bool:
-            for node in infos(position):
-                for hook in hooks:
-                    began = perf_counter()
-                    try:
-                        result = hook.method(state, pod, node)
-                    except Exception as error:
-                        raise hook.crashed(error) from error
-                    spent[hook] += perf_counter() - began
-                    if result is not None and (status := hook.status(result)):
-                        verdicts._set(position, status)
-                        return False
-            return True
-
-        async def check(item: tuple[int, tuple[int, Sequence[Hook]]]) -> None:
-            turn, (position, hooks) = item
-            for node in infos(position):
-                for hook in hooks:
-                    if status := hook.status(await hook(state, pod, node)):
-                        verdicts._set(position, status)
-                        return
-            passed.append((turn, position))
-
-        if any(hook.is_async and not hook.columns for hook in self.hooks):
-            await self.profile.fan_out.run(check, takewhile(lambda _: len(passed) < wanted, enumerate(work)))
-            return np.array([position for _, position in sorted(passed)], np.int64)
-        found: list[int] = []
-        for position, hooks in work:
-            if passes(position, hooks):
-                found.append(position)
-                if len(found) == wanted:
-                    break
-        for hook, seconds in spent.items():
-            hook.blocked(seconds)
-        return np.array(found, np.int64)
-
-
-def _infos(nodes: View, crowded: View) -> Callable[[int], tuple[NodeInfo, ...]]:
-    """For a position, the versions of its node that a pod has to fit."""
-    if not crowded.hypothetical:
-        infos = nodes.infos
-        return lambda position: (infos[position],)
-
-    def versions(position: int) -> tuple[NodeInfo, ...]:
-        node = crowded[position]
-        return (node, nodes[position]) if node.added and crowded is not nodes else (node,)
-
-    return versions
+        for index, hook in enumerate(self.hooks):
+            if hook.columns and (earlier := [each for each in self.hooks[:index] if not each.columns]):
+                yield earlier, order[verdicts._rejected_by(hook.plugin)[order]]
 
 
 def _record(hook: Hook, rejections: object, verdicts: Verdicts) -> None:

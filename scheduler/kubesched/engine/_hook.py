@@ -34,6 +34,7 @@ class Hook:
     is_async: bool
     columns: bool = False
     timeout: float | None = None
+    on_batch: Callable[[float], None] | None = None
     _logged: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
@@ -80,6 +81,12 @@ class Hook:
         finally:
             if (seconds := perf_counter() - began) > BLOCKING_SECONDS:
                 self.blocked(seconds)
+
+    def ran_batch(self, seconds: float) -> None:
+        """The plain `method` was called directly, for many nodes in a row."""
+        self.blocked(seconds)
+        if self.on_batch:
+            self.on_batch(seconds)
 
     def blocked(self, seconds: float) -> None:
         """Watches, bindings and the Lease all stood still for that long."""

@@ -60,7 +60,7 @@ async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, no
         except Exception as error:
             raise hook.crashed(error) from error
         finally:
-            hook.blocked(perf_counter() - began)
+            hook.ran_batch(perf_counter() - began)
     scores: list[object] = [0] * len(infos)
 
     async def one(position: int) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -25,6 +26,8 @@ class Timers:
     def timed(self, hook: Hook) -> Hook:
         """The same hook, observing each call."""
         method = hook.method
+        if hook.point in ("Filter", "Score") and not hook.columns and not hook.is_async:
+            return dataclasses.replace(hook, on_batch=partial(self._called, hook, None))
 
         def plain(*args: object) -> Any:
             began, result = perf_counter(), Status.error()

@@ -1,6 +1,7 @@
 """What a plugin answers."""
 
 from enum import Enum
+from functools import lru_cache
 
 import msgspec
 
@@ -20,6 +21,8 @@ class Code(Enum):
     PENDING = "Pending"
     """The pod waits for outside work. Once woken it is tried again without backing off."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and a status is hashed for every node.
+
 
 _REJECTIONS = (Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING)
 
@@ -34,25 +37,24 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     timeout: float = 0.0
 
     def __post_init__(self) -> None:
-        for reason in self.reasons:
-            if not isinstance(reason, str):
-                raise TypeError(f"a Status's reasons must be strings, not {reason!r:.60}")
+        if not isinstance(self.reasons, tuple) or not all(isinstance(each, str) for each in self.reasons):
+            raise TypeError(f"a Status's reasons must be strings, not {self.reasons!r:.60}")
 
     @staticmethod
     def success() -> "Status":
-        return Status()
+        return _shared(Code.SUCCESS)
 
     @staticmethod
     def error(*reasons: str) -> "Status":
-        return Status(Code.ERROR, reasons)
+        return _shared(Code.ERROR, *reasons)
 
     @staticmethod
     def unschedulable(*reasons: str) -> "Status":
-        return Status(Code.UNSCHEDULABLE, reasons)
+        return _shared(Code.UNSCHEDULABLE, *reasons)
 
     @staticmethod
     def unresolvable(*reasons: str) -> "Status":
-        return Status(Code.UNSCHEDULABLE_AND_UNRESOLVABLE, reasons)
+        return _shared(Code.UNSCHEDULABLE_AND_UNRESOLVABLE, *reasons)
 
     @staticmethod
     def wait(timeout: float) -> "Status":
@@ -61,11 +63,11 @@ class Status(msgspec.Struct, frozen=True, gc=False):
 
     @staticmethod
     def skip() -> "Status":
-        return Status(Code.SKIP)
+        return _shared(Code.SKIP)
 
     @staticmethod
     def pending(*reasons: str) -> "Status":
-        return Status(Code.PENDING, reasons)
+        return _shared(Code.PENDING, *reasons)
 
     @property
     def is_success(self) -> bool:
@@ -81,4 +83,15 @@ class Status(msgspec.Struct, frozen=True, gc=False):
         return ", ".join(self.reasons)
 
     def _from(self, plugin: str) -> "Status":
-        return Status(self.code, self.reasons, plugin, self.timeout)
+        return _named(self, plugin)
+
+
+# A filter gives the same few answers for thousands of nodes.
+@lru_cache(maxsize=1024)
+def _shared(code: Code, *reasons: str) -> Status:
+    return Status(code, reasons)
+
+
+@lru_cache(maxsize=1024)
+def _named(status: Status, plugin: str) -> Status:
+    return Status(status.code, status.reasons, plugin, status.timeout)

@@ -87,8 +87,11 @@ class Verdicts:
             self._statuses.append(status)
         return number
 
-    def _set(self, position: int, status: Status) -> None:
-        self._index[position] = self._number(status)
+    def _rejected_by(self, plugin: str) -> BoolArray:
+        return np.array([status.plugin == plugin for status in self._statuses])[self._index]
+
+    def _set(self, positions: int | list[int], status: Status) -> None:
+        self._index[positions] = self._number(status)
 
     def _accumulate(self, where: BoolArray, status: Status) -> None:
         """Like `reject`, but nodes that the same plugin already rejected gain the reasons."""
