@@ -47,7 +47,7 @@ _PASTED = (
     (re.compile(r"^ *\t"), "a tab cannot indent; use spaces"),
     (re.compile(r"^\s*```"), "remove the Markdown fence"),
     (re.compile(r"^\s*//"), "a comment begins with #, not //"),
-    (re.compile("\xa0"), "a no-break space, on this line or the one before, must be a plain space"),
+    (re.compile("\xa0"), "a no-break space must be a plain space"),
 )
 _NO_KEY: Any = object()
 _MERGE: Any = object()
@@ -95,19 +95,20 @@ def parse(text: str, *, locate: bool = False) -> Iterator[tuple[Any, Positions]]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        raise YamlError(line, f"bad YAML: {_likely_cause(text, line) or error.problem}") from None
+        raise YamlError(line, f"bad YAML: {error.problem}{_likely_cause(text, line)}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise YamlError(line, f"bad YAML: {error.reason}") from None
 
 
-def _likely_cause(text: str, line: int) -> str | None:
-    """The parser stumbles at the mistake or just after it, and describes only its own confusion."""
-    for written in reversed(text.split("\n", line)[max(line - 2, 0) : line]):
+def _likely_cause(text: str, line: int) -> str:
+    """The parser stumbles at the mistake or soon after it, and describes only its own confusion."""
+    before = list(enumerate(text.split("\n", line)[:line], 1))
+    for position, written in reversed(before[-4:]):
         for sign, cause in _PASTED:
             if sign.search(written):
-                return cause
-    return None
+                return f" (line {position}: {cause})"
+    return ""
 
 
 class _Builder:
