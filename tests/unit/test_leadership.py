@@ -211,6 +211,21 @@ async def test_the_lease_is_kept_while_a_write_is_unanswered(cluster, start):
     assert lease(cluster)["holderIdentity"] == leader.elector.identity
 
 
+async def test_a_replica_that_cannot_list_does_not_take_the_lease(cluster):
+    async def forbidden(kind, token=""):
+        raise ApiError(403, 'User "x" cannot list resource "nodes"')
+
+    replica = Replica(cluster)
+    replica.link.list = forbidden
+    await asyncio.sleep(60)
+    assert cluster.get(Lease, "lock", "kube-system") is None
+    assert (
+        'missing permission: {apiGroups: [""], resources: [nodes], verbs: [list, watch]}'
+        in replica.engine.not_ready()
+    )
+    await replica.stop()
+
+
 async def test_delay_cache_until_active(cluster, start):
     cluster.put(node("n"))
     async with start:

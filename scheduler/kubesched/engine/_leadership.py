@@ -36,6 +36,8 @@ async def serve(
             await engine.abort()
         return
     engine.metrics.leader[elector.name,].set_function(lambda: elector.leading)
+    if engine.watches.started:  # One that cannot even list must not keep the Lease from one that can.
+        await engine.synced()
     try:
         while True:
             await elector.acquire()

@@ -1,4 +1,4 @@
-"""The CPU time of deciding pods with claims on a large cluster: `python -m tests.support.device_timing`."""
+"""The CPU time of deciding pods with claims on a large cluster: `python -m tests.benchmarks.devices`."""
 
 import gc
 import random
