@@ -25,6 +25,7 @@ from kubesched import (
     objects,
 )
 from kubesched.objects import NodeSelector, Selector
+from kubesched_plugins._label_syntax import LabelKey, LabelValue
 from kubesched_plugins._scores import scaled_to_highest
 
 _NOT_SELECTED = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -32,9 +33,9 @@ _NOT_ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced nod
 
 
 class _Expression(Settings):
-    key: str = Field(min_length=1)
+    key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: list[str] = []
+    values: list[LabelValue] = []
 
     @model_validator(mode="after")
     def _values_suit_operator(self) -> Self:

@@ -21,6 +21,7 @@ from kubesched import (
     Status,
     WakeOn,
 )
+from kubesched_plugins._label_syntax import LabelKey, LabelValue
 from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
@@ -33,7 +34,6 @@ from kubesched_plugins._scores import rounded
 from kubesched_plugins._shape import Shape, score_table
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
-_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
 
 
 class _Ratio(Settings):
@@ -54,8 +54,8 @@ class _Strategy(Settings):
 
 class NodeResourcesFit(Plugin):
     class Args(Settings):
-        ignored_resources: list[Annotated[str, Field(pattern=rf"^({_WORD}/)?{_WORD}$")]] = []
-        ignored_resource_groups: list[Annotated[str, Field(pattern=rf"^{_WORD}$")]] = []
+        ignored_resources: list[LabelKey] = []
+        ignored_resource_groups: list[Annotated[LabelValue, Field(min_length=1)]] = []
         scoring_strategy: _Strategy = _Strategy(type="LeastAllocated")
 
     args: Args

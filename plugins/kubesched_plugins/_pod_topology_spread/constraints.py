@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Settings
 from kubesched.objects import PodSelector, Selector, TopologySpreadConstraint
+from kubesched_plugins._label_syntax import LabelKey
 from kubesched_plugins._node_affinity import selected_nodes
 from kubesched_plugins._taint_toleration import repelling_nodes
 
@@ -23,7 +24,7 @@ class DefaultConstraint(Settings):
     """It has no `labelSelector`: that is worked out for each pod."""
 
     max_skew: int = Field(gt=0)
-    topology_key: str = Field(min_length=1)
+    topology_key: LabelKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     min_domains: int | None = None
     node_affinity_policy: Literal["Honor", "Ignore"] | None = None

@@ -124,6 +124,21 @@ profiles:
         (plugins("v1beta1", score={"enabled": named("NodeResourcesFit")}), "scores from v1beta2 on"),
         (plugins("v1beta1", score={"enabled": named("RequestedToCapacityRatio")}), "shape: required"),
         (arguments("NodeAffinity", apiVersion="kubescheduler.config.k8s.io/v1beta3"), "args.apiVersion"),
+        (
+            arguments("NodeResourcesFit", ignoredResources=["A_B/c"]),
+            "ignoredResources[0]: 'A_B/c' is not a name",
+        ),
+        (arguments("NodeResourcesFit", ignoredResourceGroups=["a/b"]), "ignoredResourceGroups[0]"),
+        (
+            arguments(
+                "PodTopologySpread",
+                defaultingType="List",
+                defaultConstraints=[
+                    {"maxSkew": 1, "topologyKey": "a b", "whenUnsatisfiable": "ScheduleAnyway"}
+                ],
+            ),
+            "topologyKey: 'a b' is not a name",
+        ),
         (arguments("NodeResourcesFit", kind="Other"), "args.kind: must be NodeResourcesFitArgs"),
         (arguments("NodeResourcesLeastAllocated", "v1beta1", resources=named("cpu")), "resources[0].weight"),
         (
