@@ -7,23 +7,23 @@ from enum import Enum
 import kubesched
 import kubesched.objects
 import kubesched.testing
+from kubesched.objects import Struct
 
 MODULES = (kubesched, kubesched.objects, kubesched.testing)
+PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 _PROTOCOLS = ("__aenter__", "__and__", "__getitem__", "__iter__", "__len__")
 
 
-def members(value):
-    """The public names that a class of ours has, less those of its public bases."""
-    if not (inspect.isclass(value) and _is_ours(value)):
+def members(kind):
+    """The public names that a class of ours has, less those that come with a public or foreign base."""
+    if not _is_our_class(kind):
         return []
-    if issubclass(value, Enum):
-        return list(value.__members__)
-    public = [getattr(module, name) for module in MODULES for name in module.__all__]
-    own = [each for each in value.__mro__ if each is value or (_is_ours(each) and each not in public)]
-    names = {name for each in own for name in (*vars(each), *inspect.get_annotations(each))}
-    if issubclass(value, Exception):
-        names |= {*value.__init__.__code__.co_names} - {"super"} if "__init__" in vars(value) else set()
-    names -= {"model_config"}
+    if issubclass(kind, Enum):
+        return list(kind.__members__)
+    hidden = [base for base in kind.__mro__[1:] if _is_our_class(base) and base not in PUBLIC.values()]
+    names = _declared(kind, *hidden) - _declared(*(set(kind.__mro__[1:]) - set(hidden) - {object}))
+    if issubclass(kind, Exception) and "__init__" in vars(kind):
+        names |= set(kind.__init__.__code__.co_names) - {"super"}  # The attributes that it sets.
     return sorted(name for name in names if not name.startswith("_") or name in _PROTOCOLS)
 
 
@@ -32,52 +32,64 @@ def describe():
     for module in MODULES:
         lines.append(f"[{module.__name__}]")
         for name in sorted(module.__all__):
-            value = getattr(module, name)
             if module is kubesched and name in kubesched.objects.__all__:
                 lines.append(f"{name} = kubesched.objects.{name}")
-                continue
-            lines.append(_spelt(name, value))
-            spelt = [_spelt(each, getattr(value, each, None)) for each in members(value)]
-            lines += [
-                f"    {line}" for line in textwrap.wrap(" ".join(s for s in spelt if "(" not in s), 100)
-            ]
-            lines += [f"    {each}" for each in spelt if "(" in each]
+            else:
+                lines += _entry(name, getattr(module, name))
+    lines.append("[reached through the fields of kubesched.objects]")
+    for part in sorted(Struct.__subclasses__(), key=lambda each: each.__name__):
+        named = part.__name__ in PUBLIC or part.__name__.startswith("_")
+        if part.__module__.startswith("kubesched.objects.") and not named:
+            lines += _wrapped(f"{part.__name__}: {' '.join(members(part))}")
     return "\n".join(lines) + "\n"
 
 
-def _is_ours(value):
-    return value.__module__.startswith("kubesched.")
+def _entry(name, value):
+    """A constructor's arguments stand for the fields of the same names."""
+    fields = _parameters(value) if hasattr(value, "__match_args__") else None
+    rest = [each for each in members(value) if each not in {field.name for field in fields or ()}]
+    spelt = [_spelt(each, getattr(value, each, None)) for each in rest]
+    yield from _wrapped(_spelt(name, value))
+    for line in (" ".join(each for each in spelt if "(" not in each), *(s for s in spelt if "(" in s)):
+        yield from _wrapped(line, "    ")
 
 
 def _spelt(name, value):
-    """With its signature if it has one, less the annotations, which mypy looks after."""
-    if not (inspect.isclass(value) or inspect.isfunction(value) or inspect.ismethod(value)):
-        return name
-    if inspect.isclass(value) and not _is_built_by_users(value):
-        return name
-    parameters = [
-        each.replace(annotation=each.empty, default=_default(each))
+    parameters = _parameters(value)
+    prefix = "async " if inspect.iscoroutinefunction(value) else ""
+    return name if parameters is None else f"{prefix}{name}{inspect.Signature(parameters)}"
+
+
+def _parameters(value):
+    """Without annotations. None for what is not called, or not made by users."""
+    if _is_our_class(value):
+        own = "__init__" in vars(value) or hasattr(value, "__match_args__")
+        if not own or issubclass(value, Enum) or getattr(value, "_is_protocol", False):
+            return None
+    elif not (inspect.isfunction(value) or inspect.ismethod(value)):
+        return None
+    return [
+        each.replace(annotation=each.empty, default=_default(each.default))
         for each in inspect.signature(value).parameters.values()
         if each.name != "self" and not each.name.startswith("_")
     ]
-    prefix = "async " if inspect.iscoroutinefunction(value) else ""
-    return f"{prefix}{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
 
 
-def _is_built_by_users(kind):
-    if (
-        not _is_ours(kind)
-        or issubclass(kind, Enum | kubesched.Settings)
-        or getattr(kind, "_is_protocol", False)
-    ):
-        return False
-    return "__init__" in vars(kind) or hasattr(kind, "__struct_fields__") or hasattr(kind, "_fields")
+def _default(value):
+    return value if value is None or isinstance(value, type | int | float | str) else ...
 
 
-def _default(parameter):
-    default = parameter.default
-    return (
-        default if default is parameter.empty or type(default) in (type(None), bool, int, float, str) else ...
+def _declared(*kinds):
+    return {name for kind in kinds for name in (*vars(kind), *inspect.get_annotations(kind))}
+
+
+def _is_our_class(value):
+    return inspect.isclass(value) and value.__module__.startswith("kubesched.")
+
+
+def _wrapped(text, indent=""):
+    return textwrap.wrap(
+        text.replace("Ellipsis", "..."), 110, initial_indent=indent, subsequent_indent=" " * 8
     )
 
 

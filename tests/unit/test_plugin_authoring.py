@@ -10,7 +10,7 @@ import yaml
 from prometheus_client import Counter
 from pydantic import BaseModel
 
-from kubesched import InputError, Node, Plugin, Status, WakeOn
+from kubesched import InputError, Node, Plugin, Scheduler, Status, WakeOn
 from kubesched.cli._main import main
 from kubesched.engine import _hook
 from kubesched.objects import Object
@@ -150,6 +150,20 @@ def test_arguments_come_from_the_configuration():
     assert schedule(*objects, plugins=[Limit], config=config) == {"a": "n", "other/b": "n"}
     with pytest.raises(InputError, match=r"args\.most"):
         schedule(plugins=[Limit], config={"profiles": [enabling("Limit", Limit={"most": "many"})]})
+
+
+def test_plugins_come_in_a_list():
+    for take in (schedule, Scheduler):
+        with pytest.raises(InputError, match="plugins must be a list"):
+            take(plugins=Limit)
+
+
+@pytest.mark.parametrize("run", [schedule, explain])
+def test_a_pod_that_no_profile_takes_does_not_pass_for_a_rejected_one(run):
+    with pytest.raises(
+        AssertionError, match="default/p: no profile has the schedulerName 'default-scheduler'"
+    ):
+        run(node("n"), pod("p"), config={"profiles": [{"schedulerName": "mine"}]})
 
 
 def test_an_instance_serves_one_profile():

@@ -1,37 +1,31 @@
-"""What is public stays. A name may be added here, and never taken away."""
+"""What is public stays. A name or an optional argument may be added, and never taken away."""
 
 import pkgutil
+import re
 
 import kubesched
-import kubesched.objects
-import kubesched.testing
 import kubesched_plugins
-
-PUBLIC = {
-    kubesched: """
-        MAX_SCORE Api ApiError BoolArray Change Code Configuration CycleState Duration Explanation Gang Handle
-        InputError IntArray Node NodeInfo NodeVerdict Nodes Outcome Plan Plugin Pod QueuedPod Rejection
-        Rejections Residents Scheduler SchedulerError Settings Status Store Verdicts Victims WaitingPod WakeOn
-    """,
-    kubesched.testing: "Harness explain node pod schedule",
-    kubesched.objects: """
-        AffinityTerm Container LabelSelector Manifest Metadata Namespace Node NodeAffinity NodeSelector
-        NodeSelectorTerm Object Pod PodSelector Requirement Resources Selector Struct Taint Toleration
-        TopologySpreadConstraint Volume parse_quantity
-    """,
-}
+from tests.support.examples import ROOT
+from tests.support.surface import MODULES, PUBLIC, describe, members
 
 
-def test_public_names():
-    for module, names in PUBLIC.items():
-        assert sorted(module.__all__) == sorted(names.split())
-        assert all(hasattr(module, name) for name in module.__all__)
+def test_the_surface_is_as_recorded():
+    """After an addition: python -m tests.support.surface > tests/data/public_api.txt"""
+    assert describe() == (ROOT / "tests/data/public_api.txt").read_text()
+
+
+def test_the_reference_has_every_name_with_its_members():
+    rows = re.findall(r"^\| `(\w+)(.*)", (ROOT / "docs/reference.md").read_text(), re.M)
+    assert sorted(name for name, _ in rows) == sorted(PUBLIC)
+    for name, row in rows:
+        code = re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", f"`{name}{row}")))
+        assert [each for each in members(PUBLIC[name]) if each not in code and each[0] != "_"] == [], name
 
 
 def test_every_other_module_is_underscored_or_empty():
     for root in (kubesched, kubesched_plugins):
         for found in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
-            if "._" not in found.name and found.name not in {module.__name__ for module in PUBLIC}:
+            if "._" not in found.name and found.name not in {module.__name__ for module in MODULES}:
                 package = pkgutil.resolve_name(found.name)
                 assert found.ispkg, found.name
                 assert [name for name in vars(package) if not name.startswith("_")] == [], found.name

@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry
 from kubesched.cluster._seam import Cluster
 from kubesched.config._errors import InputError
 from kubesched.embedding._feed import Feed
-from kubesched.embedding._settings import ConfigSource, configure
+from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine._engine import Engine
 from kubesched.engine._explanation import Explanation, explain
 from kubesched.engine._given import GivenPlugin
@@ -59,7 +59,7 @@ class Scheduler:
         debug_routes: bool = False,
     ) -> None:
         """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
-        self._plugins, self._gates = list(plugins), dict(feature_gates or {})
+        self._plugins, self._gates = listed(plugins), dict(feature_gates or {})
         self._config = configure(config, self._plugins, self._gates, scheduler_name)
         if leader_elect is not None:
             election = self._config.leader_election.model_copy(update={"leader_elect": leader_elect})

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +19,12 @@ from kubesched.objects._object import without_nulls
 logger = logging.getLogger(__name__)
 
 ConfigSource: TypeAlias = Configuration | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def listed(plugins: Iterable[GivenPlugin]) -> list[GivenPlugin]:
+    if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+        raise InputError(f"plugins must be a list of Plugin classes or instances, not {plugins!r}")
+    return list(plugins)
 
 
 def configure(

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from kubesched.cluster._recorder import Event
 from kubesched.config._gates import Gates
-from kubesched.embedding._settings import ConfigSource, configure
+from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine import _explanation
 from kubesched.engine._explanation import Explanation
 from kubesched.engine._given import GivenPlugin
@@ -36,7 +36,7 @@ class Harness:
         feature_gates: Mapping[str, bool] | None = None,
         allow_errors: bool = False,
     ) -> None:
-        self._objects, self._plugins, self._source = objects, list(plugins), config
+        self._objects, self._plugins, self._source = objects, listed(plugins), config
         self._gates: Gates = feature_gates or {}
         self._allow_errors = allow_errors
         self._errors: list[str] = []
@@ -113,6 +113,7 @@ def schedule(
     async def run() -> dict[str, str | None]:
         async with Harness(*objects, plugins=plugins, config=config, feature_gates=feature_gates) as harness:
             box = harness._box
+            _require_profiles(box, box.pending)
             placed = {pod.uid: pod.node_name for pod in box.engine.reflectors[Pod].objects.values()}
             return {pod.key.removeprefix("default/"): placed.get(pod.uid) or None for pod in box.pending}
 
@@ -133,12 +134,20 @@ def explain(
         )._sandbox() as box:
             if not box.pending:
                 raise LookupError("there is no pending pod among the objects")
+            _require_profiles(box, box.pending[-1:])
             answer = await _explanation.explain(box.engine, box.pending[-1])
         if answer.error:
             raise AssertionError(f"{answer.pod}: {answer.message}")
         return answer
 
     return _run(run)
+
+
+def _require_profiles(box: Sandbox, pods: Iterable[Pod]) -> None:
+    """A pod that was never tried must not pass for one that was rejected."""
+    for pod in pods:
+        if box.engine.rules.profile_of(pod) is None:
+            raise AssertionError(f"{pod.key}: {_explanation.no_profile(pod)}")
 
 
 def _run(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
