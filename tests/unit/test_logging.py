@@ -34,7 +34,7 @@ def logged(*flags):
 
 @pytest.mark.parametrize(
     ("flags", "verbose"),
-    [([], False), (["-v=2"], True), (["--v=10", "--logtostderr=true", "--log-flush-frequency=5s"], True)],
+    [([], False), (["-v=2"], True), (["--v=10"], True)],
 )
 def test_text(flags, verbose):
     lines = logged(*flags)

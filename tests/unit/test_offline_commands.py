@@ -78,6 +78,15 @@ def test_lists_folded_in_files_and_other_kinds(cli):
     assert cli("simulate", "-f", "a", "b", a=json.dumps(nodes), b=[rest])[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("field", "value"), [("kind", "NODE"), ("kind", "Ndoe"), ("kind", "nodes"), ("apiVersion", "core/v1")]
+)
+def test_an_object_that_was_meant_to_be_read_is_not_dropped_in_silence(cli, caplog, field, value):
+    cli("explain", "-f", "f", f=[{**node("n"), field: value}, manifest("v1", "ServiceAccount", "other")])
+    (message,) = caplog.messages
+    assert message.endswith("is not read; did you mean Node of v1?")
+
+
 def test_names_cannot_steer_the_terminal(cli):
     assert "\x1b" not in cli("explain", "-f", "f", f=[node("n\x1b[2J"), pod("p")])[1]
 
@@ -100,6 +109,7 @@ def test_gang_examples(cli, arguments, file):
         ("a: [", "f:"),
         ("just text", "f: a document is not a Kubernetes object"),
         ([{"apiVersion": "v1", "kind": "Pod"}], "f: a Pod has no metadata.name"),
+        ([pod("")], "f: a Pod has no metadata.name"),
         ([manifest("v1", "Pod", "p")], "f: Pod p: the field 'spec' is missing"),
         (
             [pod("p", cpu="lots")],

@@ -51,19 +51,8 @@ class _Interned(Generic[T]):
     value: T
 
 
-@dataclass(slots=True)
-class _Home:
-    catalog: "Catalog | None" = None
-
-
 class Catalog:
     """What one scheduler knows about devices, from pod to pod."""
-
-    @staticmethod
-    def of(handle: Handle) -> "Catalog":
-        home = handle.shared(_Home)
-        home.catalog = home.catalog or Catalog(handle)
-        return home.catalog
 
     def __init__(self, handle: Handle) -> None:
         self.classes = handle.store(DeviceClass)

@@ -69,7 +69,7 @@ class DynamicResources(Plugin):
 
     def setup(self) -> None:
         self._claims = self.handle.store(ResourceClaim)
-        self._catalog = Catalog.of(self.handle)
+        self._catalog = self.handle.shared(Catalog)
         self._reservations = Reservations(self.handle)
 
     def wake_on(self) -> Iterable[WakeOn]:

@@ -22,7 +22,6 @@ from kubesched_plugins._volumes.kinds import (
     VolumeSpec,
 )
 from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX, InTree, in_tree, volume_handle
-from kubesched_plugins._volumes.shared import shared
 from kubesched_plugins._volumes.users import StoragePods, Users
 
 
@@ -60,7 +59,7 @@ class Attachments:
         self._by_room: dict[str, dict[int, dict[str, frozenset[Attachable]]]] = {}
         """By driver, room and node: what is mounted there."""
         self._stale: set[str] = set()
-        shared(handle, StoragePods).observe(self._pod_changed)
+        handle.shared(StoragePods).observe(self._pod_changed)
         handle.observe(CSINode, self._csi_node_changed)
         handle.observe(PersistentVolumeClaim, lambda old, new: self._mark(self.nodes_of_claim(old, new)))
         handle.observe(PersistentVolume, lambda old, new: self._mark(self.nodes_of_volume(old, new)))

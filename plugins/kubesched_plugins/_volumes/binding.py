@@ -32,7 +32,6 @@ from kubesched_plugins._volumes.kinds import (
 )
 from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher, Survey
 from kubesched_plugins._volumes.reservation import BindingError, Reservation
-from kubesched_plugins._volumes.shared import shared
 
 _SCORING_GATE = "StorageCapacityScoring"
 _PREFER_EMPTY = [ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0)]
@@ -54,7 +53,7 @@ class VolumeBinding(Plugin):
             raise ValueError(f"args.shape needs the feature gate {_SCORING_GATE}")
         self._score_table = score_table(self.args.shape or _PREFER_EMPTY)
         self._claims = self.handle.store(PersistentVolumeClaim)
-        self._matcher = shared(self.handle, Matcher)
+        self._matcher = self.handle.shared(Matcher)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         claims = usable_claims(pod, self._claims) if pod.spec.volumes else SKIP

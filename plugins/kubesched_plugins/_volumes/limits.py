@@ -29,7 +29,6 @@ from kubesched_plugins._volumes.kinds import (
     VolumeAttachment,
 )
 from kubesched_plugins._volumes.migration import PORTWORX
-from kubesched_plugins._volumes.shared import shared
 from kubesched_plugins._volumes.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
@@ -49,7 +48,7 @@ class NodeVolumeLimits(Plugin):
 
     def setup(self) -> None:
         self._claims = self.handle.store(PersistentVolumeClaim)
-        self._attachments = shared(self.handle, Attachments)
+        self._attachments = self.handle.shared(Attachments)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if uses_storage(pod) else SKIP

@@ -42,6 +42,10 @@ class _Holds(Counter[tuple[str, str]]):
     """How many reservations rely on each assumption, by UID and version. Pods can share a claim."""
 
 
+def _holds(handle: Handle) -> _Holds:
+    return _Holds()
+
+
 @dataclass(frozen=True, slots=True)
 class _Step:
     claim: PersistentVolumeClaim
@@ -52,7 +56,7 @@ class _Step:
 
 class Reservation:
     def __init__(self, handle: Handle, node_name: str) -> None:
-        self._handle, self._holds, self._node_name = handle, handle.shared(_Holds), node_name
+        self._handle, self._holds, self._node_name = handle, handle.shared(_holds), node_name
         self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
         self._steps: list[_Step] = []
         self._held: list[_Written] = []

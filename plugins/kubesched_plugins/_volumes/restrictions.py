@@ -22,7 +22,6 @@ from kubesched import (
 from kubesched.objects import Volume
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
-from kubesched_plugins._volumes.shared import shared
 from kubesched_plugins._volumes.users import Users, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -58,7 +57,7 @@ class VolumeRestrictions(Plugin):
 
     def setup(self) -> None:
         self._claims = self.handle.store(PersistentVolumeClaim)
-        self._disk_users, self._claim_users = shared(self.handle, _indexes)
+        self._disk_users, self._claim_users = self.handle.shared(_indexes)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         wanted = self._wanted(pod) if uses_storage(pod) else SKIP

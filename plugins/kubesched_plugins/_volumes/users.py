@@ -5,7 +5,6 @@ from typing import Generic, TypeAlias, TypeVar
 
 from kubesched import Handle, Pod
 from kubesched_plugins._volumes.migration import in_tree
-from kubesched_plugins._volumes.shared import shared
 
 Key = TypeVar("Key", bound=Hashable)
 _Observer: TypeAlias = Callable[[Pod | None, Pod | None], None]
@@ -54,7 +53,7 @@ class Users(Generic[Key]):
     def __init__(self, handle: Handle, keys: Callable[[Pod], Iterable[Key]]) -> None:
         self._keys = keys
         self._pods: dict[Key, dict[str, Pod]] = {}
-        shared(handle, StoragePods).observe(self._pod_changed)
+        handle.shared(StoragePods).observe(self._pod_changed)
 
     def of(self, key: Key) -> Collection[Pod]:
         found = self._pods.get(key)

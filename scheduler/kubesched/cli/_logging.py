@@ -16,12 +16,6 @@ _CREDENTIAL = re.compile(
     r"|\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]*"  # A JSON Web Token, as service accounts have.
     r"|(?<=://)[^/\s]+(?=@)"  # In a URL.
 )
-# They tune klog's buffers, streams and files. Here each line goes to stderr at once.
-_KLOG_FLAGS = (
-    "--alsologtostderr", "--log-flush-frequency", "--log-json-info-buffer-size", "--log-json-split-stream",
-    "--log-text-info-buffer-size", "--log-text-split-stream", "--logtostderr", "--stderrthreshold",
-    "--vmodule",
-)  # fmt: skip
 
 
 def add_logging_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +24,6 @@ def add_logging_flags(parser: argparse.ArgumentParser) -> None:
         "-v", "--v", type=int, default=0, metavar="LEVEL", dest="verbosity", help="from 2, log every decision"
     )
     group.add_argument("--logging-format", choices=("text", "json"), default="text", help="default: text")
-    group.add_argument(*_KLOG_FLAGS, nargs="?", dest="klog", help=argparse.SUPPRESS)
 
 
 def log_as_flagged(options: argparse.Namespace) -> None:

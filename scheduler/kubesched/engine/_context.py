@@ -73,7 +73,7 @@ class Context:
     """Binding cycles and evictions."""
     background: set[asyncio.Task[None]] = field(default_factory=set)
     """Tasks that are simply cancelled at the end."""
-    shared: dict[type, Any] = field(default_factory=dict)
+    shared: dict[object, Any] = field(default_factory=dict)
     start: int = 0
     """Each search goes on where the last one ended, so that all nodes get their turn."""
     # These need the profiles, whose plugins need this.

@@ -12,7 +12,7 @@ from kubesched.engine._context import Context
 from kubesched.engine._extender import Extender
 from kubesched.engine._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._handle import Api, Instrument, Kind, Store, T, WaitingPod
+from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._verdicts import Verdicts
@@ -72,10 +72,10 @@ class ProfileHandle:
             raise TypeError(f"the metric {name} is already a {type(instrument).__name__}")
         return instrument
 
-    def shared(self, kind: type[T]) -> T:
-        if kind not in self._context.shared:
-            self._context.shared[kind] = kind()
-        instance: T = self._context.shared[kind]
+    def shared(self, build: Callable[[Handle], T]) -> T:
+        if build not in self._context.shared:
+            self._context.shared[build] = build(self)
+        instance: T = self._context.shared[build]
         return instance
 
     def node(self, name: str) -> NodeInfo | None:

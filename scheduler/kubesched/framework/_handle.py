@@ -142,8 +142,8 @@ class Handle(Protocol):
     def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
         """A new Counter, Gauge or Histogram among the scheduler's metrics, or the one of that name."""
 
-    def shared(self, kind: type[T]) -> T:
-        """This scheduler's one `kind()`, for what must be the same in all profiles and outlive a reload."""
+    def shared(self, build: Callable[[Handle], T]) -> T:
+        """`build(handle)`, called once in a scheduler: for what all profiles share, across reloads."""
 
     def node(self, name: str) -> NodeInfo | None: ...
 

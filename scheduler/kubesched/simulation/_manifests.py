@@ -43,19 +43,22 @@ class Source:
 
 def read_manifests(paths: Iterable[Path]) -> list[Source]:
     """Every object in the files, with lists unpacked."""
-    sources = [
+    return _named(
         source for path in paths for document in read_documents(path) for source in _unpack(path, document)
-    ]
-    for number, source in enumerate(sources):
-        metadata = source.manifest["metadata"]
-        if "name" not in metadata:
-            metadata["name"] = f"{metadata['generateName']}{number}"
-    return sources
+    )
 
 
 def given_manifests(manifests: Iterable[Manifest]) -> list[Source]:
     """Copies of objects that a program made."""
-    return [source for manifest in manifests for source in _unpack(Path("the objects"), manifest)]
+    return _named(source for manifest in manifests for source in _unpack(Path("the objects"), manifest))
+
+
+def _named(unpacked: Iterable[Source]) -> list[Source]:
+    sources = list(unpacked)
+    for number, source in enumerate(sources):
+        metadata = source.manifest["metadata"]
+        metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{number}"
+    return sources
 
 
 def _unpack(path: Path, document: Any) -> Iterator[Source]:
@@ -77,7 +80,7 @@ def _unpack(path: Path, document: Any) -> Iterator[Source]:
     manifest = without_nulls(document)  # Also a copy: YAML's aliases share what admission will change.
     metadata = manifest.get("metadata")
     if not isinstance(metadata, dict) or not isinstance(
-        metadata.get("name", metadata.get("generateName")), str
+        metadata.get("name") or metadata.get("generateName"), str
     ):
         raise InputError(f"{path}: a {kind} has no metadata.name")
     yield Source(path, manifest)

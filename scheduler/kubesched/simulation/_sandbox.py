@@ -1,6 +1,7 @@
 """The real engine on an in-memory cluster that holds the user's manifests."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
@@ -14,6 +15,8 @@ from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.simulation._admission import Admission
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._volume_controller import VolumeController
+
+logger = logging.getLogger(__name__)
 
 
 class Sandbox:
@@ -96,12 +99,25 @@ class Sandbox:
     def _of_watched_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
         kinds = {(kind.api_version, kind.kind): kind for kind in self.engine.reflectors}
         kinds.setdefault(("v1", "Namespace"), Namespace)
+        passed_over: dict[tuple[str, str], Source] = {}
         for source in sources:
             if kind := kinds.get((source.manifest["apiVersion"], source.kind)):
                 metadata = source.manifest["metadata"]
                 namespace = metadata.pop("namespace", None) or "default"
                 metadata |= {"namespace": namespace} if kind.namespaced else {}
                 yield kind, source
+            else:
+                passed_over.setdefault((source.manifest["apiVersion"], source.kind), source)
+        for (version, name), source in passed_over.items():
+            # Other kinds are expected among manifests. One that was meant to be read changes the answer.
+            if meant := [each for each in kinds if _resembles(name, each[1])]:
+                problem = f"{name} of {version} is not read; did you mean {meant[0][1]} of {meant[0][0]}?"
+                logger.warning("%s", source.error(problem))
+
+
+def _resembles(written: str, kind: str) -> bool:
+    letters = "".join(filter(str.isalpha, written)).lower()
+    return letters in (kind.lower(), f"{kind.lower()}s") or sorted(letters) == sorted(kind.lower())
 
 
 @asynccontextmanager

@@ -76,10 +76,10 @@ def test_a_bad_flag_is_named(flag, capsys):
 
 
 async def test_a_flag_without_meaning_gets_a_warning(caplog):
-    await settings("--tls-min-version", "VersionTLS13", "--permit-port-sharing", "--skip-headers=true")
+    await settings("--log-dir", "logs", "--logtostderr", "--skip-headers=true")
     assert [message.split()[0] for message in caplog.messages] == [
-        "--tls-min-version",
-        "--permit-port-sharing",
+        "--log-dir",
+        "--logtostderr",
         "--skip-headers",
     ]
 
