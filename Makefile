@@ -10,6 +10,7 @@ help:
 install: .venv/.installed ## set up .venv
 
 .venv/.installed: pyproject.toml requirements/dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.13 ...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --require-hashes --requirement requirements/dev.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
@@ -22,7 +23,7 @@ test: install ## unit tests, and integration tests on a real API server
 	$(BIN)/pytest
 
 test-all: install ## also the tests that run long or need more
-	@echo "These also fetch other Kubernetes versions and Prometheus from conda-forge, and need git."
+	@echo "These also need git, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
 	$(BIN)/pytest -m ""
 
 lint: install ## ruff, mypy and import-linter
