@@ -20,5 +20,5 @@ class GpuPacking(Plugin):
         capacity = nodes.allocatable(gpu)
         if not pod.requests[gpu]:
             return np.where(capacity > 0, 0, MAX_SCORE)
-        used = np.minimum(nodes.requested(gpu) + pod.requests[gpu], capacity)
-        return MAX_SCORE * used // np.maximum(capacity, 1)
+        used: IntArray = np.minimum(nodes.requested(gpu) + pod.requests[gpu], capacity)
+        return MAX_SCORE * used // capacity.clip(min=1)

@@ -63,12 +63,12 @@ def test_from_git(tmp_path):
     Installation(tmp_path, f"git+{ROOT.as_uri()}").check()
 
 
-@pytest.mark.parametrize("command", ["explain", "simulate"])
-def test_a_plugin_file(installed, command):
+@pytest.mark.parametrize(("command", "status"), [("explain", 0), ("simulate", 1)])
+def test_a_plugin_file(installed, command, status):
     cluster = [node("spot", labels={"spot": "true"}), pod("db", labels={"tier": "db"})]
     (installed.folder / "spot.yaml").write_text(yaml.safe_dump_all(cluster))
     (installed.folder / "rules.py").write_text(blocks("writing-plugins.md")[0])
-    output = installed.run("kubesched", command, "--plugin", "rules.py", "-f", "spot.yaml")
+    output = installed.run("kubesched", command, "--plugin", "rules.py", "-f", "spot.yaml", status=status)
     assert "1 databases stay off spot nodes" in output
 
 

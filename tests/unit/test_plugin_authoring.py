@@ -116,6 +116,9 @@ async def declares(self):
         ({"filter": fits, "Args": dict}, "Args must be a pydantic model"),
         ({"filter": fits, "__init__": lambda self, limit: None}, "declare Args, or pass an instance"),
         ({"filter": fits, "start": lambda self: 1 / 0}, 'running Start plugin "Mine": ZeroDivisionError'),
+        ({"filter": fits, "args": BaseModel}, "must be called Args"),
+        ({"filter": fits, "name": 5}, "name must be a string"),
+        ({"filter": fits, "timeout": "5s"}, "timeout must be a positive number"),
         ({"helper": fits}, "it implements no extension point"),
     ],
 )
@@ -164,6 +167,21 @@ def test_a_pod_that_no_profile_takes_does_not_pass_for_a_rejected_one(run):
         AssertionError, match="default/p: no profile has the schedulerName 'default-scheduler'"
     ):
         run(node("n"), pod("p"), config={"profiles": [{"schedulerName": "mine"}]})
+
+
+def test_a_broken_pre_enqueue_does_not_pass_for_a_strict_one():
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        schedule(node("n"), pod("p"), plugins=[type("Mine", (Plugin,), {"pre_enqueue": lambda *_: 1 / 0})])
+
+
+def test_a_builder_refuses_a_field_that_would_be_passed_over():
+    with pytest.raises(TypeError, match="nodeSelector, not node_selector"):
+        pod("p", node_selector={"disk": "ssd"})
+
+
+def test_a_prefix_begins_with_a_slash():
+    with pytest.raises(InputError, match="begin with a slash"):
+        Scheduler(prefix="scheduler")
 
 
 def test_an_instance_serves_one_profile():

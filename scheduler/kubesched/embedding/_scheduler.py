@@ -59,6 +59,8 @@ class Scheduler:
         debug_routes: bool = False,
     ) -> None:
         """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
+        if prefix and not prefix.startswith("/"):
+            raise InputError(f"the prefix must be empty or begin with a slash, not {prefix!r}")
         self._plugins, self._gates = listed(plugins), dict(feature_gates or {})
         self._config = configure(config, self._plugins, self._gates, scheduler_name)
         if leader_elect is not None:

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pydantic import BaseModel
 
@@ -34,13 +35,18 @@ def check_plugin(plugin: object) -> None:
     kind = plugin if isinstance(plugin, type) else type(plugin)
     if not issubclass(kind, Plugin):
         raise InputError(f"{plugin!r} is neither a subclass of kubesched.Plugin nor an instance of one")
-    problems = [*_misspellings(kind), *_signatures(kind), *_declarations(kind)]
+    problems = list(_problems(kind))  # type: ignore[arg-type]  # A class is hashable.
     if plugin is kind and not _accepts(kind, 0):
         problems.append("__init__ must take no arguments; declare Args, or pass an instance")
     if not problems and not any(hasattr(kind, point) for point in _POINTS):
         problems.append("it implements no extension point, such as filter or score")
     if problems:
         raise InputError(f"plugin {kind.name}: {'; '.join(problems)}")
+
+
+@lru_cache(maxsize=256)  # Every harness checks the built-in plugins anew.
+def _problems(kind: type[Plugin]) -> tuple[str, ...]:
+    return *_misspellings(kind), *_signatures(kind), *_declarations(kind)
 
 
 def _misspellings(kind: type[Plugin]) -> Iterator[str]:
@@ -77,6 +83,12 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
         yield "normalize_score needs score or score_nodes"
     if hasattr(kind, "Args") and not (isinstance(kind.Args, type) and issubclass(kind.Args, BaseModel)):
         yield "Args must be a pydantic model"
+    if isinstance(getattr(kind, "args", None), type):
+        yield "the model of its arguments must be called Args, not args"
+    if not (isinstance(kind.name, str) and kind.name):
+        yield "name must be a string that is not empty"
+    if not (kind.timeout is None or (isinstance(kind.timeout, int | float) and kind.timeout > 0)):
+        yield f"timeout must be a positive number of seconds or None, not {kind.timeout!r}"
     if not isinstance(kind.watches, tuple | list) or not all(map(is_kind, kind.watches)):
         yield "watches must be a tuple of Object subclasses that set api_version, kind and plural"
 

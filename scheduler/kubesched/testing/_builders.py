@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from kubesched.objects import Manifest
 
 
@@ -22,7 +24,7 @@ def node(
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": {**topology, **(labels or {})}},
-        "spec": spec,
+        "spec": _spelt(spec),
         "status": {"allocatable": {"cpu": cpu, "memory": memory, "pods": "110", **(allocatable or {})}},
     }
 
@@ -48,8 +50,16 @@ def pod(
         "metadata": {**metadata, **({"annotations": dict(annotations)} if annotations else {})},
         "spec": {
             "containers": [{"name": "main", "image": "pause", "resources": resources}],
-            **spec,
+            **_spelt(spec),
             **({"nodeName": on} if on else {}),
         },
         **({"status": status} if status else {}),
     }
+
+
+def _spelt(spec: Manifest) -> Manifest:
+    """The scheduler passes over unknown fields, so `node_selector` would quietly test nothing."""
+    for field in spec:
+        if "_" in field:
+            raise TypeError(f"fields of `spec` are spelt as in a manifest: {to_camel(field)}, not {field}")
+    return spec

@@ -13,6 +13,7 @@ from kubesched.engine import _explanation
 from kubesched.engine._explanation import Explanation
 from kubesched.engine._given import GivenPlugin
 from kubesched.engine._outcome import Outcome
+from kubesched.framework._status import Code
 from kubesched.objects import Manifest, Pod
 from kubesched.simulation._manifests import given_manifests
 from kubesched.simulation._sandbox import Sandbox, sandbox
@@ -66,6 +67,9 @@ class Harness:
         """For after a change that the harness did not make, such as allowing a waiting pod."""
         await self._box.settle()
         errors, self._errors = self._errors, []
+        for pending in self._box.engine.queue:  # PreEnqueue fails before there is an attempt to report.
+            if pending.gate and pending.gate.code is Code.ERROR:
+                errors.append(f"{pending.pod.key}: {pending.gate.message}")
         if errors and not self._allow_errors:
             raise AssertionError(errors[0])
 
