@@ -20,5 +20,6 @@ class GpuPacking(Plugin):
         capacity = nodes.allocatable(gpu)
         if not pod.requests[gpu]:
             return np.where(capacity > 0, 0, MAX_SCORE)
-        used: IntArray = np.minimum(nodes.requested(gpu) + pod.requests[gpu], capacity)
-        return MAX_SCORE * used // capacity.clip(min=1)
+        used = np.minimum(nodes.requested(gpu) + pod.requests[gpu], capacity)
+        fullness: IntArray = MAX_SCORE * used // np.maximum(capacity, 1)
+        return fullness
