@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from kubesched import Plan, Plugin, Rejection, Status
+from kubesched import Gang, Plan, Plugin, Rejection, Status
 from kubesched.config._errors import InputError
 from kubesched.engine._decision import nodes_to_find
 from tests.support.builders import enabling, node, pod
@@ -97,9 +97,18 @@ async def test_a_plugin_that_raises_costs_one_pod_one_attempt(point, error):
         ({"filter": lambda *_: Status.error("no quota")}, 'running "Mine" filter plugin: no quota'),
         (
             {"filter_nodes": lambda *_: [Rejection(np.ones(9, bool), Status.unschedulable())]},
-            "must be 2 booleans",
+            "must be an array of 2 booleans",
         ),
         ({"filter_nodes": lambda *_: 3}, "instead of yielding or listing Rejections"),
+        ({"filter_nodes": lambda *_: np.ones(2, bool)}, "instead of yielding or listing Rejections"),
+        ({"filter_nodes": lambda *_: [Rejection([True, False], Status.unschedulable())]}, "must be an array"),
+        ({"filter": lambda *_: Status("no room")}, "a Status takes a Code first"),
+        ({"filter": lambda *_: Status.unschedulable(["no room"])}, "reasons must be strings"),
+        ({"pre_filter": lambda *_: Status.wait("5s")}, "timeout must be seconds"),
+        ({"pre_filter": lambda *_: ["n000"]}, "a set of node names"),
+        ({"gang": lambda *_: Gang(name="g", members=[], min_members="2")}, "must be numbers"),
+        ({"gang": lambda *_: Gang(name="g", members=["p"], min_members=2)}, 'Gang plugin "Mine"'),
+        ({"score_nodes": lambda *_: np.ones(2)}, "not 2 of type float64"),
         ({"score": lambda *_: 101}, "gave n000 the score 101, not one from 0 to 100"),
         ({"score": lambda *_: -1}, "the score -1"),
         ({"score": lambda *_: 0.5}, "must give one integer for each node"),
@@ -109,6 +118,20 @@ async def test_a_plugin_that_raises_costs_one_pod_one_attempt(point, error):
 )
 async def test_a_wrong_answer_is_named(methods, complaint):
     assert complaint in (await explained(*nodes(2), pod("p"), plugins=[plugin(**methods)])).message
+
+
+@pytest.mark.parametrize(
+    ("answer", "complaint"),
+    [
+        (lambda: "n", "instead of a Plan"),
+        (lambda: Plan(victims=["low"]), "victims must be a list of pods"),
+        (lambda: Plan(nominated_node=1), "nominated_node is a node's name"),
+        (lambda: Plan(writes=[None]), "writes must be a list of async functions"),
+    ],
+)
+async def test_a_wrong_plan_is_named(answer, complaint):
+    async with scheduling(node("n"), pod("p", "9"), plugins=[plugin(post_filter=lambda *_: answer())]) as rig:
+        assert complaint in rig.message("p")
 
 
 async def test_broken_queue_plugins_do_not_break_the_queue():

@@ -112,6 +112,11 @@ async def declares(self):
         ({"filter": fits, "normalize_score": fits}, "normalize_score needs score"),
         ({"filter": fits, "wake_on": declares}, "wake_on is a declaration and cannot be async"),
         ({"filter": fits, "wake_on": lambda self: [Node]}, "wake_on must give WakeOn objects"),
+        ({"filter": fits, "wake_on": lambda self: [WakeOn(Node, print)]}, "write hint=..."),
+        (
+            {"filter": fits, "wake_on": lambda self: [WakeOn(Node, hint=lambda new: 1)]},
+            "takes (pod, old, new)",
+        ),
         ({"filter": fits, "watches": Node}, "watches must be a tuple"),
         ({"filter": fits, "Args": dict}, "Args must be a pydantic model"),
         ({"filter": fits, "__init__": lambda self, limit: None}, "declare Args, or pass an instance"),

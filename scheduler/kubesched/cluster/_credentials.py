@@ -76,9 +76,7 @@ async def load_credentials(path: str = "", *, context: str | None = None, master
         configuration.host = master.rstrip("/")
         return Credentials(configuration)
     if not in_cluster and not _any_exists(files):
-        raise InputError(
-            f"{files}: no such kubeconfig file" + ("" if path else "; name one with --kubeconfig")
-        )
+        raise InputError(f"{files}: no such kubeconfig file" + ("" if path else ", and no other was named"))
     try:
         await load(configuration)
     except Exception as error:  # The loader passes on whatever a malformed file makes it trip over.

@@ -65,6 +65,6 @@ def gate_warnings(gates: Gates) -> Iterator[str]:
             continue
         if name not in _FIXED_GATES:
             hint = suggestion(name, [*DEFAULT_GATES, *_FIXED_GATES])
-            yield f"--feature-gates: {name} means nothing to the built-in plugins{hint}"
+            yield f"feature gate {name} means nothing to the built-in plugins{hint}"
         elif value != _FIXED_GATES[name]:
-            yield f"--feature-gates: {name} is always {'off' if value else 'on'} in kubesched"
+            yield f"feature gate {name} is always {'off' if value else 'on'} in kubesched"

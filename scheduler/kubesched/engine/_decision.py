@@ -200,11 +200,9 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
     for hook in hooks:
         try:
             result = await hook(decision.state, decision.pod, verdicts)
-            plan = (
-                result
-                if isinstance(result, Plan)
-                else Plan(status=Status.unschedulable() if result is None else result)
-            )
+            if not isinstance(result, Plan | Status | None):
+                raise hook.error(f"returned {type(result).__name__} instead of a Plan, a Status or None")
+            plan = result if isinstance(result, Plan) else Plan(status=result or Status.unschedulable())
             status = hook.status(plan.status)
         except AttemptError as error:
             raise AttemptError(f"{message} {error}") from error

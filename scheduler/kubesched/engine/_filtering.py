@@ -43,6 +43,10 @@ class Filters:
                 skipped.add(hook.plugin)
             elif isinstance(result, Set):
                 self._narrow(hook.plugin, result)
+            elif not isinstance(result, Status):
+                raise hook.error(
+                    f"returned {type(result).__name__} instead of a Status, a set of node names or None"
+                )
             elif status := hook.status(result):
                 self.rejection = status
             # After a rejection that preemption might cure, it needs the other plugins' state.
@@ -103,10 +107,12 @@ class Filters:
 def _record(hook: Hook, rejections: object, verdicts: Verdicts) -> None:
     if rejections is None:
         return
-    if isinstance(rejections, Rejection) or not isinstance(rejections, Iterable):
+    if isinstance(rejections, Rejection | np.ndarray) or not isinstance(rejections, Iterable):
         raise hook.error(f"returned {type(rejections).__name__} instead of yielding or listing Rejections")
     for mask, answer, cumulative in rejections:
-        if mask.dtype != bool or mask.shape != (len(verdicts),):
-            raise hook.error(f"a Rejection's mask must be {len(verdicts)} booleans, one for each node")
+        if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != (len(verdicts),):
+            raise hook.error(
+                f"a Rejection's mask must be an array of {len(verdicts)} booleans, one for each node"
+            )
         if np.count_nonzero(mask) and (status := hook.status(answer)):
             (verdicts._accumulate if cumulative else verdicts.reject)(mask, status)

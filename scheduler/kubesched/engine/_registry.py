@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import entry_points
+from functools import cached_property, partial
+from importlib.metadata import EntryPoint, entry_points
 
 from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
@@ -34,8 +34,11 @@ class Registry:
     """The given plugin classes, and those installed under the entry point, which are loaded on demand."""
 
     def __init__(self, plugins: Iterable[type[Plugin]] = ()) -> None:
-        self._installed = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
         self._classes = {plugin.name: plugin for plugin in plugins}
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
 
     def __getitem__(self, name: str) -> type[Plugin]:
         if name not in self._classes:

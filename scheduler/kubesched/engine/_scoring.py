@@ -82,4 +82,4 @@ def _integers(hook: Hook, result: object, size: int) -> IntArray:
             raise hook.error(each.message or f"returned {each.code.value} instead of a score")
         if isinstance(result, list) and not isinstance(each, int | np.integer):
             raise hook.error(f"must give one integer for each node, not {each!r:.60}")
-    raise hook.error("must give one integer for each node")
+    raise hook.error(f"must give one integer for each node, not {scores.size} of type {scores.dtype}")

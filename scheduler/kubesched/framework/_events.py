@@ -1,5 +1,6 @@
 """Changes to the cluster, and how a plugin says which of them could help a pod that it rejected."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
@@ -38,3 +39,16 @@ class WakeOn:
     kind: type[Object]
     changes: Change = Change.ANY
     hint: Hint | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.changes, Change):
+            raise TypeError(
+                "WakeOn takes a kind, a Change and then a hint; write hint=... to skip the Change"
+            )
+        try:
+            if self.hint is not None:
+                inspect.signature(self.hint).bind(None, None, None)
+        except TypeError:
+            raise TypeError("a hint must be a function that takes (pod, old, new)") from None
+        if inspect.iscoroutinefunction(self.hint):
+            raise TypeError("a hint runs inside the queue and cannot be async")

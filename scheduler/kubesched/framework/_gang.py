@@ -23,3 +23,8 @@ class Gang:
     """How long after a failed attempt the members are left alone, whatever changes."""
     on_rejected: Callable[[str], Awaitable[object]] | None = None
     """Told why the gang does not fit, outside the scheduling cycle."""
+
+    def __post_init__(self) -> None:
+        numbers = (self.min_members, self.timeout, self.backoff, *self.min_resources.values())
+        if not all(isinstance(each, int | float) for each in numbers):
+            raise TypeError("a Gang's min_members, min_resources, timeout and backoff must be numbers")

@@ -21,6 +21,14 @@ class Plan:
     status: Status = _SUCCESS
     """With `Status.unschedulable`, the next PostFilter plugin is asked too."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.nominated_node, str | None) or not isinstance(self.status, Status):
+            raise TypeError("a Plan's nominated_node is a node's name, and its status a Status")
+        if not isinstance(self.victims, Sequence) or not all(isinstance(each, Pod) for each in self.victims):
+            raise TypeError("a Plan's victims must be a list of pods")
+        if not isinstance(self.writes, Sequence) or not all(map(callable, self.writes)):
+            raise TypeError("a Plan's writes must be a list of async functions, not yet called")
+
 
 @dataclass(frozen=True, slots=True)
 class Victims:

@@ -37,6 +37,12 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     timeout: float = 0.0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.code, Code):
+            raise TypeError(
+                f"a Status takes a Code first, not {self.code!r:.60}; use Status.unschedulable(reason)"
+            )
+        if not isinstance(self.timeout, int | float) or not self.timeout >= 0:
+            raise ValueError(f"a Status's timeout must be seconds, not {self.timeout!r:.60}")
         if not isinstance(self.reasons, tuple) or not all(isinstance(each, str) for each in self.reasons):
             raise TypeError(f"a Status's reasons must be strings, not {self.reasons!r:.60}")
 
@@ -59,7 +65,7 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     @staticmethod
     def wait(timeout: float) -> "Status":
         """Wait in Permit for up to `timeout` seconds (15 minutes at most)."""
-        return Status(Code.WAIT, timeout=float(timeout))
+        return Status(Code.WAIT, timeout=timeout)
 
     @staticmethod
     def skip() -> "Status":
@@ -86,9 +92,15 @@ class Status(msgspec.Struct, frozen=True, gc=False):
         return _named(self, plugin)
 
 
-# A filter gives the same few answers for thousands of nodes.
-@lru_cache(maxsize=1024)
 def _shared(code: Code, *reasons: str) -> Status:
+    try:
+        return _interned(code, reasons)
+    except TypeError:  # Not even hashable: let the Status say what is wrong.
+        return Status(code, reasons)
+
+
+@lru_cache(maxsize=1024)  # A filter gives the same few answers for thousands of nodes.
+def _interned(code: Code, reasons: tuple[str, ...]) -> Status:
     return Status(code, reasons)
 
 

@@ -119,8 +119,8 @@ async def test_gates_change_the_default_plugins(caplog):
 async def test_a_gate_that_is_not_honoured_gets_a_warning(caplog):
     await settings("--feature-gates=PodLevelResources=false,SidecarContainers=true,GangSchedulng=true")
     assert caplog.messages == [
-        "--feature-gates: PodLevelResources is always on in kubesched",
-        "--feature-gates: GangSchedulng means nothing to the built-in plugins; did you mean GangScheduling?",
+        "feature gate PodLevelResources is always on in kubesched",
+        "feature gate GangSchedulng means nothing to the built-in plugins; did you mean GangScheduling?",
     ]
 
 
