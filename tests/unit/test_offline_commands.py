@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from kubesched.cli._main import main
-from tests.support.builders import configuration, enabling, manifest, node, pod
+from tests.support.builders import configuration, enabling, manifest, node, pod, priority_class
 from tests.support.controlplane import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -109,6 +109,11 @@ def test_gang_examples(cli, arguments, file):
         ("a: [", "f:"),
         ("just text", "f: a document is not a Kubernetes object"),
         ([{"apiVersion": "v1", "kind": "Pod"}], "f: a Pod has no metadata.name"),
+        ([pod("p", namespace=5)], "metadata.namespace that is not text"),
+        (
+            [pod("p", priorityClassName="c"), priority_class("c", "high")],
+            "f: PriorityClass c: Expected `int`",
+        ),
         ([pod("")], "f: a Pod has no metadata.name"),
         ([manifest("v1", "Pod", "p")], "f: Pod p: the field 'spec' is missing"),
         (

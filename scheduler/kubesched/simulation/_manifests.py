@@ -83,4 +83,6 @@ def _unpack(path: Path, document: Any) -> Iterator[Source]:
         metadata.get("name") or metadata.get("generateName"), str
     ):
         raise InputError(f"{path}: a {kind} has no metadata.name")
+    if not isinstance(metadata.get("namespace", ""), str):
+        raise InputError(f"{path}: a {kind} has a metadata.namespace that is not text")
     yield Source(path, manifest)
