@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import random
+import re
 from collections import deque
 
 import pytest
@@ -72,4 +73,4 @@ async def test_memory_stays_flat_and_the_cache_true(plane, admin, processes):
     assert comparison["consistent"], comparison
     assert bound > serial / 4
     assert megabytes[-1] < 1.1 * megabytes[4]  # The first half fills the bounded caches.
-    assert "Traceback" not in processes[0].log.read_text()
+    assert not re.search("Traceback|Cannot watch", processes[0].log.read_text())

@@ -84,6 +84,16 @@ async def test_hung_requests_and_silent_watches_time_out(plane, admin, run_engin
         assert (proxy.injected["hung"], proxy.injected["silent"]) == (3, 1)
 
 
+async def test_a_quiet_watch_is_not_taken_for_a_broken_one(admin, run_engine, monkeypatch, caplog):
+    assert _api_server._WATCH_TIMEOUT.sock_read > max(_api_server._WATCH_SECONDS)
+    monkeypatch.setattr(_api_server, "_WATCH_SECONDS", (1, 1))
+    monkeypatch.setattr(_api_server, "_WATCH_TIMEOUT", aiohttp.ClientTimeout(sock_read=4))
+    await run_engine()
+    await asyncio.sleep(5)
+    assert await admin.bound(await admin.create(node("a"), pod("p"))) == "a"
+    assert caplog.messages == []
+
+
 @pytest.mark.extended
 async def test_an_api_server_restart():
     with ControlPlane() as plane:

@@ -24,8 +24,9 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _SERVER_TIMEOUT = "timeout=10s"
 _SEND_TIMEOUT = aiohttp.ClientTimeout(total=15)
 _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
-# The server sends a bookmark every minute, so a longer silence is a dead connection.
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=75)
+# A quiet kind gets no bookmarks. So the server is asked to end each watch soon: a longer silence is a fault.
+_WATCH_SECONDS = (30, 45)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
 _NETWORK = (aiohttp.ClientError, OSError, TimeoutError)
 
 
@@ -103,7 +104,9 @@ class ApiServer:
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
-        target = _collection(kind, {**query, "timeoutSeconds": random.SystemRandom().randrange(300, 600)})
+        target = _collection(
+            kind, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
+        )
         try:
             async with await self._open("GET", target, _WATCH_TIMEOUT) as response:
                 yield ()  # It is open.
