@@ -10,12 +10,12 @@ import numpy as np
 from kubesched.engine._hook import FanOut, Hook
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray, NodeInfo
-from kubesched.framework._status import Status
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.state._view import View
 
 _MIN_BATCH = 32
+_MAX_GROWTH = 4
 
 
 @dataclass(slots=True)
@@ -33,41 +33,36 @@ class NodeWalk:
         if any(hook.is_async for hook in hooks):
             return np.array(await self._side_by_side(hooks, positions.tolist(), wanted), np.int64)
         spent = dict.fromkeys(hooks, 0.0)
-        passed: list[int] = []
+        passed, asked = positions[:0], 0
         while len(positions) and len(passed) < wanted:
             # A comprehension over a batch costs a fraction of a loop that decides after every call.
-            size = max(wanted - len(passed), _MIN_BATCH)
-            batch, positions = self._sift(spent, positions[:size].tolist(), self.crowded), positions[size:]
-            if self.crowded is not self.nodes and (again := [*filter(self._has_nominees, batch)]):
-                failed = set(again).difference(self._sift(spent, again, self.nodes))
-                batch = [each for each in batch if each not in failed]
-            passed += batch
+            # It is as large as the share that has passed so far says it must be, within reason.
+            per_pass = min(asked / len(passed), _MAX_GROWTH) if len(passed) else 1
+            size = max(int((wanted - len(passed)) * per_pass), _MIN_BATCH)
+            asked += size
+            batch, positions = self._sift(spent, positions[:size], self.crowded), positions[size:]
+            if self.crowded is not self.nodes:
+                self._sift(spent, batch[[*map(self._has_nominees, batch.tolist())]], self.nodes)
+                batch = batch[self.verdicts.feasible[batch]]
+            passed = np.concatenate((passed, batch))
         for hook, seconds in spent.items():
             hook.ran_batch(seconds)
-        return np.array(passed, np.int64)
+        return passed
 
-    def _sift(self, spent: dict[Hook, float], batch: list[int], view: View) -> list[int]:
+    def _sift(self, spent: dict[Hook, float], batch: IntArray, view: View) -> IntArray:
         state, pod, info = self.state, self.pod, _infos(view)
         for hook in spent:
             method, began = hook.method, perf_counter()
             try:
-                results = [method(state, pod, node) for node in map(info, batch)]
+                results = [method(state, pod, node) for node in map(info, batch.tolist())]
             except Exception as error:
                 raise hook.crashed(error) from error
             spent[hook] += perf_counter() - began
-            answers: dict[Status, list[int]] = {}
-            for position, result in zip(batch, results, strict=True):
-                if isinstance(result, Status):
-                    answers.setdefault(result, []).append(position)
-                elif result is not None:
-                    hook.status(result)  # It raises, naming the type.
-            failed: set[int] = set()
-            for answer, where in answers.items():
-                if status := hook.status(answer):
-                    self.verdicts._set(where, status)
-                    failed.update(where)
-            if failed:
-                batch = [each for each in batch if each not in failed]
+            # Equal statuses are one object, so there are few distinct answers to look at.
+            identities = np.fromiter(map(id, results), np.int64, len(results))
+            _, first, which = np.unique(identities, return_index=True, return_inverse=True)
+            statuses = [hook.status(results[index]) for index in first.tolist()]
+            batch = self.verdicts._set_each(batch, statuses, which)
         return batch
 
     async def _side_by_side(self, hooks: Sequence[Hook], positions: list[int], wanted: int) -> list[int]:

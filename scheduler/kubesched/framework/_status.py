@@ -24,7 +24,8 @@ class Code(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and a status is hashed for every node.
 
 
-_REJECTIONS = (Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING)
+_UNSCHEDULABLE, _UNRESOLVABLE = Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE  # Slow to look up.
+_REJECTIONS = (_UNSCHEDULABLE, _UNRESOLVABLE, Code.PENDING)
 
 
 class Status(msgspec.Struct, frozen=True, gc=False):
@@ -48,19 +49,25 @@ class Status(msgspec.Struct, frozen=True, gc=False):
 
     @staticmethod
     def success() -> "Status":
-        return _shared(Code.SUCCESS)
+        return _SUCCESS
 
     @staticmethod
     def error(*reasons: str) -> "Status":
-        return _shared(Code.ERROR, *reasons)
+        return Status(Code.ERROR, reasons)
 
     @staticmethod
     def unschedulable(*reasons: str) -> "Status":
-        return _shared(Code.UNSCHEDULABLE, *reasons)
+        try:
+            return _interned(_UNSCHEDULABLE, reasons)
+        except TypeError:  # Not even hashable: let the Status say what is wrong.
+            return Status(_UNSCHEDULABLE, reasons)
 
     @staticmethod
     def unresolvable(*reasons: str) -> "Status":
-        return _shared(Code.UNSCHEDULABLE_AND_UNRESOLVABLE, *reasons)
+        try:
+            return _interned(_UNRESOLVABLE, reasons)
+        except TypeError:
+            return Status(_UNRESOLVABLE, reasons)
 
     @staticmethod
     def wait(timeout: float) -> "Status":
@@ -69,11 +76,11 @@ class Status(msgspec.Struct, frozen=True, gc=False):
 
     @staticmethod
     def skip() -> "Status":
-        return _shared(Code.SKIP)
+        return _SKIP
 
     @staticmethod
     def pending(*reasons: str) -> "Status":
-        return _shared(Code.PENDING, *reasons)
+        return Status(Code.PENDING, reasons)
 
     @property
     def is_success(self) -> bool:
@@ -92,11 +99,7 @@ class Status(msgspec.Struct, frozen=True, gc=False):
         return _named(self, plugin)
 
 
-def _shared(code: Code, *reasons: str) -> Status:
-    try:
-        return _interned(code, reasons)
-    except TypeError:  # Not even hashable: let the Status say what is wrong.
-        return Status(code, reasons)
+_SUCCESS, _SKIP = Status(), Status(Code.SKIP)
 
 
 @lru_cache(maxsize=1024)  # A filter gives the same few answers for thousands of nodes.

@@ -90,8 +90,16 @@ class Verdicts:
     def _rejected_by(self, plugin: str) -> BoolArray:
         return np.array([status.plugin == plugin for status in self._statuses])[self._index]
 
-    def _set(self, positions: int | list[int], status: Status) -> None:
-        self._index[positions] = self._number(status)
+    def _set(self, position: int, status: Status) -> None:
+        self._index[position] = self._number(status)
+
+    def _set_each(self, positions: IntArray, statuses: list[Status | None], which: IntArray) -> IntArray:
+        """Give each position `statuses[which]`, and return those that got None. They keep their verdicts."""
+        numbers = np.array([self._number(each) if each else 0 for each in statuses], np.int64)[which]
+        rejected = numbers > 0
+        self._index[positions[rejected]] = numbers[rejected]
+        passed: IntArray = positions[~rejected]
+        return passed
 
     def _accumulate(self, where: BoolArray, status: Status) -> None:
         """Like `reject`, but nodes that the same plugin already rejected gain the reasons."""
