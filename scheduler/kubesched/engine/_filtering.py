@@ -36,7 +36,7 @@ class Filters:
         state.write(self)
         skipped = set()
         for hook in profile.pre_filter:
-            result = await hook(state, pod, nodes)
+            result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
             if result is None:
                 continue
             if isinstance(result, Status) and result.code is Code.SKIP:
@@ -90,7 +90,8 @@ class Filters:
         verdicts = Verdicts(len(nodes))
         for hook in self.hooks:
             if hook.columns:
-                rejections = await hook(self.state, self.pod, nodes)
+                arguments = self.state, self.pod, nodes
+                rejections = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
                 try:
                     _record(hook, rejections, verdicts)
                 except Exception as error:

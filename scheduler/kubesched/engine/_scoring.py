@@ -30,7 +30,7 @@ async def _prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -
     """The plugins that skip this pod."""
     skipped = set()
     for hook in profile.pre_score:
-        result = await hook(state, pod, nodes)
+        result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
         if isinstance(result, Status) and result.code is Code.SKIP:
             skipped.add(hook.plugin)
         elif status := hook.status(result):

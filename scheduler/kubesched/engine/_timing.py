@@ -11,6 +11,8 @@ from kubesched.engine._hook import Hook
 from kubesched.framework._status import Code, Status
 from kubesched.metrics._instruments import Metrics
 
+_RAISED = Status.error()
+
 
 class Timers:
     """One profile's."""
@@ -30,7 +32,7 @@ class Timers:
             return dataclasses.replace(hook, on_batch=partial(self._called, hook, None))
 
         def plain(*args: object) -> Any:
-            began, result = perf_counter(), Status.error()
+            began, result = perf_counter(), _RAISED
             try:
                 result = method(*args)
                 if isinstance(result, Iterator):  # A generator has done nothing yet.
@@ -40,7 +42,7 @@ class Timers:
                 self._called(hook, result, perf_counter() - began)
 
         async def awaited(*args: object) -> Any:
-            began, result = perf_counter(), Status.error()
+            began, result = perf_counter(), _RAISED
             try:
                 result = await method(*args)
                 return result
@@ -58,7 +60,7 @@ class Timers:
         self._metrics.plugin_duration[point, hook.plugin, code.value].observe(seconds)
 
     def _finished(self, point: str, code: Code, seconds: float) -> None:
-        self._metrics.point_duration[point, self._profile, code.value].observe(seconds)
+        self._metrics.point_duration.observe((point, self._profile, code._value_), seconds)
         if self._per_node and point in ("Filter", "PostFilter", "Score"):
             for (where, plugin), total in self._per_node.items():
                 self._metrics.plugin_duration[where, plugin, Code.SUCCESS.value].observe(total)

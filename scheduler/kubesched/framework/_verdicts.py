@@ -33,7 +33,7 @@ class Verdicts:
 
     def __init__(self, size: int) -> None:
         self._index: IntArray = np.zeros(size, np.int64)
-        self._statuses = [Status()]
+        self._statuses = [Status.success()]
         self._numbers: dict[Status, int] = {}
 
     def __len__(self) -> int:

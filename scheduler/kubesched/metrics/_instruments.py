@@ -1,13 +1,15 @@
 """One scheduler's metrics."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 Instrument = TypeVar("Instrument", Counter, Gauge, Histogram)
 
@@ -21,6 +23,26 @@ class Children(dict[tuple[str, ...], Instrument], Generic[Instrument]):
     def __missing__(self, values: tuple[str, ...]) -> Instrument:
         child = self[values] = self._parent.labels(*values)
         return child
+
+
+class LeanHistogram(Collector):
+    """For what is observed ten times a pod. The library's takes two locks and walks its buckets each time."""
+
+    def __init__(self, name: str, text: str, labels: tuple[str, ...], bounds: list[float]) -> None:
+        self._name, self._text, self._labels, self._bounds = name, text, labels, bounds
+        self._series: dict[tuple[str, ...], list[float]] = {}  # A count for each bucket, then the sum.
+
+    def observe(self, labels: tuple[str, ...], value: float) -> None:
+        series = self._series.get(labels) or self._series.setdefault(labels, [0] * (len(self._bounds) + 2))
+        series[bisect_left(self._bounds, value)] += 1
+        series[-1] += value
+
+    def collect(self) -> Iterator[Metric]:
+        family = HistogramMetricFamily(self._name, self._text, labels=self._labels)
+        bounds = [*map(floatToGoString, self._bounds), "+Inf"]
+        for labels, (*counts, total) in list(self._series.items()):
+            family.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
+        yield family
 
 
 class UnschedulablePods(Collector):
@@ -106,17 +128,13 @@ class Metrics:
         self.preemption_victims = histogram("preemption_victims", "Victims of one preemption.", 1, 7)
         self.cache_size = Children(gauge("cache_size", "Nodes, pods and assumed pods in the cache.", "type"))
 
-        self.point_duration = Children(
-            histogram(
-                "framework_extension_point_duration_seconds",
-                "Time in all plugins of an extension point.",
-                0.0001,
-                12,
-                "extension_point",
-                "profile",
-                "status",
-            )
+        self.point_duration = LeanHistogram(
+            "scheduler_framework_extension_point_duration_seconds",
+            "Time in all plugins of an extension point.",
+            ("extension_point", "profile", "status"),
+            [0.0001 * 2**step for step in range(12)],
         )
+        registry.register(self.point_duration)
         self.plugin_duration = Children(
             histogram(
                 "plugin_execution_duration_seconds",
