@@ -1,6 +1,7 @@
 """Whatever breaks, no node is overcommitted and no pod that fits is left pending."""
 
 import asyncio
+import itertools
 import random
 import signal
 
@@ -19,7 +20,9 @@ WATCH_FAULTS = ("cut", "expired", "late")
 
 
 def sometimes(dice, faults, chance):
-    return lambda *_: dice.choice(faults) if dice.random() < chance else None
+    """In turn, so that each of them gets injected."""
+    turns = itertools.cycle(faults)
+    return lambda *_: next(turns) if dice.random() < chance else None
 
 
 @pytest.mark.parametrize(

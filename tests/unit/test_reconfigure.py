@@ -90,3 +90,17 @@ async def test_a_bad_configuration_changes_nothing():
             await rig.engine.reconfigure(configured(enabling("Nope")))
         await rig.settle()
         assert (rig.engine.config, rig.attempts("p")) == (before, 1)
+
+
+async def test_a_pod_held_back_before_an_api_was_known_to_be_missing_is_asked_about_again():
+    class Gate(Plugin):
+        watches = (Quota,)
+
+        def pre_enqueue(self, pod):
+            return Status.unresolvable("no quota") if self.handle.store(Quota).served else None
+
+    async with scheduling(node("n"), pod("p"), plugins=[Gate]) as rig:
+        rig.cluster.unserved.add(Quota.api_version)
+        await rig.engine.watches.catch_up()
+        await rig.settle()
+        assert rig.node_of("p") == "n"

@@ -102,8 +102,8 @@ class Watches:
     def _served(self, kind: type[Object], served: bool) -> None:
         if (store := self._context.cache.stores.get(kind)) is not None:
             store.served = served
-        if served:  # No object of the kind need concern the pods that were rejected for its absence.
-            self._context.snapshot.apply(self._context.queue.retry_all)
+        # No event need concern the pods that were held back on the old answer, or before there was one.
+        self._context.snapshot.apply(self._context.queue.retry_all)
         api, users = kind.api_version, ", ".join(sorted(self._users.get(kind, ())))
         if served and api in self._unserved:
             self._unserved.remove(api)

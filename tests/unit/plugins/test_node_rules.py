@@ -151,7 +151,7 @@ async def test_preferred_terms_add_up():
         (label("disk", "In"), "In takes at least one"),
         (label("disk", "Exists", "ssd"), "Exists takes none"),
         (label("age", "Gt", "old"), "Gt takes one integer"),
-        (label("age", "Gt", "--1"), "Gt takes one integer"),
+        (label("age", "Gt", "1_0"), "Gt takes one integer"),
         (label("age", "Near", "1"), "operator"),
         ({"matchFields": label("spec.podCIDR", "In", "x")["matchExpressions"]}, "metadata.name"),
     ],
