@@ -64,7 +64,7 @@ class _Required:
     own_kind: int | None
     """If the pod matches its own affinity terms, the sum of the `attracting` counts over all domains."""
     objects_here: Callable[[Pod], int]
-    """Whether a pod objects to this one on its own node. Nominated pods are in none of the counts."""
+    """Whether a pod objects by a key that `objecting` lacks, as only a nominated pod can."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,9 +103,12 @@ class InterPodAffinity(Plugin):
                 selector = self._selector(term)
                 repelling.append(_Count.of(term.topology_key, nodes, nodes.count(selector), selector.matches))
 
+        counted = {count.topology_key for count in objecting}
+
         def objects_here(other: Pod) -> bool:
             node = nodes.get(other.node_name) if other.affinity_terms else None
-            return node is not None and any(key in node.labels for key in _objections(other, pod, labels))
+            keys = set(_objections(other, pod, labels)) - counted
+            return node is not None and not keys.isdisjoint(node.labels)
 
         state.write(_Required(attracting, repelling, objecting, own_kind, objects_here))
         return None

@@ -3,6 +3,7 @@ import pytest
 from kubesched.config._errors import InputError
 from tests.support.builders import HOST, PREFERRED, REQUIRED, ZONE, manifest, node, pod, term
 from tests.support.judging import configure, fitting, reasons, scores
+from tests.support.rig import explained
 
 AFFINITY = "InterPodAffinity"
 NODES = node("a", zone="1"), node("b", zone="1"), node("c", zone="2"), node("d")
@@ -130,3 +131,15 @@ async def test_preferences(pods, affinity, arguments, expected):
 async def test_a_bad_weight_is_refused(weight):
     with pytest.raises(InputError, match="hardPodAffinityWeight"):
         await configure(AFFINITY, {"hardPodAffinityWeight": weight})
+
+
+async def test_a_victims_objection_does_not_cancel_a_nominated_pods():
+    def shuns(key):
+        return {"podAntiAffinity": {REQUIRED: [term(key, app="db")]}}
+
+    victim = pod("victim", on="n", affinity=shuns(HOST))
+    nominee = pod("nominee", priority=9, affinity=shuns(ZONE), status={"nominatedNodeName": "n"})
+    answer = await explained(
+        node("n", zone="a"), victim, nominee, pod("db", labels={"app": "db"}, priority=9)
+    )
+    assert (answer.nominated_node, answer.victims) == (None, [])
