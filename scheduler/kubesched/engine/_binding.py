@@ -102,6 +102,7 @@ class Binding:
             context.queue.remove(uid)
         if failure is None or bound_to == self.node_name:
             self._unreserved = True  # There is nothing to undo any more.
+            context.record_of(self.attempt).result = "bound"
             context.reporter.bound(self._profile.name, self.attempt.pending, bound_to, self.attempt.seconds)
             await self.reservation.run_all("PostBind", self._profile.post_bind)
             return

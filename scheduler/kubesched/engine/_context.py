@@ -11,6 +11,7 @@ from kubesched.cluster._client import Client
 from kubesched.cluster._recorder import Recorder
 from kubesched.engine._decision import Decision, Failure
 from kubesched.engine._intake import Intake, Snapshot
+from kubesched.engine._journal import Journal, Record
 from kubesched.engine._permit import Waiting
 from kubesched.engine._profile import Profile
 from kubesched.engine._reporter import Reporter
@@ -51,6 +52,7 @@ class Attempt:
     pending: PendingPod
     profile: Profile
     began: float = field(default_factory=time.perf_counter)
+    record: Record | None = None
 
     @property
     def seconds(self) -> float:
@@ -68,6 +70,7 @@ class Context:
     metrics: Metrics
     random: random.Random
     run_ahead: RunAhead
+    journal: Journal = field(default_factory=Journal)
     waiting: dict[str, Waiting] = field(default_factory=dict)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """Binding cycles and evictions."""
@@ -95,6 +98,12 @@ class Context:
         task.add_done_callback(self.background.discard)
         return task
 
+    def record_of(self, attempt: Attempt) -> Record:
+        if attempt.record is None:  # It ends before any node was looked at.
+            pod = attempt.pending.pod
+            attempt.record = self.journal.add(Record(pod.key, pod.uid, attempt.profile.name))
+        return attempt.record
+
     def fail(self, attempt: Attempt, failure: Failure) -> None:
         """Report a failed attempt, and put its pod back in the queue."""
         self.report(attempt, failure)
@@ -115,9 +124,11 @@ class Context:
             self.reporter.nomination_cleared(pending)
 
     def report(self, attempt: Attempt, failure: Failure) -> None:
-        pending = attempt.pending
+        pending, record = attempt.pending, self.record_of(attempt)
         if self.queue.get(pending.pod.uid) is not pending:
-            return  # It was deleted, or bound by someone else.
+            record.end("abandoned", "it was deleted, or bound by someone else")
+            return
+        record.failed(failure)
         nominated = failure.nominated_node
         if nominated is None:
             nominee = self.cache.nominee(pending.pod.uid)

@@ -17,6 +17,7 @@ def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) 
     preemptor = attempt.pending.pod
     context.report(attempt, failure)
     if plan.victims:
+        context.record_of(attempt).preempts(plan.victims)
         context.metrics.preemption_victims.observe(len(plan.victims))
     if plan.nominated_node:
         _displace_nominees(context, preemptor, plan.nominated_node)

@@ -10,6 +10,7 @@ import numpy as np
 
 from kubesched.engine._context import Context
 from kubesched.engine._decision import Decision, Failure, decide
+from kubesched.engine._journal import Record
 from kubesched.engine._profile import Profile
 from kubesched.engine._queue_rules import QueueRules
 from kubesched.engine._reservation import Reservation
@@ -109,6 +110,8 @@ class Trial:
     plans: dict[str, Plan] = field(default_factory=dict)
     unplaced: dict[str, Failure] = field(default_factory=dict)
     failure: Failure | None = None
+    records: dict[str, Record] = field(default_factory=dict)
+    """For each member, the decision that last chose its node, or found none."""
     _involved: set[str] = field(default_factory=set)
 
     @property
@@ -196,6 +199,9 @@ class Trial:
             start=context.start, first_choice=first_choice, post_filter=post_filter,
         )  # fmt: skip
         context.advance(decision)
+        if first_choice is None or decision.node != first_choice:
+            record = self.records[member.pod.uid] = Record.of(decision, context.cache)
+            record.gang = self.roll.gang.name
         self._involved.update(status.plugin for status in decision.verdicts.counts())
         return decision
 

@@ -11,6 +11,7 @@ from kubesched.engine._context import Attempt, Context
 from kubesched.engine._decision import Failure, decide
 from kubesched.engine._eviction import carry_out
 from kubesched.engine._gang_trial import Member, Roll, Trial, gang_of, waiting_for_victims
+from kubesched.engine._journal import Record
 from kubesched.engine._queue_rules import QueueRules
 from kubesched.engine._quorum import MIN_BACKOFF, Quorum
 from kubesched.engine._reservation import Reservation
@@ -65,6 +66,7 @@ class Loop:
         if context.tasks:
             await asyncio.wait(context.tasks)
         self._bindings.clear()
+        context.journal.interrupt()
         for binding in bindings:
             binding.abandon()
             await binding.unreserve()
@@ -94,6 +96,7 @@ class Loop:
         context, pod, profile = self._context, attempt.pending.pod, attempt.profile
         decision = await decide(profile, pod, context.cache, context.random, start=context.start)
         context.advance(decision)
+        attempt.record = context.journal.add(Record.of(decision, context.cache))
         context.metrics.algorithm_duration.observe(attempt.seconds)
         if decision.failure and decision.failure.rejected_by and profile.post_filter:
             context.metrics.preemption_attempts.inc()
@@ -123,7 +126,9 @@ class Loop:
         attempts = {pod.uid: first} | self._take(members)
         trial = await Trial(roll).run(members)
         if trial.failure is None:
-            trial = await Trial(roll, reserve=True).run(members, trial.placed)
+            trial = await Trial(roll, reserve=True, records=trial.records).run(members, trial.placed)
+        for uid in filter(trial.records.__contains__, attempts):
+            attempts[uid].record = context.journal.add(trial.records[uid])
         context.metrics.algorithm_duration.observe(first.seconds)
         if trial.failure is None and not trial.preempts:
             await self._bind_gang(trial, attempts)

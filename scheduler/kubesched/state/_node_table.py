@@ -33,6 +33,8 @@ class NodeTable:
 
     def __init__(self) -> None:
         self.entries: list[NodeEntry] = []
+        self.names: list[str] = []
+        """By row. Once handed out it is only appended to, so it goes on naming the rows of that time."""
         self.columns = Columns()
         self.version = 0  # Counts changes to Node objects and to rows.
         self._derived: OrderedDict[Hashable, _Derived] = OrderedDict()
@@ -42,6 +44,7 @@ class NodeTable:
     def append(self, entry: NodeEntry) -> None:
         entry.row = len(self.entries)
         self.entries.append(entry)
+        self.names.append(entry.name)
         self.columns.reserve(len(self.entries))
         self._join_zone(entry)
         self._write_row(entry)
@@ -60,13 +63,13 @@ class NodeTable:
     def remove(self, entry: NodeEntry) -> None:
         """The last row moves into the gap."""
         self._leave_zone(entry)
-        last = self.entries.pop()
+        last, self.names = self.entries.pop(), self.names[:-1]
         for column in self.columns.values():
             column[entry.row] = column[last.row] = 0
         self.version += 1
         if last is not entry:
             last.row = entry.row
-            self.entries[last.row] = last
+            self.entries[last.row], self.names[last.row] = last, last.name
             self._write_row(last)
         entry.row = NO_ROW
 
@@ -114,6 +117,7 @@ class NodeTable:
 
     def validate(self) -> None:
         check([entry.row for entry in self.entries] == list(range(len(self.entries))), "row numbers")
+        check([entry.name for entry in self.entries] == self.names, "names of rows")
         check(sorted(self.order.tolist()) == list(range(len(self.entries))), "sampling order")
         check(all(entry.name in self._zones[_zone(entry.node)] for entry in self.entries), "zones")
         fresh = NodeTable()
