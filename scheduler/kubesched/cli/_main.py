@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from kubesched.cli import _config, _offline, _run
+from kubesched.cli import _config, _explain, _run, _simulate
 from kubesched.cli._options import version_line
 from kubesched.cli._output import printable
 from kubesched.config._errors import ConfigurationError, InputError
@@ -23,7 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version_line())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _run.add_command(commands)
-    _offline.add_commands(commands)
+    _explain.add_command(commands)
+    _simulate.add_command(commands)
     _config.add_commands(commands)
     options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
     try:

@@ -1,6 +1,12 @@
-"""Text for people."""
+"""Text for people, and JSON for programs."""
 
 from collections.abc import Iterator, Sequence
+
+import msgspec
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value), indent=1).decode())
 
 
 def printable(text: str) -> str:

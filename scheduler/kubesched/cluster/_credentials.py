@@ -62,7 +62,7 @@ class Credentials:
 async def load_credentials(path: str = "", *, context: str | None = None, master: str = "") -> Credentials:
     """From `path`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
     in_cluster = not path and not os.environ.get("KUBECONFIG") and "KUBERNETES_SERVICE_HOST" in os.environ
-    files = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    files = _files(path)
 
     async def load(configuration: Configuration) -> None:
         if in_cluster:
@@ -83,6 +83,20 @@ async def load_credentials(path: str = "", *, context: str | None = None, master
         source = "the pod's service account" if in_cluster else files
         raise InputError(f"{source}: not a usable kubeconfig: {_first_line(error)}") from None
     return Credentials(configuration, load)
+
+
+def context_namespace(path: str = "", context: str | None = None) -> str:
+    """The namespace of the kubeconfig's context. Empty if it has none, or there is no kubeconfig."""
+    try:
+        contexts, current = kubeconfig.list_kube_config_contexts(_files(path))
+        chosen = next(each for each in contexts if each["name"] == context) if context else current
+        return str(chosen["context"].get("namespace") or "") if chosen else ""
+    except Exception:  # `load_credentials` says what is wrong.
+        return ""
+
+
+def _files(path: str) -> str:
+    return path or os.environ.get("KUBECONFIG") or "~/.kube/config"
 
 
 def _new_configuration() -> Configuration:

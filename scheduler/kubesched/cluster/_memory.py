@@ -11,9 +11,21 @@ import msgspec
 
 from kubesched.cluster._seam import Page, Request, WatchEvent
 from kubesched.framework._handle import ApiError, PatchType
-from kubesched.objects import Manifest, Object, Pod
+from kubesched.objects import Manifest, Object, Pod, Struct
 
 _MERGE_KEYS = {"conditions": "type", "reservedFor": "uid"}
+
+
+class _Name(Struct, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class _Named(Struct, frozen=True):
+    metadata: _Name
+
+
+_NAMED = msgspec.json.Decoder(_Named)
 
 
 @dataclass
@@ -49,16 +61,25 @@ class MemoryCluster:
         collection.objects[key] = data = self._record(collection, "MODIFIED" if old else "ADDED", manifest)
         return data
 
+    def load(self, kind: type[Object], page: Page) -> None:
+        """Take over a page of another cluster's objects as they are, before anything watches."""
+        objects = self._collections[kind.api_version, kind.kind].objects
+        for data in page.items:
+            metadata = _NAMED.decode(data).metadata
+            objects[metadata.namespace, metadata.name] = data
+        # Later versions must be higher than the ones that these objects carry.
+        self.version = max(self.version, int(page.version) if page.version.isdecimal() else 0)
+
     def remove(self, manifest: Manifest) -> None:
         collection = self._collections[manifest["apiVersion"], manifest["kind"]]
         self._record(collection, "DELETED", msgspec.json.decode(collection.objects.pop(_key(manifest))))
 
     def get(self, kind: type[Object], name: str, namespace: str = "") -> Manifest | None:
         data = self._of(kind).objects.get((namespace, name))
-        return msgspec.json.decode(data) if data else None
+        return _decoded(kind, data) if data else None
 
     def all(self, kind: type[Object]) -> Iterator[Manifest]:
-        return map(msgspec.json.decode, [*self._of(kind).objects.values()])
+        return (_decoded(kind, data) for data in [*self._of(kind).objects.values()])
 
     def latest(self, kind: type[Object]) -> int:
         """The version of the last change to this kind."""
@@ -152,6 +173,11 @@ def merge(target: Any, patch: Any, type: PatchType = "merge") -> Any:
         else:
             merged[name] = merge(merged.get(name), value, type)
     return merged
+
+
+def _decoded(kind: type[Object], data: bytes) -> Manifest:
+    """The items of a list leave their type out."""
+    return {"apiVersion": kind.api_version, "kind": kind.kind, **msgspec.json.decode(data)}
 
 
 def _key(manifest: Manifest) -> tuple[str, str]:

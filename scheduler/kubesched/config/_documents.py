@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from kubesched.config import _yaml
 from kubesched.config._errors import InputError
@@ -44,6 +44,11 @@ def read_documents(path: Path) -> list[Any]:
     return [data for data, _ in _parse(str(path), _read(path, _MAX_MANIFEST_MIB), locate=False)]
 
 
+def read_stream(name: str, stream: BinaryIO) -> list[Any]:
+    """The same from a stream, such as standard input."""
+    return [data for data, _ in _parse(name, _text(name, stream, 0, _MAX_MANIFEST_MIB), locate=False)]
+
+
 def read_document(path: Path) -> Document:
     return parse_document(str(path), _read(path, _MAX_CONFIGURATION_MIB))
 
@@ -62,21 +67,24 @@ def parse_document(name: str, text: str) -> Document:
 
 
 def _read(path: Path, max_mib: int) -> str:
-    limit, data = max_mib << 20, bytearray()
     try:
         with path.open("rb") as file:
-            size = path.stat().st_size  # A pipe has none, so count as well.
-            while max(size, len(data)) <= limit and (chunk := file.read(1 << 20)):
-                data += chunk
+            return _text(str(path), file, path.stat().st_size, max_mib)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _text(name: str, file: BinaryIO, size: int, max_mib: int) -> str:
+    limit, data = max_mib << 20, bytearray()
+    while max(size, len(data)) <= limit and (chunk := file.read(1 << 20)):  # A pipe has no size.
+        data += chunk
     if max(size, len(data)) > limit:
-        raise InputError(f"{path}: larger than the limit of {max_mib} MiB")
+        raise InputError(f"{name}: larger than the limit of {max_mib} MiB")
     try:
         text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+        raise InputError(f"{name}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
     # Files that were joined keep a byte-order mark each, and DOS's `copy` ends with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 

@@ -1,17 +1,17 @@
 """What the API server would add to an object on its way in."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import Literal
 
+from kubesched.cluster._memory import MemoryCluster
 from kubesched.objects import Manifest, Object, Resources, Struct, Toleration
 from kubesched.objects._object import Int32
-from kubesched.simulation._manifests import Source
+from kubesched.simulation._kinds import StorageClass
 from kubesched.simulation._pod_admission import admit_pod
 from kubesched.simulation._storage_admission import admit_storage
 
 
 class _PriorityClass(Object, frozen=True):
+    api_version, kind, plural, namespaced = "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False
     value: Int32 = 0
     global_default: bool = False
     preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
@@ -27,6 +27,7 @@ class _Scheduling(Struct, frozen=True):
 
 
 class _RuntimeClass(Object, frozen=True):
+    api_version, kind, plural, namespaced = "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False
     overhead: _Overhead | None = None
     scheduling: _Scheduling | None = None
 
@@ -43,29 +44,21 @@ class _Limits(Struct, frozen=True):
 
 
 class _LimitRange(Object, frozen=True):
+    api_version, kind, plural = "v1", "LimitRange", "limitranges"
     spec: _Limits | None = None
 
 
-# Nothing watches these. Unchecked, their mistakes would be blamed on the pods that they are copied into.
-_CONSULTED: dict[str, type[Object]] = {
-    "PriorityClass": _PriorityClass,
-    "RuntimeClass": _RuntimeClass,
-    "LimitRange": _LimitRange,
-}
+CONSULTED: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, _LimitRange, StorageClass)
+"""The kinds that a new object's defaults come from."""
 
 
 class Admission:
-    """Defaults objects in place. Some defaults come from other objects, such as a PriorityClass."""
+    """Defaults objects in place. Some defaults come from objects in the cluster, such as a PriorityClass."""
 
-    def __init__(self) -> None:
-        self._by_kind: defaultdict[str, list[Manifest]] = defaultdict(list)
+    KINDS = frozenset(kind.kind for kind in CONSULTED)
 
-    def learn(self, sources: Iterable[Source]) -> None:
-        for source in sources:
-            if source.kind in _CONSULTED:
-                with source.blamed():
-                    _CONSULTED[source.kind].from_manifest(source.manifest)
-            self._by_kind[source.kind].append(source.manifest)
+    def __init__(self, cluster: MemoryCluster) -> None:
+        self._by_kind = {kind.kind: list(cluster.all(kind)) for kind in CONSULTED}
 
     def admit(self, manifest: Manifest) -> None:
         match manifest["kind"]:

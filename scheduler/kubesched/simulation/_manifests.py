@@ -1,5 +1,7 @@
 """Reading objects out of users' files."""
 
+import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,22 +10,38 @@ from typing import Any
 
 import msgspec
 
-from kubesched.config._documents import read_documents
+from kubesched.config._documents import read_documents, read_stream
 from kubesched.config._errors import InputError
 from kubesched.objects import Manifest
 from kubesched.objects._object import without_nulls
+
+_STDIN = "-"
+_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
     """An object, and the file that it came from."""
 
-    path: Path
+    path: Path | str
     manifest: Manifest
 
     @property
     def kind(self) -> str:
         return str(self.manifest["kind"])
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"].get("namespace", ""))
+
+    @property
+    def dumped(self) -> bool:
+        """Whether it comes from a cluster, as opposed to being on its way there."""
+        return "uid" in self.manifest["metadata"] and "resourceVersion" in self.manifest["metadata"]
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -41,16 +59,51 @@ class Source:
         return InputError(f"{self.path}: {self.kind} {self.manifest['metadata']['name']}: {problem}")
 
 
-def read_manifests(paths: Iterable[Path]) -> list[Source]:
-    """Every object in the files, with lists unpacked."""
-    return _named(
-        source for path in paths for document in read_documents(path) for source in _unpack(path, document)
-    )
+def read_manifests(names: Iterable[str]) -> list[Source]:
+    """Every object in these files and folders, with lists unpacked. `-` is standard input."""
+    sources = []
+    for name in dict.fromkeys(names):
+        found = [source for path, document in _documents(name) for source in _unpack(path, document)]
+        # Most likely the command before the pipe failed, and an empty simulation would pass.
+        if name == _STDIN and not found:
+            raise InputError("standard input has no objects")
+        sources += [source for source in found if _is_installed(source)]
+    return _named(sources)
+
+
+def _documents(name: str) -> Iterator[tuple[Path | str, Any]]:
+    if name == _STDIN:
+        for document in read_stream("standard input", sys.stdin.buffer) if sys.stdin else ():
+            yield "standard input", document
+        return
+    for path in _files_in(Path(name)) if os.path.isdir(name) else [Path(name)]:  # noqa: PTH112 (never raises)
+        for document in read_documents(path):
+            yield path, document
+
+
+def _files_in(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES) and name[0] != "."]
+    if not files:
+        raise InputError(f"{folder}: no file in this folder ends in {', '.join(_SUFFIXES)}")
+    return sorted(files)
+
+
+def _is_installed(source: Source) -> bool:
+    """`helm template` also prints the hooks for testing, deleting and rolling back a release."""
+    annotations = source.manifest["metadata"].get("annotations")
+    hooks = annotations.get("helm.sh/hook") if isinstance(annotations, dict) else None
+    return source.dumped or not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
 
 
 def given_manifests(manifests: Iterable[Manifest]) -> list[Source]:
     """Copies of objects that a program made."""
-    return _named(source for manifest in manifests for source in _unpack(Path("the objects"), manifest))
+    return _named(source for manifest in manifests for source in _unpack("the objects", manifest))
 
 
 def _named(unpacked: Iterable[Source]) -> list[Source]:
@@ -61,12 +114,14 @@ def _named(unpacked: Iterable[Source]) -> list[Source]:
     return sources
 
 
-def _unpack(path: Path, document: Any) -> Iterator[Source]:
+def _unpack(path: Path | str, document: Any) -> Iterator[Source]:
     if not isinstance(document, dict) or not all(
         isinstance(document.get(key), str) for key in ("apiVersion", "kind")
     ):
         raise InputError(f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind")
     kind = document["kind"]
+    if document["apiVersion"].startswith("kustomize.config.k8s.io/"):
+        return
     if kind.endswith("List") and isinstance(document.get("items") or [], list):
         # The API's own lists, such as PodList, leave the type out of their items.
         implied = (

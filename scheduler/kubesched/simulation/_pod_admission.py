@@ -68,7 +68,7 @@ def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
     if name := spec.get("priorityClassName"):
         found = _named(name, (*classes, *_SYSTEM_CLASSES))
         if found is None and "priority" not in spec:
-            raise ValueError(f"spec.priorityClassName: no PriorityClass {name!r} is among the files")
+            raise ValueError(f"spec.priorityClassName: there is no PriorityClass {name!r}")
     else:
         defaults = [each for each in classes if each.get("globalDefault")]
         found = min(defaults, key=lambda each: each.get("value", 0), default=None)
@@ -90,7 +90,7 @@ def _runtime_class(spec: Manifest, classes: Sequence[Manifest]) -> None:
         return
     found = _named(name, classes)
     if found is None:
-        raise ValueError(f"spec.runtimeClassName: no RuntimeClass {name!r} is among the files")
+        raise ValueError(f"spec.runtimeClassName: there is no RuntimeClass {name!r}")
     scheduling = found.get("scheduling", {})
     spec.setdefault("overhead", found.get("overhead", {}).get("podFixed", {}))
     spec["nodeSelector"] = {**scheduling.get("nodeSelector", {}), **spec.get("nodeSelector", {})}

@@ -1,0 +1,100 @@
+"""Putting users' manifests into the in-memory cluster."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+from kubesched.cluster._memory import MemoryCluster, merge
+from kubesched.objects import Manifest, Namespace, Object, Pod
+from kubesched.simulation._admission import CONSULTED, Admission
+from kubesched.simulation._manifests import Source
+from kubesched.simulation._overlay import covers, overlay
+
+logger = logging.getLogger(__name__)
+
+
+class Applier:
+    """A manifest is merged into an object from a cluster, live or dumped, and replaces any other."""
+
+    def __init__(self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str) -> None:
+        self._cluster, self.namespace = cluster, namespace
+        known: tuple[type[Object], ...] = (Namespace, *CONSULTED, *kinds)
+        self._kinds = {(kind.api_version, kind.kind): kind for kind in known}
+        self._admission = Admission(cluster)
+        self._namespaces: set[str] = set()
+        self._made: set[tuple[str, str, str]] = set()
+
+    def apply(self, sources: Sequence[Source]) -> list[Source]:
+        """Returns those of a kind that is read, in their order."""
+        read = list(self._of_known_kinds(sources))
+        origins: dict[tuple[type[Object], str, str, bool], Source] = {}
+        # What others take their defaults from goes first, and a dump before what is applied over it.
+        ordered = sorted(read, key=lambda each: not each[1].dumped)
+        for consulted in (True, False):
+            for kind, source in ordered:
+                if (source.kind in Admission.KINDS) is consulted:
+                    first = origins.setdefault((kind, source.namespace, source.name, source.dumped), source)
+                    with source.blamed():
+                        kind.from_manifest(source.manifest)  # Decoding first gives the best messages.
+                        if first is not source:
+                            raise ValueError(f"already defined in {first.path}")
+                        self._store(kind, source)
+            if consulted:
+                self._admission = Admission(self._cluster)
+        return list({(kind, source.namespace, source.name): source for kind, source in read}.values())
+
+    def create(self, manifest: Manifest) -> bytes:
+        """Admit and store an object, with the namespace that it implies."""
+        self._admission.admit(manifest)
+        name = manifest["metadata"].get("namespace")
+        if name and name not in self._namespaces:
+            self._namespaces.add(name)
+            if not self._cluster.get(Namespace, name):
+                self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+                self._made.add(("Namespace", "", name))
+        return self._cluster.put(manifest)
+
+    def delete(self, sources: Sequence[Source]) -> None:
+        for kind, source in self._of_known_kinds(sources):
+            if not self._cluster.get(kind, source.name, source.namespace):
+                raise source.error("there is no such object")
+            self._cluster.remove(source.manifest)
+
+    def _store(self, kind: type[Object], source: Source) -> None:
+        manifest, key = source.manifest, (source.kind, source.namespace, source.name)
+        old = self._cluster.get(kind, source.name, source.namespace)
+        if old and key in self._made:
+            if kind is Pod:
+                manifest["spec"].setdefault("nodeName", old["spec"].get("nodeName", ""))
+        elif old and kind is Pod:
+            if old["spec"].get("nodeName") and covers(old["spec"], manifest["spec"]):
+                manifest = merge(old, {"metadata": manifest["metadata"]})
+            else:  # A pod's spec cannot change, so it is deleted and made anew.
+                self._cluster.remove(old)
+        elif old:
+            manifest = overlay(old, manifest)
+        elif not source.dumped:
+            self._made.add(key)
+        data = self.create(manifest)
+        if kind is Pod and not source.dumped:
+            Pod.from_json(data)  # Admission has added to it.
+
+    def _of_known_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
+        passed_over: dict[tuple[str, str], Source] = {}
+        for source in sources:
+            if kind := self._kinds.get((source.manifest["apiVersion"], source.kind)):
+                metadata = source.manifest["metadata"]
+                namespace = metadata.pop("namespace", None) or self.namespace
+                metadata |= {"namespace": namespace} if kind.namespaced else {}
+                yield kind, source
+            else:
+                passed_over.setdefault((source.manifest["apiVersion"], source.kind), source)
+        for (version, name), source in passed_over.items():
+            # Other kinds are expected among manifests. One that was meant to be read changes the answer.
+            if meant := [each for each in self._kinds if _resembles(name, each[1])]:
+                problem = f"{name} of {version} is not read; did you mean {meant[0][1]} of {meant[0][0]}?"
+                logger.warning("%s", source.error(problem))
+
+
+def _resembles(written: str, kind: str) -> bool:
+    letters = "".join(filter(str.isalpha, written)).lower()
+    return letters in (kind.lower(), f"{kind.lower()}s") or sorted(letters) == sorted(kind.lower())

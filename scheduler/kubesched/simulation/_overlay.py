@@ -1,0 +1,66 @@
+"""A manifest applied over an object that a cluster already has."""
+
+from typing import Any
+
+import msgspec
+
+from kubesched.objects import Manifest, parse_quantity
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MERGED_BY_NAME = ("containers", "initContainers", "volumes")
+_QUANTITIES = ("requests", "limits", "overhead", "sizeLimit", "divisor")
+
+
+def overlay(old: Manifest, given: Manifest) -> Manifest:
+    """As `kubectl apply`: what the manifest leaves out stays, unless the last one to be applied had it."""
+    last = _last_applied(old)
+    merged: Manifest = _merge(old, given, last)
+    # Helm and server-side apply leave no such record, and drop from a template what a manifest has dropped.
+    if last is None and "template" in given.get("spec", ()):
+        merged["spec"]["template"] = given["spec"]["template"]
+    return merged
+
+
+def covers(stored: Any, given: Any, *, quantity: bool = False) -> bool:
+    """Whether `stored` could be what the API server made of `given`: it adds defaults, and drops zeros."""
+    if stored is None:
+        return not given or (isinstance(given, dict) and covers({}, given))
+    if isinstance(given, dict):
+        return isinstance(stored, dict) and all(
+            covers(stored.get(key), value, quantity=quantity or key in _QUANTITIES)
+            for key, value in given.items()
+        )
+    if isinstance(given, list):
+        return isinstance(stored, list) and all(any(covers(each, item) for each in stored) for item in given)
+    return bool(
+        stored == given or given == "" or (quantity and parse_quantity(stored) == parse_quantity(given))
+    )
+
+
+def _last_applied(old: Manifest) -> Any:
+    try:
+        return msgspec.json.decode(old["metadata"]["annotations"][_LAST_APPLIED])
+    except (KeyError, msgspec.DecodeError):
+        return None
+
+
+def _merge(old: Any, given: Any, last: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(given, dict)):
+        return given
+    last = last if isinstance(last, dict) else {}
+    merged = {key: value for key, value in old.items() if key not in given and key not in last}
+    for key, value in given.items():
+        if key in _MERGED_BY_NAME and isinstance(value, list):
+            named = (_by_name(each) for each in (old.get(key), value, last.get(key)))
+            merged[key] = list(_merge(*named).values())
+        else:
+            merged[key] = _merge(old.get(key), value, last.get(key))
+    # Of a map that the manifest no longer has, others' entries stay.
+    for key in last:
+        if key not in given and isinstance(old.get(key), dict) and key in ("labels", "annotations"):
+            merged[key] = _merge(old[key], {}, last[key])
+    return merged
+
+
+def _by_name(items: list[Manifest] | None) -> dict[str, Manifest]:
+    return {item["name"]: item for item in items or ()}
