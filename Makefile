@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11
 
-.PHONY: help install demo test test-all lint format lock
+.PHONY: help install demo test test-all bench lint format lock
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
@@ -25,6 +25,9 @@ test: install ## unit tests, and integration tests on a real API server
 test-all: install ## also the tests that run long or need more
 	@echo "These also need git, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
 	$(BIN)/pytest -m ""
+
+bench: install ## race kube-scheduler; ARGS=--help lists the other modes
+	@$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: install ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

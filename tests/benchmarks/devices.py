@@ -1,53 +1,41 @@
-"""The CPU time of deciding pods with claims on a large cluster: `python -m tests.benchmarks.devices`."""
+"""Pods that claim one or two GPUs of a model, and together take most of the cluster's."""
 
-import gc
-import random
-import statistics
-import time
+import math
 
-import uvloop
+from tests.benchmarks.cluster import BenchmarkError, node_name, replica
+from tests.support import devices
 
-from kubesched.engine._decision import decide
-from tests.support.builders import node, pod
-from tests.support.devices import (
-    DRIVER,
-    OWN,
-    claim,
-    consumer,
-    device,
-    device_class,
-    request,
-    resource_slice,
-    same,
-)
-from tests.support.rig import watching
-
-LARGE = f'{OWN}.model == "a100" && device.capacity["{DRIVER}"].memory.isGreaterThan(quantity("40Gi"))'
-CLAIMS = {
-    "fits": claim("fits", request("r", LARGE, count=2), constraints=[same("numa")]),
-    "too-many": claim("too-many", request("r", LARGE, count=9)),
-    "every-device": claim("every-device", request("r", f'cel.bind(it, {OWN}, it.model == "none")')),
-}
+GPUS, NUMA_SIZE = 8, 4
+MODELS = {"a100": "80Gi", "l4": "24Gi"}
+_MEAN_CLAIM, _FILL = 1.5, 0.7
 
 
-async def main():
-    objects = [device_class(), pod("no-claim"), *CLAIMS.values(), *map(consumer, CLAIMS)]
-    for name in (f"n{number}" for number in range(5000)):
-        devices = [
-            device(f"gpu-{n}", "80Gi", model="a100", numa=n // 4, serial=f"{name}-{n}") for n in range(8)
-        ]
-        objects += [node(name), resource_slice(name, devices)]
-    async with watching(*objects) as rig:
-        gc.freeze()
-        (profile,), dice = rig.engine.profiles.values(), random.Random(0)
-        for name in ("no-claim", *CLAIMS):
-            pending, start, times = rig.pod(name), 0, []
-            for _ in range(50):
-                began = time.process_time()
-                start += (await decide(profile, pending, rig.engine.cache, dice, start=start)).examined
-                times.append(1000 * (time.process_time() - began))
-            print(f"{name:14} first {times[0]:7.1f} ms   median {statistics.median(times):5.1f} ms")
+def fixtures(size):
+    """As many nodes have GPUs as the pods will fill to 70%. They lie evenly among the others."""
+    hosts = len(MODELS) * math.ceil(size.pods * _MEAN_CLAIM / (GPUS * _FILL * len(MODELS)))
+    if hosts > size.nodes:
+        raise BenchmarkError(f"{size.pods} pods with devices need at least {hosts} nodes")
+    yield devices.device_class()
+    for host in range(hosts):
+        yield gpus_of(node_name(host * size.nodes // hosts), [*MODELS][host % len(MODELS)])
 
 
-if __name__ == "__main__":
-    uvloop.run(main())
+def gpus_of(name, model):
+    cards = [
+        devices.device(f"gpu-{n}", MODELS[model], model=model, numa=n // NUMA_SIZE, serial=f"{name}-{n}")
+        for n in range(GPUS)
+    ]
+    return devices.resource_slice(name, cards)
+
+
+def selector(model, memory="16Gi"):
+    roomy = f'device.capacity["{devices.DRIVER}"].memory.isGreaterThan(quantity("{memory}"))'
+    return f'{devices.OWN}.model == "{model}" && {roomy}'
+
+
+def claiming(number):
+    name, (count, model) = f"measured-{number}", divmod(number % (2 * len(MODELS)), len(MODELS))
+    wanted = devices.request("gpus", selector([*MODELS][model]), count=count + 1)
+    together = {"constraints": [devices.same("numa")]} if count else {}
+    used = [{"name": "gpus", "resourceClaimName": name}]
+    return [devices.claim(name, wanted, **together), replica(name, "training", resourceClaims=used)]

@@ -1,0 +1,93 @@
+"""The command line: `make bench ARGS="..."`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import uvloop
+
+from kubesched import InputError
+from kubesched.config._gates import parse_gates
+from tests.benchmarks.cluster import BenchmarkError
+from tests.benchmarks.cost import PLUGINS, engine, scale
+from tests.benchmarks.growth import growth
+from tests.benchmarks.lag import lag
+from tests.benchmarks.waiting import waiting
+from tests.benchmarks.workloads import WORKLOADS
+
+
+def _workload(name):
+    if name not in WORKLOADS:
+        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(WORKLOADS)}")
+    return name
+
+
+def _count(text):
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def _positive(text):
+    if not _count(text):
+        raise argparse.ArgumentTypeError("at least 1 is needed")
+    return int(text)
+
+
+def _gates(text):
+    try:
+        return parse_gates(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error) from None
+
+
+_OPTIONS = {
+    "nodes": (_positive, "how many nodes"),
+    "running": (_count, "pods that are on nodes from the start"),
+    "pods": (_positive, "pods in the backlog"),
+    "percentage": (_count, "percentageOfNodesToScore"),
+    "feature_gates": (_gates, "for kubesched alone, as in A=true,B=false"),
+    "rounds": (_positive, "how many runs to take the median of"),
+    "arrivals": (_positive, "pods that come at a steady rate"),
+    "rate": (_positive, "how many of them in a second"),
+    "waiting": (_count, "pods that fit nowhere"),
+    "profile": (Path, "a file for cProfile's statistics of the measured part"),
+    "plot": (Path, "an SVG or PNG file to write"),
+}
+_COMMON = {"nodes": 5000, "running": 5000, "pods": 2000, "percentage": 0, "feature_gates": ""}
+_TYPICAL = ["basic", "spread", "anti-affinity", "mixed", "many-apps"]
+_MODES = {
+    engine: ([*WORKLOADS], {"rounds": 1, "profile": None}),
+    scale: (_TYPICAL, {"running": 150_000, "pods": 1000, "rounds": 3}),
+    lag: (["mixed"], {"running": 150_000}),
+    waiting: (["mixed"], {"waiting": 10_000, "arrivals": 1000, "rate": 100}),
+    growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
+}
+
+
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
+    modes = parser.add_subparsers(required=True)
+    for run, (workloads, defaults) in _MODES.items():
+        mode = modes.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        mode.set_defaults(run=run)
+        usual = f"(default: {' '.join(workloads)})"
+        mode.add_argument("workloads", nargs="*", type=_workload, default=workloads, help=usual)
+        for name, default in (_COMMON | defaults).items():
+            parse, text = _OPTIONS[name]
+            text += f" (default: {default})" if default else ""
+            mode.add_argument(f"--{name.replace('_', '-')}", type=parse, default=default, help=text)
+        mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
+    return parser
+
+
+def main(arguments):
+    options = _parser().parse_args(arguments)
+    try:
+        uvloop.run(options.run(options))
+    except BenchmarkError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

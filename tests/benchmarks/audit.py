@@ -1,0 +1,126 @@
+"""Whether the workloads' pods stand where they may. It shares no code with the scheduler."""
+
+import re
+from collections import Counter, defaultdict
+
+from tests.benchmarks import devices, volumes
+from tests.benchmarks.cluster import BenchmarkError
+from tests.support.builders import REQUIRED, ZONE
+
+KINDS = {
+    "Node": "v1",
+    "Pod": "v1",
+    "PersistentVolume": "v1",
+    "PersistentVolumeClaim": "v1",
+    "ResourceClaim": "resource.k8s.io/v1",
+    "ResourceSlice": "resource.k8s.io/v1",
+}
+_UNITS = {"m": 1e-3, "": 1, "Mi": 1 << 20, "Gi": 1 << 30}
+
+
+def audit(found):
+    """`found` has the cluster's manifests for each of KINDS. Raises BenchmarkError."""
+    named = {kind: {each["metadata"]["name"]: each for each in found.get(kind, ())} for kind in KINDS}
+    pods = [each for each in found["Pod"] if each["metadata"]["labels"]["role"] == "measured"]
+    faults = [f"{_name(each)} is not on a node" for each in pods if _host(each) not in named["Node"]]
+    faults = faults or [
+        fault for check in (_room, _labels, _topology, _volumes, _devices) for fault in check(pods, named)
+    ]
+    if faults:
+        raise BenchmarkError(f"{len(faults)} invalid placements: {'; '.join(faults[:3])}")
+
+
+def _room(pods, named):
+    used = {_host(each): Counter() for each in pods}
+    for each in named["Pod"].values():
+        if (total := used.get(_host(each))) is not None:
+            requests = each["spec"]["containers"][0]["resources"]["requests"]
+            total.update({resource: _amount(text) for resource, text in requests.items()}, pods=1)
+    for name, total in used.items():
+        for resource, text in named["Node"][name]["status"]["allocatable"].items():
+            if round(total[resource], 3) > _amount(text):
+                yield f"{name} has too little {resource}"
+
+
+def _labels(pods, named):
+    for each in pods:
+        if not each["spec"].get("nodeSelector", {}).items() <= _node_labels(each, named).items():
+            yield f"{_name(each)} is outside its node selector"
+
+
+def _topology(pods, named):
+    """A workload's rules are about the pod's own application, whose pods all have the same."""
+    apps = defaultdict(list)
+    for each in pods:
+        apps[each["metadata"]["labels"]["app"]].append(each)
+    for app, members in apps.items():
+
+        def counts(rule, members=members):
+            return Counter(_node_labels(each, named)[rule["topologyKey"]] for each in members)
+
+        spec = members[0]["spec"]
+        for rule in spec.get("affinity", {}).get("podAffinity", {}).get(REQUIRED, ()):
+            if len(counts(rule)) > 1:
+                yield f"{app} is not together"
+        for rule in spec.get("affinity", {}).get("podAntiAffinity", {}).get(REQUIRED, ()):
+            if max(counts(rule).values()) > 1:
+                yield f"{app} is not apart"
+        for rule in spec.get("topologySpreadConstraints", ()):
+            domains = {each["metadata"]["labels"][rule["topologyKey"]] for each in named["Node"].values()}
+            sizes = [*map(counts(rule).__getitem__, domains)]
+            if rule["whenUnsatisfiable"] == "DoNotSchedule" and max(sizes) - min(sizes) > rule["maxSkew"]:
+                yield f"{app} is skewed"
+
+
+def _volumes(pods, named):
+    attached = Counter()
+    for each in pods:
+        for source in each["spec"].get("volumes", ()):
+            claim = named["PersistentVolumeClaim"][source["persistentVolumeClaim"]["claimName"]]
+            volume = named["PersistentVolume"].get(claim["spec"].get("volumeName"), {}).get("spec", {})
+            attached[_host(each)] += 1
+            if volume.get("claimRef", {}).get("name") != _name(claim):
+                yield f"{_name(each)} has no volume of its own"
+                continue
+            (zones,) = volume["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"]
+            if _node_labels(each, named)[ZONE] not in zones["values"]:
+                yield f"{_name(each)} is outside its volume's zone"
+    yield from (f"{name} has too many volumes" for name, n in attached.items() if n > volumes.ATTACH_LIMIT)
+
+
+def _devices(pods, named):
+    holders = Counter()
+    for each in pods:
+        for used in each["spec"].get("resourceClaims", ()):
+            claim = named["ResourceClaim"][used["resourceClaimName"]]
+            wanted, status = claim["spec"]["devices"]["requests"][0]["exactly"], claim.get("status", {})
+            results = status.get("allocation", {}).get("devices", {}).get("results", ())
+            held = [(result["pool"], result["device"]) for result in results]
+            holders.update(held)
+            local = named["ResourceSlice"].get(_host(each), {}).get("spec", {}).get("devices", ())
+            cards = [card["attributes"] for card in local if (_host(each), card["name"]) in held]
+            suiting = {devices.selector(card["model"]["string"]) for card in cards}
+            if [user["uid"] for user in status.get("reservedFor", ())] != [each["metadata"]["uid"]]:
+                yield f"{_name(each)} has not reserved its claim"
+            elif len(cards) != wanted["count"] or suiting != {wanted["selectors"][0]["cel"]["expression"]}:
+                yield f"{_name(each)} lacks its devices"
+            elif len({card["numa"]["int"] for card in cards}) > 1:
+                yield f"{_name(each)} has devices of two NUMA nodes"
+    yield from (f"{'/'.join(device)} is given twice" for device, count in holders.items() if count > 1)
+
+
+def _amount(text):
+    number, unit = re.fullmatch(r"(\d+)(\D*)", text).groups()
+    return int(number) * _UNITS[unit]
+
+
+def _name(manifest):
+    return manifest["metadata"]["name"]
+
+
+def _host(pod):
+    return pod["spec"].get("nodeName")
+
+
+def _node_labels(pod, named):
+    return named["Node"][_host(pod)]["metadata"]["labels"]
