@@ -10,6 +10,7 @@ from kubernetes_asyncio import config as kubeconfig
 from kubernetes_asyncio.client import Configuration
 
 from kubesched.config._errors import InputError
+from kubesched.framework._handle import ApiError
 
 logger = logging.getLogger(__name__)
 _RELOAD_SECONDS = 60
@@ -31,7 +32,9 @@ class Credentials:
         """The value of the Authorization header."""
         await self._refresh(_RELOAD_SECONDS)
         value: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
-        return value.strip() if value else None
+        if value and not (value := value.strip()).isprintable():  # A line break would end the header.
+            raise ApiError(0, "the bearer token has a control character in it")
+        return value or None
 
     async def refused(self) -> None:
         """The server answered 401."""
@@ -105,7 +108,6 @@ def _new_configuration() -> Configuration:
     configuration = Configuration()
     for each, level in levels.items():
         each.setLevel(level)
-    configuration.trust_env = False  # It costs two thread hops a request.
     return configuration
 
 
