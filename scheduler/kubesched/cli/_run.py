@@ -12,12 +12,15 @@ from functools import cache
 from kubesched.cli._config_flags import RunSettings, add_config_flags, run_settings
 from kubesched.cli._ignored_flags import add_ignored_flags
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
-from kubesched.cli._options import Commands
+from kubesched.cli._options import Commands, add_switch
 from kubesched.cli._reload import follow_configuration
 from kubesched.cli._serving_flags import add_serving_flags, serve
+from kubesched.cluster._read_only import ReadOnly
 from kubesched.engine import _leadership
+from kubesched.engine._dry_run import DryRun
 from kubesched.engine._engine import Engine
 from kubesched.metrics._instruments import Metrics
+from kubesched.service._reviews import SubjectAccessReview, TokenReview
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +30,7 @@ def add_command(commands: Commands) -> None:
     parser = commands.add_parser(
         "run", help=summary, description=summary.capitalize() + ".", allow_abbrev=False
     )
+    add_switch(parser, "--dry-run", "write nothing, and judge the bindings that another scheduler makes")
     add_config_flags(parser)
     add_serving_flags(parser)
     add_logging_flags(parser)
@@ -52,18 +56,27 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
     async with AsyncExitStack() as stack:
         server = ApiServer(credentials, metrics.replied)
         stack.push_async_callback(server.close)
+        cluster = ReadOnly(server, (TokenReview, SubjectAccessReview)) if options.dry_run else server
         engine = Engine(
-            settings.config, server, plugins=settings.plugins, gates=settings.gates, metrics=metrics
-        )
+            settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
+            any_scheduler_name=bool(options.dry_run),
+        )  # fmt: skip
+        dry_run = DryRun(engine) if options.dry_run else None
         version = await server.reach()
-        await stack.enter_async_context(serve(options, settings, engine, server))
+        report = dry_run.report if dry_run else None
+        await stack.enter_async_context(serve(options, settings, engine, cluster, report))
         logger.info(
-            "Scheduling for %s on %s, Kubernetes %s", ", ".join(engine.profiles), server.host, version
-        )
-        async with engine.watching(delayed=settings.config.delay_cache_until_active):
+            "%s for %s on %s, Kubernetes %s",
+            "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles), server.host, version,
+        )  # fmt: skip
+        async with engine.watching(delayed=settings.config.delay_cache_until_active and not dry_run):
             engine.context.in_background(follow_configuration(options, settings, engine), "reload")
             # What is loaded once the cache is full stays, and every full collection would walk it.
-            await _leadership.serve(engine, _leadership.elector_for(engine), on_synced=cache(gc.freeze))
+            on_synced = cache(gc.freeze)
+            if dry_run:
+                await dry_run.run(on_synced)
+            else:
+                await _leadership.serve(engine, _leadership.elector_for(engine), on_synced)
 
 
 @asynccontextmanager

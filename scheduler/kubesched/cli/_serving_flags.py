@@ -15,6 +15,7 @@ from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
 from kubesched.config._errors import InputError
 from kubesched.config._model import parse_duration
+from kubesched.engine._dry_run_report import Report
 from kubesched.engine._engine import Engine
 from kubesched.metrics._process import process_metrics
 from kubesched.service._access import OPEN_PATHS, Access
@@ -76,7 +77,11 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
 
 @asynccontextmanager
 async def serve(
-    options: argparse.Namespace, settings: RunSettings, engine: Engine, cluster: Cluster
+    options: argparse.Namespace,
+    settings: RunSettings,
+    engine: Engine,
+    cluster: Cluster,
+    dry_run: Report | None,
 ) -> AsyncIterator[None]:
     for reason, names in _WITHOUT_EFFECT.items():
         for name in names:
@@ -88,7 +93,7 @@ async def serve(
         if options.secure_port:
             access = await _access(options, engine.cluster, stack)
             secure = listening(
-                [*monitoring, *inspection_routes(engine, cluster)],
+                [*monitoring, *inspection_routes(engine, cluster, dry_run)],
                 options.bind_address,
                 options.secure_port,
                 tls=_tls(options),

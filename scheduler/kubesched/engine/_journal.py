@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from operator import attrgetter
 from typing import Literal, NamedTuple, Self, TypeAlias
 
@@ -41,6 +41,11 @@ class Scores(NamedTuple):
     def totals(self) -> IntArray:
         return sum(self.by_plugin.values(), np.zeros(len(self.rows), np.int64))
 
+    def rank(self) -> int:
+        """One more than the number of nodes that scored higher than the chosen one."""
+        totals = self.totals()
+        return 1 + int((totals > totals[self.rows == self.chosen].max(initial=0)).sum())
+
     def best(self) -> "Scores":
         """Only the chosen node, if it was scored, and after it the best of the others in their order."""
         totals = self.totals()
@@ -67,7 +72,7 @@ class Record:
     feasible: int = 0
     scores: Scores | None = None
     rank: int = 0
-    """In a dry run: one more than the number of nodes that scored higher than `node`."""
+    """In a dry run: that of `node`, among all feasible nodes."""
     gang: str = ""
     result: Result = "binding"
     message: str = ""
@@ -129,8 +134,11 @@ class Journal:
             self._count_in(record, record.scores)
         return record
 
-    def newest_first(self) -> list[Record]:
-        return sorted([*self._placed, *self._others], key=attrgetter("number"), reverse=True)
+    def newest_first(self, of_each_sort: int = KEPT) -> list[Record]:
+        latest = [
+            each for sort in (self._placed, self._others) for each in islice(reversed(sort), of_each_sort)
+        ]
+        return sorted(latest, key=attrgetter("number"), reverse=True)
 
     def interrupt(self) -> None:
         for record in self._placed:

@@ -20,6 +20,8 @@ class Watches:
     def __init__(self, cluster: Cluster, context: Context) -> None:
         self.reflectors: dict[type[Object], Reflector[Any]] = {}
         self.started = False
+        self.relay = self.apply
+        """Hears of every change. A dry run puts itself here, and applies them in its own time."""
         self._cluster, self._context = cluster, context
         self._tasks: dict[type[Object], asyncio.Task[None]] = {}
         self._users: dict[type[Object], set[str]] = {}
@@ -41,7 +43,7 @@ class Watches:
     def keep_only(self, kinds: Iterable[type[Object]]) -> None:
         for kind in self.reflectors.keys() - {Node, Pod, *kinds}:
             for obj in self.reflectors.pop(kind).objects.values():  # The store stays, for its observers.
-                self._context.snapshot.apply(self._changed, kind, obj, None)
+                self.relay(kind, obj, None)
             if task := self._tasks.pop(kind, None):
                 task.cancel()
 
@@ -74,11 +76,14 @@ class Watches:
         reflectors: Mapping[type[Object], Reflector[Any]] = self.reflectors if self.started else {}
         return [kind for kind, each in reflectors.items() if not each.version and not each.synced.is_set()]
 
+    def apply(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
+        self._context.snapshot.apply(self._changed, kind, old, new)
+
     def _reflect(self, kind: type[Object]) -> None:
         if kind not in self.reflectors:
 
             def on_change(old: Object | None, new: Object | None) -> None:
-                self._context.snapshot.apply(self._changed, kind, old, new)
+                self.relay(kind, old, new)
 
             self.reflectors[kind] = Reflector(self._cluster, kind, on_change, partial(self._served, kind))
 

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from kubesched.service._page import PAGE_PATH, empty_page
 from kubesched.service._reviews import NoVerdictError, Reviewer, SubjectAccessReview, TokenReview
 
 OPEN_PATHS = ("/healthz", "/readyz", "/livez")
@@ -26,7 +27,14 @@ class Access:
                 refusal = None if self._is_open(request.path) else await self._refusal(request)
             except NoVerdictError as error:
                 refusal = _status(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
-            return await handler(request) if refusal is None else refusal
+            if refusal is None:
+                return await handler(request)
+            # A browser cannot send a token by itself. It gets a form that asks for one, and no data.
+            return (
+                empty_page(refusal.status)
+                if (request.method, request.path) == ("GET", PAGE_PATH)
+                else refusal
+            )
 
         return guard
 

@@ -3,13 +3,16 @@
 from aiohttp import web
 
 from kubesched.cluster._seam import Cluster
+from kubesched.engine._dry_run_report import Report
 from kubesched.engine._engine import Engine
 from kubesched.metrics._exposition import CONTENT_TYPE, render
 from kubesched.objects import Pod
 from kubesched.service._configz import configz_routes
 from kubesched.service._debug import debug_routes
+from kubesched.service._decisions import decisions_route
 from kubesched.service._health import health_routes
 from kubesched.service._pacing import stream
+from kubesched.service._page import page_routes
 from kubesched.service._pod_resources import render_pod_resources
 from kubesched.service._profiling import profiling_routes
 
@@ -23,7 +26,7 @@ def monitoring_routes(engine: Engine, *, hidden_metrics: bool = False) -> list[w
     return [*health_routes(engine), web.get("/metrics", metrics, allow_head=False)]
 
 
-def inspection_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:
+def inspection_routes(engine: Engine, cluster: Cluster, dry_run: Report | None = None) -> list[web.RouteDef]:
     """What shows the cluster's objects or the scheduler's insides, and so belongs behind authorization."""
 
     async def resources(request: web.Request) -> web.StreamResponse:
@@ -34,5 +37,7 @@ def inspection_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:
         web.get("/metrics/resources", resources, allow_head=False),
         *configz_routes(engine),
         *debug_routes(engine, cluster),
+        decisions_route(engine.context.journal),
+        *page_routes(engine, dry_run),
         *profiling_routes(engine),
     ]

@@ -50,7 +50,7 @@ class NodeTable:
         self._write_row(entry)
 
     def update(self, entry: NodeEntry, node: Node) -> None:
-        moved = _zone(node) != _zone(entry.node)
+        moved = zone_of(node) != zone_of(entry.node)
         if moved:
             self._leave_zone(entry)
         for name in entry.allocatable:
@@ -119,7 +119,7 @@ class NodeTable:
         check([entry.row for entry in self.entries] == list(range(len(self.entries))), "row numbers")
         check([entry.name for entry in self.entries] == self.names, "names of rows")
         check(sorted(self.order.tolist()) == list(range(len(self.entries))), "sampling order")
-        check(all(entry.name in self._zones[_zone(entry.node)] for entry in self.entries), "zones")
+        check(all(entry.name in self._zones[zone_of(entry.node)] for entry in self.entries), "zones")
         fresh = NodeTable()
         for entry in self.entries:
             fresh.append(entry)
@@ -176,11 +176,11 @@ class NodeTable:
             columns["scoring", name][row] = min(entry.scoring[name], MAX_AMOUNT)
 
     def _join_zone(self, entry: NodeEntry) -> None:
-        self._zones.setdefault(_zone(entry.node), {})[entry.name] = entry
+        self._zones.setdefault(zone_of(entry.node), {})[entry.name] = entry
         self._order = None
 
     def _leave_zone(self, entry: NodeEntry) -> None:
-        zone = _zone(entry.node)
+        zone = zone_of(entry.node)
         del self._zones[zone][entry.name]
         if not self._zones[zone]:
             del self._zones[zone]
@@ -191,7 +191,7 @@ def _lowest_priority(entry: NodeEntry) -> int:
     return min([pod.spec.priority for pod in entry.placed.values()], default=NO_PRIORITY)
 
 
-def _zone(node: Node) -> tuple[str, str]:
+def zone_of(node: Node) -> tuple[str, str]:
     region, zone = (
         node.labels.get(f"failure-domain.beta.kubernetes.io/{level}")
         or node.labels.get(f"topology.kubernetes.io/{level}", "")

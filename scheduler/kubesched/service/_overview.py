@@ -1,0 +1,106 @@
+"""What the page shows, as data. Its form is the page's own affair, and may change with it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kubesched.engine._dry_run_report import SAMPLING, Report
+from kubesched.engine._engine import Engine
+from kubesched.engine._journal import MAX_MESSAGE
+from kubesched.objects import Manifest
+from kubesched.service._decisions import as_json
+from kubesched.service._pacing import paced
+from kubesched.state._node_table import NodeTable, zone_of
+from kubesched.state._queue import PendingPod, Pool
+
+MAX_GROUPS = 100
+MAX_NAMES = 10_000
+MAX_RESOURCES = 12
+DECISIONS_OF_EACH_SORT = 150
+_FIRST_RESOURCES = ("cpu", "memory", "pods")
+
+
+@dataclass(slots=True)
+class _Group:
+    pool: str
+    message: str
+    plugins: Sequence[str]
+    pods: list[str] = field(default_factory=list)
+
+
+async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
+    """Like the other views it does not wait for the scheduling cycle, so its parts are moments apart."""
+    standing_by = engine.elector is not None and not engine.elector.leading
+    records = engine.context.journal.newest_first(DECISIONS_OF_EACH_SORT)
+    return {
+        "role": "dry run" if dry_run else "standing by" if standing_by else "scheduling",
+        "profiles": [*engine.profiles],
+        "problems": engine.not_ready(),
+        "dryRun": dry_run and {"tally": dict(dry_run.tally), "note": SAMPLING},
+        "pods": engine.cache.pod_count,
+        "queues": {pool.value: engine.queue.size(pool) for pool in Pool},
+        "pending": await _pending(engine),
+        "nodes": await _nodes(engine.cache.node_table),
+        "decisions": [as_json(each) async for each in paced(records)],
+    }
+
+
+async def _pending(engine: Engine) -> Manifest:
+    groups: dict[tuple[Pool, str], _Group] = {}
+    async for pending in paced([*engine.queue]):
+        key = pool, message = pending.pool, _reason(engine, pending)
+        if key not in groups:
+            plugins = [pending.gate.plugin] if pending.gate else sorted(pending.rejected_by)
+            groups[key] = _Group(pool.value, message[:MAX_MESSAGE], plugins)
+        groups[key].pods.append(pending.pod.key)
+    largest = sorted(groups.values(), key=lambda group: -len(group.pods))[:MAX_GROUPS]
+    shown, names_left = list[Manifest](), MAX_NAMES
+    for group in reversed(largest):  # What a small group leaves of its share goes to the larger ones.
+        names = group.pods[: names_left // (len(largest) - len(shown))]
+        names_left -= len(names)
+        fields = {"pool": group.pool, "message": group.message, "plugins": group.plugins}
+        shown.insert(0, {**fields, "count": len(group.pods), "pods": names})
+    return {"groups": shown, "count": sum(len(group.pods) for group in groups.values())}
+
+
+def _reason(engine: Engine, pending: PendingPod) -> str:
+    pod = pending.pod
+    if pending.gate:
+        return pending.gate.message or f"held back by {pending.gate.plugin}"
+    if waiting := engine.context.waiting.get(pod.uid):
+        return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
+    if pod.uid in engine.cache.assumed:
+        return "being bound"
+    if pending.reported:
+        return pending.reported[1]
+    condition = pod.condition("PodScheduled")  # The leader's, or another scheduler's.
+    return (condition and condition.message) or "not tried yet"
+
+
+async def _nodes(table: NodeTable) -> Manifest:
+    """In columns, which are read in one moment and are a fraction of the size of an object for each node."""
+    size, nodes = len(table.entries), [entry.node for entry in table.entries]
+    offered = Counter({
+        key[1]: int((column[:size] > 0).sum())
+        for key, column in table.columns.items()
+        if isinstance(key, tuple) and key[0] == "allocatable"
+    })  # fmt: skip
+    names = [*dict.fromkeys([*_FIRST_RESOURCES, *sorted(+offered, key=_interest)])][:MAX_RESOURCES]
+    amounts = {
+        name: {side: table.columns.read((side, name))[:size].copy() for side in ("allocatable", "requested")}
+        for name in names
+    }
+    return {
+        "names": table.names[:size],
+        "zones": [zone_of(node) async for node in paced(nodes)],
+        "cordoned": [row async for row, node in paced(enumerate(nodes)) if node.spec.unschedulable],
+        "resources": {
+            name: {side: column.tolist() for side, column in sides.items()}
+            async for name, sides in paced(amounts.items())
+        },
+    }
+
+
+def _interest(resource: str) -> tuple[bool, str]:
+    """Extended resources, such as GPUs, come first."""
+    return "/" not in resource, resource
