@@ -12,6 +12,8 @@ from tests.benchmarks.cluster import BenchmarkError
 from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
 from tests.benchmarks.lag import lag
+from tests.benchmarks.race import race
+from tests.benchmarks.stalls import endpoints
 from tests.benchmarks.waiting import waiting
 from tests.benchmarks.workloads import WORKLOADS
 
@@ -57,11 +59,13 @@ _OPTIONS = {
 _COMMON = {"nodes": 5000, "running": 5000, "pods": 2000, "percentage": 0, "feature_gates": ""}
 _TYPICAL = ["basic", "spread", "anti-affinity", "mixed", "many-apps"]
 _MODES = {
+    race: ([*WORKLOADS], {"arrivals": 100, "rate": 20}),
     engine: ([*WORKLOADS], {"rounds": 1, "profile": None}),
     scale: (_TYPICAL, {"running": 150_000, "pods": 1000, "rounds": 3}),
     lag: (["mixed"], {"running": 150_000}),
     waiting: (["mixed"], {"waiting": 10_000, "arrivals": 1000, "rate": 100}),
     growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
+    endpoints: ([], {"running": 135_000, "pods": 15_000}),
 }
 
 
@@ -71,23 +75,29 @@ def _parser():
     for run, (workloads, defaults) in _MODES.items():
         mode = modes.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         mode.set_defaults(run=run)
-        usual = f"(default: {' '.join(workloads)})"
-        mode.add_argument("workloads", nargs="*", type=_workload, default=workloads, help=usual)
+        if workloads:
+            usual = f"default: {' '.join(workloads)}"
+            mode.add_argument("workloads", nargs="*", type=_workload, default=workloads, help=usual)
         for name, default in (_COMMON | defaults).items():
             parse, text = _OPTIONS[name]
             text += f" (default: {default})" if default else ""
             mode.add_argument(f"--{name.replace('_', '-')}", type=parse, default=default, help=text)
-        mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
+        if run is not race:
+            mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
     return parser
 
 
 def main(arguments):
-    options = _parser().parse_args(arguments)
+    named = {"-h", "--help", *(run.__name__ for run in _MODES)}.intersection(arguments[:1])
+    options = _parser().parse_args(arguments if named else ["race", *arguments])
     try:
         uvloop.run(options.run(options))
-    except BenchmarkError as error:
-        sys.exit(f"error: {error}")
+    except* BenchmarkError as errors:
+        print(f"error: {errors.exceptions[0]}", file=sys.stderr)
+    else:
+        return 0
+    return 1
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))

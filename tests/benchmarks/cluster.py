@@ -7,6 +7,8 @@ from typing import NamedTuple
 from tests.support.builders import node, pod
 
 ZONES, POOLS = 3, 10
+POLL_SECONDS = 0.02
+_STALL_SECONDS = 60
 _PODS_PER_NODE_AT_FULL_SIZE = 10
 
 
@@ -20,6 +22,11 @@ class Size(NamedTuple):
     """Pods that are on nodes from the start."""
     pods: int
     """Pods to schedule."""
+
+    def missing(self, pods):
+        """The running pods that are not among these any more."""
+        names = {each["metadata"]["name"] for each in pods}
+        return [resident(number, self) for number in range(self.running) if f"running-{number}" not in names]
 
 
 def node_name(number):
@@ -55,3 +62,19 @@ async def paced(items, rate):
     for number, item in enumerate(items):
         await asyncio.sleep(began + number / rate - time.perf_counter())
         yield item
+
+
+async def until_bound(pods, bound, check=lambda: None):
+    """Wait for the pods' names to come into `bound`, for as long as any do. `check` may raise."""
+    names = [each["metadata"]["name"] for each in reversed(pods)]
+    count, progress = len(bound), time.monotonic()
+    while names:
+        if names[-1] in bound:
+            names.pop()
+            continue
+        check()
+        await asyncio.sleep(POLL_SECONDS)
+        if len(bound) > count:
+            count, progress = len(bound), time.monotonic()
+        elif time.monotonic() - progress > _STALL_SECONDS:
+            raise BenchmarkError(f"{names[-1]} is not getting bound; is there room for all the pods?")

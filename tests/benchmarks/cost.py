@@ -12,11 +12,11 @@ from tests.benchmarks.workloads import WORKLOADS
 
 
 class PerNode(Plugin):
-    """A plain filter and score, as a newcomer would write them. Half the pools are turned down."""
+    """A plain filter and score, as a newcomer would write them. Half the nodes are turned down."""
 
     def filter(self, state, pod, node):
-        if pod.labels.get("role") == "measured" and node.labels.get("pool", "")[-1:] in "13579":
-            return Status.unschedulable("the pool is reserved")
+        if pod.labels.get("role") == "measured" and node.name[-2] in "13579":
+            return Status.unschedulable("the node is reserved")
         return None
 
     def score(self, state, pod, node):

@@ -2,19 +2,14 @@
 
 import asyncio
 import gc
-import time
 from contextlib import asynccontextmanager
 
-from kubesched import Pod
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
 from tests.benchmarks.audit import audit
-from tests.benchmarks.cluster import BenchmarkError, resident, worker
+from tests.benchmarks.cluster import POLL_SECONDS, resident, until_bound, worker
 from tests.benchmarks.memory import BenchCluster
 from tests.support.builders import enabling
-
-_POLL_SECONDS = 0.02
-_STALL_SECONDS = 30
 
 
 class Stage:
@@ -24,21 +19,10 @@ class Stage:
     async def settled(self):
         """Until the engine has heard of everything, and has nothing left to do."""
         while not (self.engine.idle and self._caught_up()):  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def bound(self, pods):
-        names, bound_at = [each["metadata"]["name"] for each in reversed(pods)], self.cluster.bound_at
-        count, progress = len(bound_at), time.monotonic()
-        while names:
-            if names[-1] in bound_at:
-                names.pop()
-                continue
-            await asyncio.sleep(_POLL_SECONDS)
-            if len(bound_at) > count:
-                count, progress = len(bound_at), time.monotonic()
-            elif time.monotonic() - progress > _STALL_SECONDS:
-                status = self.cluster.get(Pod, names[-1], "default").get("status")
-                raise BenchmarkError(f"{names[-1]} is not getting bound: {status}")
+        await until_bound(pods, self.cluster.bound_at)
 
     async def drain(self, pods):
         """The scheduler's CPU seconds for each of these pods, from its arrival to its Event."""
@@ -64,11 +48,9 @@ class Stage:
         await self.settled()
 
     def _reset(self, found):
-        running = {each["metadata"]["name"] for each in found["Pod"]}
         self.cluster.discard(each for each in found["Pod"] if each["metadata"]["labels"]["role"] != "running")
         self.cluster.discard(each for kind in found.keys() - {"Pod", "Node"} for each in found[kind])
-        preempted = (number for number in range(self.size.running) if f"running-{number}" not in running)
-        self.cluster.add(resident(number, self.size) for number in preempted)
+        self.cluster.add(self.size.missing(found["Pod"]))
         self.cluster.bound_at.clear()
 
     def _caught_up(self):

@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from contextlib import suppress
+import json
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
@@ -51,6 +52,18 @@ class Admin:
             if reply.status >= 400:
                 raise RequestError(reply.status, await reply.text())
             return await reply.json() if reply.content_type == "application/json" else await reply.text()
+
+    @asynccontextmanager
+    async def watch(self, query, *, brief=False):
+        """The events of a collection's path and query. With `brief`, their objects have only metadata."""
+        accept = "application/json" + (";as=PartialObjectMetadata;g=meta.k8s.io;v=v1" if brief else "")
+        options = {
+            "headers": {"Accept": accept},
+            "timeout": aiohttp.ClientTimeout(),
+            "raise_for_status": True,
+        }
+        async with self._session.get(f"{query}&watch=true", **options) as reply:
+            yield (json.loads(line) async for line in reply.content)
 
     async def create(self, *manifests):
         """Create each in order, with its status, and return the last."""
