@@ -23,7 +23,7 @@ test: install ## unit tests, and integration tests on a real API server
 	$(BIN)/pytest
 
 test-all: install ## also the tests that run long or need more
-	@echo "These also need git, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
+	@echo "These also need git, chromium and chromedriver, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
 	$(BIN)/pytest -m ""
 
 bench: install ## race kube-scheduler; ARGS=--help lists the other modes

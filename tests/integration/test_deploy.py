@@ -1,6 +1,5 @@
 """examples/deploy on a control plane of its own, whose audit log shows what the ServiceAccount did."""
 
-import json
 from importlib.metadata import entry_points
 from itertools import product
 
@@ -10,8 +9,7 @@ import yaml
 from tests.support import devices, storage
 from tests.support.admin import eventually
 from tests.support.builders import HOST, REQUIRED, enabling, manifest, node, pod, priority_class, term
-from tests.support.controlplane import ControlPlane
-from tests.support.deployment import DEPLOY, ROOT, kubectl, start_replica
+from tests.support.deployment import DEPLOY, ROOT, audited, kubectl, start_replica
 from tests.support.endpoints import Endpoints
 
 ACCOUNT = "system:serviceaccount:kubesched:kubesched"
@@ -34,14 +32,7 @@ GRANTED_BUT_NOT_EXERCISED = {
 
 @pytest.fixture(scope="module")
 def plane(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("audit")
-    policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
-    (folder / "policy").write_text(
-        json.dumps({**policy, "rules": [{"level": "Metadata", "users": [ACCOUNT]}]})
-    )
-    flags = f"--audit-policy-file={folder / 'policy'}", f"--audit-log-path={folder / 'log'}"
-    with ControlPlane(flags=flags) as plane:
-        plane.audit = folder / "log"
+    with audited(tmp_path_factory.mktemp("audit"), ACCOUNT) as plane:
         kubectl(plane, "apply", "--kustomize", DEPLOY)  # Warnings, as of Pod Security, are errors.
         kubectl(plane, "apply", "--filename", ROOT / "examples/gangs/crd.yaml")
         kubectl(plane, "wait", "--for=condition=Established", "crd", "--all")
@@ -50,7 +41,7 @@ def plane(tmp_path_factory):
 
 def requests(plane, decision):
     found = set()
-    for event in map(json.loads, plane.audit.read_text().split("\n")[:-1]):
+    for event in plane.audit():
         target = event.get("objectRef")
         if target and event["annotations"]["authorization.k8s.io/decision"] == decision:
             resource = "/".join(filter(None, (target["resource"], target.get("subresource"))))

@@ -16,6 +16,7 @@ from tests.support.endpoints import Endpoints, read_pprof, token_of
 RBAC = "rbac.authorization.k8s.io"
 GUARDED = (
     "/metrics", "/metrics/resources", "/configz", "/debug/queue", "/debug/cache", "/debug/tasks",
+    "/debug/decisions", "/debug/page", "/debug/page.json",
     "/debug/pprof/profile?seconds=1", "/debug/pprof/heap?seconds=1",
 )  # fmt: skip
 
@@ -59,6 +60,9 @@ async def test_rbac_decides_path_by_path_and_no_token_is_logged(plane, admin, st
         assert statuses == [403, 401, 401, 403], path
     replies = {path: await endpoints.get(path, plane.token) for path in GUARDED}
     assert {reply.status for reply in replies.values()} == {200}
+    assert "default/web" in replies["/debug/page.json"].text
+    assert "default/web" not in replies["/debug/page"].text
+    assert (await endpoints.get("/debug/page")).body == replies["/debug/page"].body  # The form to sign in.
     assert replies["/debug/cache"].json()["comparison"]["consistent"]
     assert replies["/debug/cache"].json()["comparison"]["kinds"]["pods"]["objects"] == 1
     assert read_pprof(replies["/debug/pprof/profile?seconds=1"].body)[0][1] == ("cpu", "nanoseconds")

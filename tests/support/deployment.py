@@ -6,11 +6,22 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.controlplane import KUBESCHED
+from tests.support.controlplane import KUBESCHED, ControlPlane
 from tests.support.endpoints import token_of
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "examples/deploy"
+
+
+def audited(folder, *users):
+    """A control plane whose `audit()` lists these users' requests."""
+    policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
+    (folder / "policy").write_text(json.dumps({**policy, "rules": [{"level": "Metadata", "users": users}]}))
+    plane = ControlPlane(
+        flags=[f"--audit-policy-file={folder / 'policy'}", f"--audit-log-path={folder / 'log'}"]
+    )
+    plane.audit = lambda: [json.loads(line) for line in (folder / "log").read_text().split("\n")[:-1]]
+    return plane
 
 
 def kubectl(plane, *arguments, stdin=None):
@@ -25,13 +36,13 @@ def rendered(plane, folder):
     return list(yaml.safe_load_all(kubectl(plane, "kustomize", folder)))
 
 
-async def start_replica(plane, admin, endpoints, *flags, **fields):
+async def start_replica(plane, admin, endpoints, *flags, namespace="kubesched", **fields):
     """Run the applied Deployment's arguments and configuration, with its ServiceAccount's token alone."""
-    (deployment,) = await admin.list("apps/v1", "Deployment", "kubesched")
+    (deployment,) = await admin.list("apps/v1", "Deployment", namespace)
     spec = deployment["spec"]["template"]["spec"]
     (container,), volume = spec["containers"], spec["volumes"][0]
     files = await admin.request(
-        "GET", f"/api/v1/namespaces/kubesched/configmaps/{volume['configMap']['name']}"
+        "GET", f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}"
     )
     mount = plane.folder / f"mount-{endpoints.port}"
     mount.mkdir()
@@ -40,7 +51,7 @@ async def start_replica(plane, admin, endpoints, *flags, **fields):
     arguments = [
         each.replace(container["volumeMounts"][0]["mountPath"], str(mount)) for each in container["args"]
     ]
-    token = await token_of(admin, spec["serviceAccountName"], "kubesched")
+    token = await token_of(admin, spec["serviceAccountName"], namespace)
     kubeconfig = plane.write_kubeconfig(mount.name, {"token": token})
     return plane.start(
         "replica", *KUBESCHED, *arguments, f"--kubeconfig={kubeconfig}", *endpoints.flags, *flags

@@ -47,7 +47,7 @@ class Report:
         else:
             self._ranks.observe(record.rank)
             self.tally.update(first=record.rank == 1, doubted=doubted)
-            remark = f", {record.message}" if doubted else ""
+            remark = f"; {record.message}" if doubted else ""
             logger.info(
                 "%s: feasible, rank %d of %d%s%s", subject, record.rank, record.feasible, _gap(record), remark
             )

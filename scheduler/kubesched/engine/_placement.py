@@ -44,9 +44,7 @@ class Placement:
             return last, False
         if last.result == "infeasible":
             return self._doubt, False
-        last.end(
-            "feasible", f"only with changes that were seen after its binding. Before: {self._doubt.message}"
-        )
+        last.end("feasible", f"it fitted only at a later look. At first: {self._doubt.message}")
         return last, True
 
     def unjudged(self, engine: Engine, why: str) -> Record:

@@ -23,7 +23,12 @@ function scoreTable({ ranking, node }) {
     Object.assign(make("th", swatch(hue(plugin), plugin)), { scope: "row" }),
     ...ranking.map(({ scores }) => cell(scores[plugin], bar({ [plugin]: scores[plugin] }, longest))),
   ));
-  const names = ranking.map((each) => make(each.node === node ? "th.name.chosen" : "th.name", each.node));
+  // Clouds name their nodes with a long domain, which tells them apart no better.
+  const domain = node.replace(/^[^.]*/, ""), shared = /[a-z]$/.test(domain) && ranking.every((each) => each.node.endsWith(domain));
+  const names = ranking.map((each) => Object.assign(
+    make(each.node === node ? "th.name.chosen" : "th.name", shared ? each.node.slice(0, -domain.length) : each.node),
+    { title: each.node, scope: "col" },
+  ));
   return make("div.scroll", make(
     "table",
     make("thead", make("tr", make("th.faint", "Weighted score"), ...names)),
@@ -60,20 +65,21 @@ function decisionRow(decision, longest) {
   const chosen = !decision.message && chosenIn(decision), node = decision.node ?? decision.nominatedNode;
   const route = make(
     "span.route",
-    make("span.name", decision.pod),
-    ...(node ? [make("span.faint", " \u2192 "), make("span.name", node)] : []),
-    decision.rank && make("span.faint", ` rank\u00a0${count(decision.rank)}`),
+    make("span.name.clipped", decision.pod),
+    node && make("span.name.clipped", make("span.faint", " \u2192 "), node),
+    decision.rank && make("span.faint", `rank ${count(decision.rank)}`),
   );
   const picture = chosen
     ? [bar(chosen.scores, longest), make("span.number", String(chosen.score))]
     : [make("span.faint.clipped", remark(decision))];
+  route.title = route.textContent;
   return disclosure([badge(decision.result), route, ...picture], () => account(decision));
 }
 
 function showDecisions(decisions, words) {
   const parent = byId("decisions"), select = byId("result"), scoring = new Set();
-  offer(select, [ANY_RESULT, ...new Set([select.value || ANY_RESULT, ...decisions.map((each) => each.result)].sort())]
-    .filter((result, index) => !index || result !== ANY_RESULT));
+  const results = [select.value || ANY_RESULT, ...decisions.map((each) => each.result)].sort();
+  offer(select, [...new Set([ANY_RESULT, ...results])]);
   for (const { scores } of decisions.flatMap((each) => each.ranking ?? [])) {
     for (const [plugin, score] of Object.entries(scores)) {
       if (!hues.has(plugin)) hues.set(plugin, hues.size);

@@ -1,6 +1,6 @@
 // Getting the data, from the document or from the scheduler, and showing it.
 
-const REFRESH_MS = 3000, PATIENCE_MS = 30000;
+const REFRESH_MS = 5000, PATIENCE_MS = 30000;
 let latest = JSON.parse(byId("data").textContent);
 let token = ""; // Only here: not in the address, a cookie or any storage.
 let paused = false, timer, request;

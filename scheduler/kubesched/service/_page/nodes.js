@@ -1,4 +1,4 @@
-// The map of nodes: a cell for each, by zone, in the order of their names.
+// The map of nodes: a cell for each, by zone, the fullest first.
 
 const FULLEST = "fullest resource";
 const STEPS = [0.2, 0.4, 0.6, 0.8, 0.95, 1];
@@ -48,7 +48,7 @@ function describeNode(nodes, row) {
 /** One stop for the Tab key, within which the arrow keys move. */
 function cells(nodes, rows, classOf) {
   const grid = make("div.cells");
-  const all = rows.map((row) => grid.appendChild(Object.assign(make("i"), { className: classOf(row) })));
+  const all = rows.map((row) => grid.appendChild(Object.assign(document.createElement("i"), { className: classOf(row) })));
   let at = rows.findIndex((row) => nodes.names[row] === currentNode);
   all[at]?.classList.add("current");
 
@@ -83,7 +83,6 @@ function zonesOf(nodes, words) {
     if (!zones.has(title)) zones.set(title, []);
     zones.get(title).push(row);
   });
-  for (const rows of zones.values()) rows.sort((a, b) => byName(nodes.names[a], nodes.names[b]));
   return [...zones].sort(([a], [b]) => byName(a, b));
 }
 
@@ -91,7 +90,8 @@ function showNodes(nodes, words) {
   offer(byId("resource"), [FULLEST, ...Object.keys(nodes.resources)]);
   const chosen = byId("resource").value, parent = byId("zones"), cordoned = new Set(nodes.cordoned);
   const resources = chosen === FULLEST ? Object.values(nodes.resources) : [nodes.resources[chosen]];
-  const classOf = (row) => fill(fullness(resources, [row])) + (cordoned.has(row) ? " cordoned" : "");
+  const shares = nodes.names.map((_, row) => fullness(resources, [row]));
+  const classOf = (row) => fill(shares[row]) + (cordoned.has(row) ? " cordoned" : "");
   const zones = zonesOf(nodes, words), total = zones.reduce((sum, [, rows]) => sum + rows.length, 0);
   const focused = parent.contains(document.activeElement) && document.activeElement.ariaLabel;
 
@@ -99,12 +99,13 @@ function showNodes(nodes, words) {
   parent.style.setProperty("--cell", `${size}px`);
   parent.style.setProperty("--gap", `${Math.ceil(size / 9)}px`);
   showSome(parent, zones, allowance(parent, 24), ([title, rows]) => {
-    const shares = (chosen === FULLEST ? ["cpu", "memory"] : [chosen])
+    rows.sort((a, b) => shares[b] - shares[a] || (nodes.names[a] < nodes.names[b] ? -1 : 1));
+    const means = (chosen === FULLEST ? ["cpu", "memory"] : [chosen])
       .map((name) => [name, fullness([nodes.resources[name]], rows)])
       .map(([name, share]) => (share < 0 ? `no ${name}` : `${name} ${percent(share)}`));
     const grid = Object.assign(cells(nodes, rows, classOf), { ariaLabel: `Nodes of ${title}` });
     const heading = make("h3", title, make("span.faint", ` ${counted(rows.length, "node")}`));
-    return make("div", heading, make("p.faint", shares.join(" \u00b7 ")), grid);
+    return make("div", heading, make("p.faint", means.join(" \u00b7 ")), grid);
   });
   if (!total) parent.append(make("p.empty", nodes.names.length ? "No node matches." : "There are no nodes."));
   if (focused) [...parent.querySelectorAll(".cells")].find((each) => each.ariaLabel === focused)?.focus({ preventScroll: true });
