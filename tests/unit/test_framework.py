@@ -388,6 +388,39 @@ async def test_pods_that_wait_in_permit_do_not_count_as_a_backlog():
         assert len(rig.engine.context.waiting) == 200
 
 
+def referring(asked, answer):
+    """A column filter that refers the nodes with odd numbers."""
+
+    async def check(node):
+        asked.append(node.name)
+        return answer(node.name)
+
+    def filter_nodes(state, pod, nodes):
+        return [Rejection(np.array([int(node.name[-1]) % 2 == 1 for node in nodes]), check)]
+
+    return plugin(filter_nodes=filter_nodes)
+
+
+async def test_referred_nodes_are_asked_about_only_as_far_as_the_search_goes():
+    asked = []
+    mine = referring(asked, lambda name: Status.error("broken") if name == "n299" else None)
+    async with scheduling(*nodes(300), pod("p"), plugins=[mine], percentageOfNodesToScore=1) as rig:
+        assert rig.node_of("p")
+    assert asked == [f"n{number:03}" for number in range(1, 100, 2)]
+
+
+async def test_a_referred_node_gets_its_reason_from_the_first_plugin():
+    asked = []
+    mine = referring(asked, lambda name: Status.unschedulable("odd") if name == "n001" else None)
+
+    class Last(Plugin):
+        def filter_nodes(self, state, pod, nodes):
+            return [Rejection(np.ones(len(nodes), bool), Status.unschedulable("late"))]
+
+    answer = await explained(*nodes(4), node("n005", cpu="0"), pod("p"), plugins=[mine, Last])
+    assert "1 Insufficient cpu, 1 odd, 3 late" in answer.message
+
+
 async def test_a_plugin_defines_one_form():
     both = plugin(filter=lambda *_: None, filter_nodes=lambda *_: [])
     with pytest.raises(InputError, match="both filter and filter_nodes"):

@@ -8,6 +8,7 @@ import numpy as np
 from kubesched.engine._hook import Hook
 from kubesched.engine._node_walk import NodeWalk
 from kubesched.engine._profile import Profile
+from kubesched.engine._referrals import Referrals
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray
 from kubesched.framework._status import Code, Status
@@ -63,19 +64,21 @@ class Filters:
         """
         # Nominated pods must still fit, but the pod may not rely on them: it has to pass with and without.
         crowded, contested = nodes.with_nominees(self.pod) or (nodes, None)
-        verdicts = await self._by_columns(crowded)
+        referrals = Referrals()
+        verdicts = await self._by_columns(crowded, referrals)
         if contested is not None:
             again = np.unique(contested[verdicts.feasible[contested]])
             if len(again):
-                verdicts.adopt(again, await self._by_columns(nodes.select(again)))
+                verdicts.adopt(again, await self._by_columns(nodes.select(again), referrals))
         found = order[verdicts.feasible[order]] if verdicts._rejects_any else order
 
-        if per_node := [hook for hook in self.hooks if not hook.columns]:
+        hooks = [*referrals.among(self.hooks)] if referrals else self.hooks
+        if per_node := [hook for hook in hooks if not hook.columns]:
             walk = NodeWalk(self.profile.fan_out, self.state, self.pod, nodes, crowded, verdicts)
             found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
-                for hooks, positions in list(self._overtaken(verdicts, order)):
-                    await walk.run(hooks, positions, len(positions))
+                for earlier, positions in list(self._overtaken(hooks, verdicts, order)):
+                    await walk.run(earlier, positions, len(positions))
         return verdicts, found[:wanted]
 
     def _narrow(self, plugin: str, names: Set[str]) -> None:
@@ -86,26 +89,29 @@ class Filters:
             reason = f"node(s) didn't satisfy {who if len(self.narrowed_by) > 1 else f'plugin {plugin}'}"
             self.rejection = Status.unresolvable(reason)._from(plugin)
 
-    async def _by_columns(self, nodes: View) -> Verdicts:
+    async def _by_columns(self, nodes: View, referrals: Referrals) -> Verdicts:
         verdicts = Verdicts(len(nodes))
         for hook in self.hooks:
             if hook.columns:
                 arguments = self.state, self.pod, nodes
                 rejections = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
                 try:
-                    _record(hook, rejections, verdicts)
+                    _record(hook, rejections, nodes, verdicts, referrals)
                 except Exception as error:
                     raise hook.crashed(error) from error
         return verdicts
 
-    def _overtaken(self, verdicts: Verdicts, order: IntArray) -> Iterator[tuple[list[Hook], IntArray]]:
+    @staticmethod
+    def _overtaken(
+        hooks: list[Hook], verdicts: Verdicts, order: IntArray
+    ) -> Iterator[tuple[list[Hook], IntArray]]:
         """Columns ran first. The per-node plugins that stand before a rejecting one have the first word."""
-        for index, hook in enumerate(self.hooks):
-            if hook.columns and (earlier := [each for each in self.hooks[:index] if not each.columns]):
+        for index, hook in enumerate(hooks):
+            if hook.columns and (earlier := [each for each in hooks[:index] if not each.columns]):
                 yield earlier, order[verdicts._rejected_by(hook.plugin)[order]]
 
 
-def _record(hook: Hook, rejections: object, verdicts: Verdicts) -> None:
+def _record(hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, referrals: Referrals) -> None:
     if rejections is None:
         return
     if isinstance(rejections, Rejection | np.ndarray) or not isinstance(rejections, Iterable):
@@ -115,5 +121,7 @@ def _record(hook: Hook, rejections: object, verdicts: Verdicts) -> None:
             raise hook.error(
                 f"a Rejection's mask must be an array of {len(verdicts)} booleans, one for each node"
             )
-        if np.count_nonzero(mask) and (status := hook.status(answer)):
+        if callable(answer):
+            referrals.add(hook, answer, nodes, mask & verdicts.feasible)
+        elif np.count_nonzero(mask) and (status := hook.status(answer)):
             (verdicts._accumulate if cumulative else verdicts.reject)(mask, status)

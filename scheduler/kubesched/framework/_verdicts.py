@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kubesched.framework._nodes import BoolArray, IntArray
+from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo
 from kubesched.framework._status import Code, Status
 
 
@@ -16,10 +16,13 @@ class Rejection(NamedTuple):
     """Nodes that a column filter turns down for one reason.
 
     A node keeps the first status that it gets, unless a later one from the same plugin is `cumulative`.
+
+    For nodes that are too costly to judge all at once, `status` may be an `async def check(node)` that gives
+    a Status or None. Like `filter`, it is asked about a node only if the search gets that far.
     """
 
     mask: BoolArray
-    status: Status
+    status: Status | Callable[[NodeInfo], Awaitable[Status | None]]
     cumulative: bool = False
 
 
