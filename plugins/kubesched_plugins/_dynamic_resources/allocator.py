@@ -1,15 +1,19 @@
 """Allocating some claims on a node.
 
 Little is worked out twice. A node's stock and a demand make a puzzle, which stays until the node's slices
-change. A puzzle and the devices in use make a solution, which every alike node shares.
+change. A puzzle and the devices in use make a solution, which every alike node shares. Whether
+there is one is kept in the roster, for all nodes at once.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
-from kubesched import Handle, Node
+import numpy as np
+
+from kubesched import Handle, Node, Nodes
 from kubesched_plugins._dynamic_resources.claims import ClaimError
 from kubesched_plugins._dynamic_resources.demand import (
     Alternative,
@@ -26,6 +30,7 @@ from kubesched_plugins._dynamic_resources.objects import (
     DeviceClass,
     ResourceClaim,
 )
+from kubesched_plugins._dynamic_resources.roster import Answers
 from kubesched_plugins._dynamic_resources.search import (
     MAX_DEVICES_PER_CLAIM,
     ConstraintError,
@@ -38,10 +43,11 @@ from kubesched_plugins._dynamic_resources.search import (
     solve,
 )
 from kubesched_plugins._dynamic_resources.selectors import Selectors, qualified
-from kubesched_plugins._dynamic_resources.work import Memo, Pace, Work
+from kubesched_plugins._dynamic_resources.work import Memo, Pace, Work, if_easy
 
 T = TypeVar("T")
 _Solution: TypeAlias = tuple[Pick, ...] | None
+_CAUGHT_UP = 32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,18 +79,21 @@ class Allocator:
         self._key = catalog.demands.get(demand) or catalog.demands.keep(demand, _Interned(demand))
         self._pace = Pace(timeout)
 
-    def known_to_fit(self, node: Node) -> bool | None:
-        """The answer of `fits`, or None if that would take work."""
-        catalog = self._catalog
-        stock = catalog.inventory.known_stock(node)
-        if stock is None or (puzzle := stock.puzzles.get(self._key)) is None:
-            return None
-        solution = catalog.solutions.get((puzzle, stock.in_use), False)
-        return None if solution is False else solution is not None
+    def answers(self, nodes: Nodes) -> Answers:
+        """What `fits` would say, wherever that takes next to no work."""
+        roster = self._catalog.inventory.roster
+        answers = roster.answers(self._key, nodes)
+        if answers.known.all():
+            return answers
+        # As a rule these are the few nodes that have got a pod since this demand was last seen.
+        unknown = np.flatnonzero(~answers.known)
+        latest = unknown[np.argsort(-answers.stamps[unknown])[:_CAUGHT_UP]]
+        if_easy(self._catch_up(nodes[position].node for position in latest.tolist()), None)
+        return roster.answers(self._key, nodes)
 
     async def fits(self, node: Node) -> bool:
         """Raises TimeoutError."""
-        return (await self._pace.run(self._solve(node)))[1] is not None
+        return await self._pace.run(self._judge(node))
 
     async def allocate(self, node: Node) -> list[Allocation] | None:
         """An allocation for each claim. Raises TimeoutError."""
@@ -98,6 +107,19 @@ class Allocator:
             allocation(claim, picks[number], self._demand, stock, self._classes)
             for number, claim in enumerate(self._claims)
         ]
+
+    def _catch_up(self, nodes: Iterable[Node]) -> Work[None]:
+        for node in nodes:
+            with suppress(ClaimError):  # It counts only if the search for a node gets there.
+                yield from self._judge(node)
+
+    def _judge(self, node: Node) -> Work[bool]:
+        inventory = self._catalog.inventory
+        roster = inventory.roster
+        entry = roster.entry(node, bare=inventory.stock(node).bare)
+        _, solution = yield from self._solve(node)
+        roster.record(self._key, entry, solution is not None)
+        return solution is not None
 
     def _solve(self, node: Node) -> Work[tuple[Stock, _Solution]]:
         catalog = self._catalog

@@ -14,6 +14,7 @@ from kubesched_plugins._dynamic_resources.objects import (
     ResourceSlice,
     devices_held,
 )
+from kubesched_plugins._dynamic_resources.roster import Roster
 from kubesched_plugins._dynamic_resources.work import Memo
 
 _MANY_NODES = ""
@@ -22,7 +23,7 @@ _MANY_NODES = ""
 class Shelf:
     """One version of a slice. Bit `n` stands for its `n`th device."""
 
-    __slots__ = ("in_use", "selectable", "selections", "slice", "unusable")
+    __slots__ = ("in_use", "readers", "selectable", "selections", "slice", "unusable")
 
     def __init__(self, resource_slice: ResourceSlice) -> None:
         self.slice = resource_slice
@@ -33,6 +34,8 @@ class Shelf:
         self.in_use = 0
         self.selections: Memo[str, tuple[int, int]] = Memo(64)
         """By expression."""
+        self.readers: set[str] = set()
+        """The nodes whose stocks have it, or once had."""
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +51,10 @@ class Stock:
     """A pool that was left out, with the device name that it repeats."""
     puzzles: Memo[Any, Any] = field(default_factory=lambda: Memo(16))
     """What the allocator made of it, by demand."""
+
+    @property
+    def bare(self) -> bool:
+        return not (self.shelves or self.incomplete or self.invalid)
 
     @property
     def in_use(self) -> int:
@@ -69,24 +76,18 @@ class Inventory:
 
     def __init__(self, handle: Handle) -> None:
         self._slices = handle.store(ResourceSlice)
+        self.roster = Roster()
         self._stocks: dict[str, Stock] = {}
         self._shelves: dict[PoolId, dict[str, Shelf]] = {}
         self._holders: Counter[tuple[PoolId, str]] = Counter()
         handle.observe(ResourceSlice, self._slice_changed)
         handle.observe(ResourceClaim, self._claim_changed)
 
-    def known_stock(self, node: Node) -> Stock | None:
-        stock = self._stocks.get(node.metadata.name)
-        if stock is not None and stock.node is not node:
-            if stock.node.labels != node.labels:
-                return None
-            stock.node = node
-        return stock
-
     def stock(self, node: Node) -> Stock:
-        stock = self.known_stock(node)
-        if stock is None:
+        stock = self._stocks.get(node.name)
+        if stock is None or (stock.node is not node and stock.node.labels != node.labels):
             stock = self._stocks[node.name] = self._gather(node)
+        stock.node = node
         return stock
 
     def slices_for(self, node: Node) -> list[ResourceSlice]:
@@ -98,8 +99,8 @@ class Inventory:
 
     def trim(self, nodes: int) -> None:
         """Forget nodes that are gone, once they are many."""
-        if len(self._stocks) > 2 * nodes:
-            self._stocks.clear()
+        if max(len(self._stocks), len(self.roster)) > 2 * nodes:
+            self.roster, self._stocks, self._shelves = Roster(), {}, {}
 
     def _gather(self, node: Node) -> Stock:
         """A pool is judged by the slices that reach the node, of the newest generation among them."""
@@ -118,7 +119,9 @@ class Inventory:
                 pools += slices
         # The node's own devices go first, which leaves the others to nodes that have none.
         for each in sorted(pools, key=lambda each: not each.spec.node_name):
-            stock.shelves.append((self._shelf(each), stock.size))
+            shelf = self._shelf(each)
+            shelf.readers.add(node.name)
+            stock.shelves.append((shelf, stock.size))
             stock.size += len(each.spec.devices)
         return stock
 
@@ -141,13 +144,16 @@ class Inventory:
             if not shelves:
                 del self._shelves[old.pool]
         for each in filter(None, (old, new)):
-            if each.spec.node_name:
-                self._stocks.pop(each.spec.node_name, None)
-            else:
-                self._stocks = {name: it for name, it in self._stocks.items() if not each.reaches(it.node)}
+            own = each.spec.node_name
+            names = [own] if own else [name for name, it in self._stocks.items() if each.reaches(it.node)]
+            self.roster.touch(names)
+            for name in names:
+                self._stocks.pop(name, None)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         before, after = devices_held(old), devices_held(new)
+        if before == after:
+            return
         self._holders.update(after - before)
         for device in before - after:
             self._holders[device] -= 1
@@ -156,6 +162,7 @@ class Inventory:
         for pool in {pool for pool, _ in before ^ after}:
             for shelf in self._shelves.get(pool, {}).values():
                 self._count(shelf)
+                self.roster.touch(shelf.readers)
 
 
 def _bits(flags: Iterable[bool]) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 from pydantic import Field
 
 from kubesched import (
@@ -17,6 +18,8 @@ from kubesched import (
     Plan,
     Plugin,
     Pod,
+    Rejection,
+    Rejections,
     Settings,
     Status,
     Verdicts,
@@ -42,7 +45,7 @@ _TIMED_OUT = Status.unresolvable("timed out trying to allocate devices")
 _DEALLOCATED = Status(Code.SUCCESS, ("deallocation of ResourceClaim completed",))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Claims:
     allocated: list[tuple[ResourceClaim, Allocation]]
     pending: list[ResourceClaim]
@@ -50,6 +53,20 @@ class _Claims:
     """For the pending ones."""
     in_the_way: dict[str, ResourceClaim] = field(default_factory=dict)
     """Filter notes the allocated ones that alone kept the pod off some node."""
+
+    async def check(self, node: NodeInfo) -> Status | None:
+        try:
+            if self.allocator and not await self.allocator.fits(node.node):
+                return _NO_DEVICES
+        except TimeoutError:
+            return _TIMED_OUT
+        except ClaimError as error:
+            return Status.error(str(error))
+        status = None
+        for claim, allocation in self.allocated:
+            if not allocation.reaches(node.node):
+                self.in_the_way[claim.uid], status = claim, _ELSEWHERE
+        return status
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,24 +111,20 @@ class DynamicResources(Plugin):
         state.write(claims)
         return None if claims.allocated or claims.pending else Status.skip()
 
-    async def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         claims = state.read(_Claims)
-        if allocator := claims.allocator:
-            fits = allocator.known_to_fit(node.node)
-            if fits is None:
-                try:
-                    fits = await allocator.fits(node.node)
-                except TimeoutError:
-                    return _TIMED_OUT
-                except ClaimError as error:
-                    return Status.error(str(error))
-            if not fits:
-                return _NO_DEVICES
-        status = None
-        for claim, allocation in claims.allocated:
-            if not allocation.reaches(node.node):
-                claims.in_the_way[claim.uid], status = claim, _ELSEWHERE
-        return status
+        settled = np.ones(len(nodes), bool)
+        if claims.allocator:
+            settled, fits, _ = claims.allocator.answers(nodes)
+            yield Rejection(settled & ~fits, _NO_DEVICES)
+        elsewhere = np.zeros(len(nodes), bool)
+        for _, allocation in claims.allocated:
+            if allocation.node_selector:
+                elsewhere |= ~nodes.matches(allocation.node_selector)
+        if any(may_deallocate(pod, claim) for claim, _ in claims.allocated):
+            settled = settled & ~elsewhere  # PostFilter must learn whether nothing else was in the way.
+        yield Rejection(settled & elsewhere, _ELSEWHERE)
+        yield Rejection(~settled, claims.check)
 
     def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | None:
         """Give up one allocation that nobody uses, so that it can be made anew where the pod fits."""
