@@ -33,3 +33,15 @@ def enabling(*names, **arguments):
         "plugins": {"multiPoint": {"enabled": [{"name": name} for name in names]}},
         "pluginConfig": [{"name": name, "args": args} for name, args in arguments.items()],
     }
+
+
+def workload(kind, name, template=None, **spec):
+    """Its pods have the label `app`. `template` holds arguments for `pod`."""
+    made = pod(name, **{"labels": {"app": name}, **(template or {})})
+    version, selector = "apps/v1", {"selector": {"matchLabels": {"app": name}}}
+    if kind == "Job":
+        version, selector, made["spec"]["restartPolicy"] = "batch/v1", {}, "Never"
+    elif kind == "ReplicationController":
+        version, selector = "v1", {}
+    template = {"metadata": {"labels": made["metadata"]["labels"]}, "spec": made["spec"]}
+    return manifest(version, kind, name, "default", spec={**selector, "template": template, **spec})

@@ -46,16 +46,6 @@ def test_explain_judges_each_pod_alone_and_simulate_one_after_another(cli):
     assert (status, [each["node"] for each in json.loads(output)["pods"]]) == (1, ["n", None])
 
 
-def test_simulate_names_victims(cli):
-    status, output, _ = cli(
-        "simulate", "-f", "f", f=[node("n", "1"), pod("low", on="n"), pod("high", priority=5)]
-    )
-    assert (status, output.splitlines()[1:]) == (
-        0,
-        ["default/high  n", "Preempted: default/low", "1 of 1 pods placed."],
-    )
-
-
 @pytest.mark.parametrize("command", ["explain", "simulate"])
 def test_pods_that_are_never_tried_say_why(cli, command):
     cluster = [

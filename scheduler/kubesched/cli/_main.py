@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _config.add_commands(commands)
     options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
     try:
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
+        with asyncio.Runner(loop_factory=getattr(options, "new_loop", _new_loop)) as runner:
             status: int = runner.run(options.command(options))
         sys.stdout.flush()
     except InputError as error:

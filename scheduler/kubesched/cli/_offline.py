@@ -10,6 +10,7 @@ from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
 from kubesched.config._v1 import Configuration
 from kubesched.framework._plugin import Plugin
+from kubesched.simulation._controllers import expand
 from kubesched.simulation._live import LiveCluster
 from kubesched.simulation._manifests import Source, read_manifests
 from kubesched.simulation._sandbox import Sandbox, sandbox
@@ -26,7 +27,14 @@ class Input:
     """From `-n`, else the live cluster's context, else `default`."""
     live: LiveCluster | None = None
 
-    def sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
+    @asynccontextmanager
+    async def sandbox(self) -> AsyncIterator[Sandbox]:
+        """With the first pods of the files' workloads among the pending ones."""
+        async with self.bare_sandbox() as box:
+            await expand(box)
+            yield box
+
+    def bare_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
         return sandbox(
             self.sources, self.config, plugins=self.plugins, gates=self.gates, seed=self.seed,
             live=self.live, namespace=self.namespace,

@@ -48,6 +48,8 @@ class MemoryCluster:
         self.unserved: set[str] = set()
         """API versions to answer with 404."""
         self.graceful = False
+        self.on_delete: Callable[[Manifest], None] | None = None
+        """Hears of each object that a request has deleted."""
         self._history = history
         self._collections: defaultdict[tuple[str, str], _Collection] = defaultdict(_Collection)
 
@@ -132,6 +134,8 @@ class MemoryCluster:
         if self.graceful and kind is Pod and stored["spec"].get("nodeName"):
             return self.put(merge(stored, {"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}))
         self.remove(stored)
+        if self.on_delete:
+            self.on_delete(stored)
         return b"{}"
 
     def _bind(self, pod: Manifest, node_name: str) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from kubesched.cluster._memory import MemoryCluster, merge
 from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.simulation._admission import CONSULTED, Admission
+from kubesched.simulation._kinds import WORKLOADS, ResourceClaimTemplate
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._overlay import covers, overlay
 
@@ -17,11 +18,17 @@ class Applier:
 
     def __init__(self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str) -> None:
         self._cluster, self.namespace = cluster, namespace
-        known: tuple[type[Object], ...] = (Namespace, *CONSULTED, *kinds)
+        known: tuple[type[Object], ...] = (Namespace, *CONSULTED, *WORKLOADS, ResourceClaimTemplate, *kinds)
         self._kinds = {(kind.api_version, kind.kind): kind for kind in known}
         self._admission = Admission(cluster)
         self._namespaces: set[str] = set()
         self._made: set[tuple[str, str, str]] = set()
+        self.overlaid: dict[tuple[str, str, str], Manifest] = {}
+        """The objects that manifests were merged into, as they were, by kind, namespace and name."""
+
+    def is_new(self, kind: type[Object], name: str, namespace: str) -> bool:
+        """Whether the object is from a manifest, and not from a cluster."""
+        return (kind.kind, namespace, name) in self._made
 
     def apply(self, sources: Sequence[Source]) -> list[Source]:
         """Returns those of a kind that is read, in their order."""
@@ -40,9 +47,10 @@ class Applier:
                         self._store(kind, source)
             if consulted:
                 self._admission = Admission(self._cluster)
-        return list({(kind, source.namespace, source.name): source for kind, source in read}.values())
+        last = {(kind, source.namespace, source.name): source for kind, source in ordered}
+        return [source for kind, source in read if last[kind, source.namespace, source.name] is source]
 
-    def create(self, manifest: Manifest) -> bytes:
+    def create(self, manifest: Manifest) -> None:
         """Admit and store an object, with the namespace that it implies."""
         self._admission.admit(manifest)
         name = manifest["metadata"].get("namespace")
@@ -51,7 +59,9 @@ class Applier:
             if not self._cluster.get(Namespace, name):
                 self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
                 self._made.add(("Namespace", "", name))
-        return self._cluster.put(manifest)
+        data = self._cluster.put(manifest)
+        if kind := self._kinds.get((manifest["apiVersion"], manifest["kind"])):
+            kind.from_json(data)  # A reflector would only pass over what it cannot read.
 
     def delete(self, sources: Sequence[Source]) -> None:
         for kind, source in self._of_known_kinds(sources):
@@ -70,13 +80,15 @@ class Applier:
                 manifest = merge(old, {"metadata": manifest["metadata"]})
             else:  # A pod's spec cannot change, so it is deleted and made anew.
                 self._cluster.remove(old)
+                self._made.add(key)
+        elif old and "helm.sh/hook" in manifest["metadata"].get("annotations", ()):
+            self._cluster.remove(old)  # Helm makes a hook anew, so a Job that has finished runs again.
         elif old:
+            self.overlaid[key] = old
             manifest = overlay(old, manifest)
         elif not source.dumped:
             self._made.add(key)
-        data = self.create(manifest)
-        if kind is Pod and not source.dumped:
-            Pod.from_json(data)  # Admission has added to it.
+        self.create(manifest)
 
     def _of_known_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
         passed_over: dict[tuple[str, str], Source] = {}

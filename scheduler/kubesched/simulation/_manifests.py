@@ -44,12 +44,18 @@ class Source:
         return "uid" in self.manifest["metadata"] and "resourceVersion" in self.manifest["metadata"]
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turn what a malformed object makes the code inside trip over into a message that names it."""
+    def blamed(self, within: str = "") -> Iterator[None]:
+        """Turn what a malformed object makes the code inside trip over into a message that names it.
+
+        `within` is the path of the part that the code is given.
+        """
         try:
             yield
+        except InputError:
+            raise
         except (ValueError, msgspec.MsgspecError) as error:
-            raise self.error(str(error).replace("`$.", "`")) from None
+            problem = str(error).replace("`$.", f"`{within}")
+            raise self.error(within + problem if problem.startswith("spec.") else problem) from None
         except KeyError as error:
             raise self.error(f"the field {error} is missing") from None
         except (TypeError, AttributeError) as error:

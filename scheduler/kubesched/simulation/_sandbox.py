@@ -4,15 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
+import msgspec
+
 from kubesched.cluster._memory import MemoryCluster
 from kubesched.config._loading import default_configuration
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.engine._explanation import no_profile
 from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of
-from kubesched.objects import Pod
+from kubesched.objects import Node, Object, Pod
 from kubesched.simulation._admission import CONSULTED
 from kubesched.simulation._applier import Applier
+from kubesched.simulation._kinds import WORKLOADS, ResourceClaimTemplate
 from kubesched.simulation._live import LiveCluster
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._volume_controller import VolumeController
@@ -22,8 +25,27 @@ class Sandbox:
     def __init__(self, engine: Engine, cluster: MemoryCluster, namespace: str) -> None:
         self.engine, self.cluster = engine, cluster
         self.applier = Applier(cluster, engine.reflectors, namespace)
+        self.applied: list[Source] = []
+        self.volumes = VolumeController(cluster)
+        self.notes: dict[str, None] = {}
+        """What the user should know to make sense of an answer, each once."""
         self.pending: list[Pod] = []
         """The pods without a node that the files hold or stand for, in their order. Without files, all."""
+
+    @property
+    def pods(self) -> Collection[Pod]:
+        return self.engine.reflectors[Pod].objects.values()
+
+    @property
+    def nodes(self) -> Collection[Node]:
+        return self.engine.reflectors[Node].objects.values()
+
+    @property
+    def idle(self) -> bool:
+        return self.engine.idle and not self._behind()
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
 
     def pod(self, name: str, namespace: str) -> Pod | None:
         return self.engine.reflectors[Pod].objects.get((namespace, name))
@@ -37,7 +59,7 @@ class Sandbox:
     @contextmanager
     def scheduling(self) -> Iterator[None]:
         """Run the scheduling loop, and the controllers that it waits for."""
-        workers = {"scheduling loop": self.engine.schedule(), "volumes": VolumeController(self.cluster).run()}
+        workers = {"scheduling loop": self.engine.schedule(), "volumes": self.volumes.run()}
         tasks = [self.engine.context.in_background(work, name) for name, work in workers.items()]
         try:
             yield
@@ -49,8 +71,16 @@ class Sandbox:
         """Wait until the scheduler has nothing left to do but wait: for a change, a backoff or Permit."""
         for _ in range(2):  # What has just been answered takes a turn of the loop to be acted on.
             await asyncio.sleep(0)
-            while self._behind() or not self.engine.idle:  # noqa: ASYNC110 (no one event says this)
+            while not self.idle:  # noqa: ASYNC110 (no one event says this)
                 await asyncio.sleep(0.001)
+
+    async def catch_up(self) -> None:
+        """Wait until the engine has seen all that is in the cluster now."""
+        latest = {each: self.cluster.latest(kind) for kind, each in self.engine.reflectors.items()}
+        delay = 0.0
+        while any(int(each.version or 0) < version for each, version in latest.items()):
+            await asyncio.sleep(delay)
+            delay = 0.001
 
     def why_pending(self, pod: Pod) -> str:
         if pod.node_name:
@@ -73,6 +103,15 @@ class Sandbox:
             int(each.version or 0) < self.cluster.latest(kind)
             for kind, each in self.engine.reflectors.items()
         )
+
+
+def _needed_for(sources: Sequence[Source]) -> Iterator[type[Object]]:
+    """What a cluster must be asked for, beyond what the engine watches, to apply these."""
+    given = {(source.manifest["apiVersion"], source.kind) for source in sources}
+    yield from CONSULTED if sources else ()
+    yield from (kind for kind in WORKLOADS if (kind.api_version, kind.kind) in given)
+    if any(b'"resourceClaimTemplateName"' in msgspec.json.encode(source.manifest) for source in sources):
+        yield ResourceClaimTemplate
 
 
 @asynccontextmanager
@@ -102,12 +141,12 @@ async def sandbox(
         any_scheduler_name=config is None,
     )
     if live:
-        await live.copy([*engine.reflectors, *(CONSULTED if sources else ())], cluster)
+        await live.copy([*engine.reflectors, *_needed_for(sources)], cluster)
     box = Sandbox(engine, cluster, namespace)
-    applied = box.applier.apply(sources)
+    box.applied = box.applier.apply(sources)
     async with engine.watching():
         await engine.synced()
-        given = [box.pod(each.name, each.namespace) for each in applied if each.kind == Pod.kind]
-        pods = given if sources else engine.reflectors[Pod].objects.values()
+        given = [box.pod(each.name, each.namespace) for each in box.applied if each.kind == Pod.kind]
+        pods = given if sources else box.pods
         box.pending = [pod for pod in pods if pod and not (pod.node_name or pod.finished or pod.terminating)]
         yield box

@@ -1,42 +1,138 @@
-"""Scheduling a sandbox's pods, and reporting where they went."""
+"""A simulation from its first change to its report."""
 
-import asyncio
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
-import msgspec
-
+from kubesched.cluster._recorder import Event
 from kubesched.objects import Pod
+from kubesched.simulation._controllers import Controllers
+from kubesched.simulation._copies import count_copies, find_original
+from kubesched.simulation._driver import Driver
+from kubesched.simulation._nodes import add_nodes, drain, find_nodes
+from kubesched.simulation._pods import Owner, workload_of
+from kubesched.simulation._report import Placement, Removal, Report, Stalled, node_usage, zone_usage
 from kubesched.simulation._sandbox import Sandbox
 
-_PERMIT_SECONDS = 2  # An approval that takes longer is not going to come to a simulation.
+MAX_COPIES = 10_000
 
 
-class Placement(msgspec.Struct):
-    pod: str
-    node: str | None
-    message: str = ""
+@dataclass(frozen=True)
+class Scenario:
+    drained: Sequence[str] = ()
+    """Names of nodes, or selectors."""
+    added: Sequence[tuple[str, int]] = ()
+    """A node's name or a selector, and how many more like it."""
+    copies_of: str | None = None
+    max_copies: int = MAX_COPIES
 
 
-class Report(msgspec.Struct):
-    pods: list[Placement]
-    victims: list[str]
-
-
-async def simulate(sandbox: Sandbox) -> Report:
-    """Schedule until nothing more happens."""
-    engine = sandbox.engine
-    before = [*engine.cache.pods(), *sandbox.pending]
-    with sandbox.scheduling():
-        await sandbox.settle()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PERMIT_SECONDS):
-                await engine.drain()
-        await sandbox.settle()
-    after = {pod.uid: pod for pod in engine.reflectors[Pod].objects.values()}
-    placements = [
-        Placement(pod.key, now.node_name or None, sandbox.why_pending(now))
-        if (now := after.get(pod.uid))
-        else Placement(pod.key, None, "bound, and then preempted")
-        for pod in sandbox.pending
+async def simulate(
+    box: Sandbox,
+    scenario: Scenario,
+    on_progress: Callable[[int, int], None] = lambda *_: None,
+    on_placed: Callable[[], Awaitable[None]] | None = None,
+) -> Report:
+    """Run it on a `VirtualLoop`. `on_placed` is called in the state that is reported, before any copies."""
+    controllers = await _prepare(box, scenario)
+    waiting = [
+        pod for pod in box.pods if not (pod.node_name or pod.finished or pod.uid in controllers.pods.made)
     ]
-    return Report(placements, [pod.key for pod in before if pod.uid not in after])
+    if scenario.copies_of is not None:
+        find_original(box, scenario.copies_of)  # A mistake should not have to wait for the run.
+    driver = Driver(box, controllers, on_progress)
+    with box.scheduling():
+        await driver.run()
+        report = _report(box, controllers, scenario, waiting)
+        report.fits &= not driver.stuck
+        if on_placed:
+            await on_placed()
+        if scenario.copies_of is not None and not driver.stuck:
+            original = find_original(box, scenario.copies_of)
+            report.copies = await count_copies(original, scenario.max_copies, controllers.pods, driver)
+    report.notes = list(box.notes)
+    return report
+
+
+async def _prepare(box: Sandbox, scenario: Scenario) -> Controllers:
+    controllers = Controllers(box)
+    drained = {node.name: node for wanted in scenario.drained for node in find_nodes(box, wanted)}
+    models = [(find_nodes(box, wanted)[0], number) for wanted, number in scenario.added]
+    for pod in [pod for pod in box.pods if pod.terminating]:
+        controllers.pods.remove(pod, "terminating")
+    await box.catch_up()
+    for model, number in models:
+        add_nodes(box, controllers, model, number)
+    drain(box, controllers, list(drained.values()))
+    controllers.bind_claims()
+    await controllers.step()
+    if not box.nodes:
+        box.note("The input has no nodes. Add them as files, or read a cluster's with --live.")
+    return controllers
+
+
+def _report(box: Sandbox, controllers: Controllers, scenario: Scenario, waiting: Sequence[Pod]) -> Report:
+    removed = _removals(box, controllers)
+    # A pod that was stuck anyway must not fail a question that is about something else.
+    asked = {(each.kind, each.namespace, each.name) for each in box.applied if not each.dumped}
+    unrelated = {
+        pod.uid
+        for pod in (waiting if asked or scenario.drained else ())
+        if (Pod.kind, pod.namespace, pod.name) not in asked and workload_of(pod) not in asked
+    }
+    lost = {
+        each.pod.uid: each.pod
+        for each in controllers.pods.departures
+        if each.cause == "preempted" and not workload_of(each.pod)
+    }
+    placements = []
+    for uid, key in ({pod.uid: (pod.name, pod.namespace) for pod in waiting} | controllers.pods.made).items():
+        if (pod := box.pod(*key)) and pod.uid == uid:
+            workload = _label(owner) if (owner := workload_of(pod)) else None
+            placements.append(
+                Placement(pod.key, pod.node_name or None, box.why_pending(pod), workload, uid in unrelated)
+            )
+        elif uid in lost:
+            placements.append(
+                Placement(lost[uid].key, None, "bound, and then preempted", None, uid in unrelated)
+            )
+    stalled = [
+        Stalled(_label(key), each.unmade) for key, each in controllers.workloads.items() if each.unmade
+    ]
+    nodes = node_usage(box.nodes, box.pods)
+    return Report(
+        fits=all(each.node or each.already_pending for each in placements)
+        and not any(
+            each.unmade and (key in asked or not (asked or scenario.drained))
+            for key, each in controllers.workloads.items()
+        ),
+        pods=placements,
+        victims=[each.pod for each in removed if each.cause == "preempted"],
+        removed=removed,
+        stalled=stalled,
+        zones=zone_usage(nodes),
+        nodes=nodes,
+        notes=[],
+    )
+
+
+def _removals(box: Sandbox, controllers: Controllers) -> list[Removal]:
+    departures = [each for each in controllers.pods.departures if each.cause != "terminating"]
+    preemptors = {
+        event["regarding"]["uid"]: "{namespace}/{name}".format_map(event["related"])
+        for event in (box.cluster.all(Event) if any(each.cause == "preempted" for each in departures) else ())
+        if event["reason"] == "Preempted" and "related" in event
+    }
+    return [
+        Removal(
+            each.pod.key,
+            each.pod.node_name or None,
+            each.cause,
+            preemptors.get(each.pod.uid),
+            f"{each.pod.namespace}/{each.successor}" if each.successor else None,
+        )
+        for each in departures
+    ]
+
+
+def _label(workload: Owner) -> str:
+    return "{} {}/{}".format(*workload)

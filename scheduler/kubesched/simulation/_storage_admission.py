@@ -19,7 +19,7 @@ def admit_storage(manifest: Manifest, others: Mapping[str, Sequence[Manifest]]) 
         _default_class(manifest, others["StorageClass"])
     elif manifest["kind"] == "PersistentVolume":
         # In a cluster it is Pending only for the moment until the volume controller has seen it.
-        claim = manifest.get("spec", {}).get("claimRef", {})
+        claim = manifest.setdefault("spec", {}).get("claimRef", {})
         manifest.setdefault("status", {}).setdefault("phase", "Bound" if claim.get("uid") else "Available")
 
 

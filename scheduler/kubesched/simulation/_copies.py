@@ -1,0 +1,62 @@
+"""How many more copies of a pod fit."""
+
+from kubesched.config._errors import InputError, suggestion
+from kubesched.objects import Manifest, Pod
+from kubesched.simulation._driver import Driver
+from kubesched.simulation._kinds import PersistentVolumeClaim, copied
+from kubesched.simulation._pods import Pods, copy_of, is_daemon, workload_of
+from kubesched.simulation._report import Copies
+from kubesched.simulation._sandbox import Sandbox
+
+_MAX_BATCH = 256
+
+
+def find_original(box: Sandbox, wanted: str) -> Pod:
+    """`[NAMESPACE/]NAME` of a pod, or of a workload, for which its last pod stands."""
+    key = wanted if "/" in wanted else f"{box.applier.namespace}/{wanted}"
+    known = {f"{owner[1]}/{owner[2]}": pod for pod in box.pods if (owner := workload_of(pod))}
+    known |= {pod.key: pod for pod in box.pods}
+    if key not in known:
+        raise InputError(
+            f"there is no pod {key}, nor a workload of that name with a pod{suggestion(key, known)}"
+        )
+    if is_daemon(known[key]):
+        raise InputError(f"{key} belongs to a DaemonSet, which has one pod for each node")
+    return known[key]
+
+
+async def count_copies(original: Pod, limit: int, pods: Pods, driver: Driver) -> Copies:
+    """Add copies until one stays pending. They preempt nothing."""
+    box, pattern = pods.box, _pattern(original, pods.box)
+    devices = pods.claims.device_templates(original)
+    fitted, batch = 0, 1
+    while fitted < limit:
+        names = []
+        for _ in range(min(batch, limit - fitted)):
+            copy = copied(pattern)
+            copy["metadata"]["name"] = pods.names.generate(Pod, f"{original.name}-copy-", original.namespace)
+            pods.create(copy, like=original, devices=devices)
+            names.append(copy["metadata"]["name"])
+        await driver.run()
+        made = [pod for name in names if (pod := box.pod(name, original.namespace))]
+        pending = [pod for pod in made if not pod.node_name]
+        fitted += len(made) - len(pending)
+        if pending or len(made) < len(names):
+            why = box.why_pending(pending[0]) if pending else "a copy was preempted"
+            return Copies(original.key, fitted, why.partition(" preemption: ")[0])
+        batch = min(2 * batch, _MAX_BATCH)
+    return Copies(original.key, fitted, None)
+
+
+def _pattern(original: Pod, box: Sandbox) -> Manifest:
+    pattern = copy_of(original, "")
+    pattern["spec"]["preemptionPolicy"] = "Never"
+    # A StatefulSet's pod has claims of its own, which an ephemeral volume imitates.
+    for volume in pattern["spec"].get("volumes", ()):
+        name = volume.get("persistentVolumeClaim", {}).get("claimName", "")
+        claim = box.cluster.get(PersistentVolumeClaim, name, original.namespace)
+        if claim and name == f"{volume['name']}-{original.name}":
+            del volume["persistentVolumeClaim"]
+            claim["spec"].pop("volumeName", None)
+            volume["ephemeral"] = {"volumeClaimTemplate": {"spec": claim["spec"]}}
+    return pattern
