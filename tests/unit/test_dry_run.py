@@ -14,6 +14,7 @@ from kubesched.engine import _dry_run
 from kubesched.engine._dry_run import DryRun
 from kubesched.objects import Node, Pod
 from kubesched.service._decisions import as_json
+from kubesched.service._overview import overview
 from tests.support import storage
 from tests.support.builders import HOST, REQUIRED, ZONE, node, pod, term
 from tests.support.rig import watching
@@ -135,6 +136,13 @@ async def test_a_nomination_and_a_pod_born_on_its_node_are_passed_over():
         await rig.put(pod("static", "9", on="a"))
         assert [each.name for each in rig.engine.cache.nominees("a")] == ["urgent"]
     assert {name: each["result"] for name, each in rig.verdicts().items()} == {"web": "feasible"}
+
+
+async def test_the_page_gives_the_other_schedulers_reasons():
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"}
+    async with shadowing(node("a"), pod("big", "9", status={"conditions": [condition]})) as rig:
+        (group,) = (await overview(rig.engine, rig.dry_run.report))["pending"]["groups"]
+    assert (group["pool"], group["message"]) == ("unschedulable", "no room")
 
 
 async def test_a_burst_is_skipped_aloud_even_while_a_plugin_hangs(monkeypatch, caplog):

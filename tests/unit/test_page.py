@@ -46,6 +46,13 @@ async def test_pending_pods_are_grouped_and_bounded_but_all_counted(monkeypatch)
     assert "1 Insufficient cpu" in pending["groups"][0]["message"]
 
 
+async def test_a_preemptor_is_told_from_a_pod_without_hope():
+    async with scheduling(node("a"), pod("low", "4", on="a"), graceful=True) as rig:
+        await rig.put(pod("high", "4", priority=9))
+        (group,) = (await overview(rig.engine))["pending"]["groups"]
+    assert group["message"].startswith("Waiting for room on a nominated node. 0/1 nodes")
+
+
 async def test_the_file_holds_any_text_as_data_and_names_no_other_place():
     text = "</script><!--<script> $data \\u003c \u2028"
     async with scheduling(node("a", zone=text)) as rig:

@@ -58,7 +58,7 @@ class Report:
         now = asyncio.get_running_loop().time()
         if why not in self._warned or now - self._warned[why] >= _SKIP_WARNING_SECONDS:
             self._warned[why] = now
-            logger.warning("Skipping bindings, from that of %s on: %s", record.pod, why)
+            logger.warning("%s on %s: skipped, perhaps with others: %s", record.pod, record.node, why)
 
     def ended(self) -> None:
         tally = self.tally

@@ -39,16 +39,18 @@ async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
         "dryRun": dry_run and {"tally": dict(dry_run.tally), "note": SAMPLING},
         "pods": engine.cache.pod_count,
         "queues": {pool.value: engine.queue.size(pool) for pool in Pool},
-        "pending": await _pending(engine),
+        "pending": await _pending(engine, onlooker=standing_by or dry_run is not None),
         "nodes": await _nodes(engine.cache.node_table),
         "decisions": [as_json(each) async for each in paced(records)],
     }
 
 
-async def _pending(engine: Engine) -> Manifest:
+async def _pending(engine: Engine, *, onlooker: bool) -> Manifest:
     groups: dict[tuple[Pool, str], _Group] = {}
     async for pending in paced([*engine.queue]):
-        key = pool, message = pending.pool, _reason(engine, pending)
+        # An onlooker tries no pod, so all stay active in its queue. Their conditions say how they fare.
+        refused = onlooker and pending.pool is Pool.ACTIVE and pending.pod.condition("PodScheduled")
+        key = pool, message = Pool.UNSCHEDULABLE if refused else pending.pool, _reason(engine, pending)
         if key not in groups:
             plugins = [pending.gate.plugin] if pending.gate else sorted(pending.rejected_by)
             groups[key] = _Group(pool.value, message[:MAX_MESSAGE], plugins)
@@ -71,10 +73,11 @@ def _reason(engine: Engine, pending: PendingPod) -> str:
         return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
     if pod.uid in engine.cache.assumed:
         return "being bound"
-    if pending.reported:
-        return pending.reported[1]
     condition = pod.condition("PodScheduled")  # The leader's, or another scheduler's.
-    return (condition and condition.message) or "not tried yet"
+    message = (
+        pending.reported[1] if pending.reported else condition and condition.message
+    ) or "not tried yet"
+    return f"Waiting for room on a nominated node. {message}" if engine.cache.nominee(pod.uid) else message
 
 
 async def _nodes(table: NodeTable) -> Manifest:
