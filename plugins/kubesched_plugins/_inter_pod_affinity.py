@@ -17,6 +17,7 @@ from kubesched import (
     IntArray,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -27,6 +28,7 @@ from kubesched import (
 )
 from kubesched.objects import AffinityTerm, Namespace, PodSelector
 from kubesched_plugins._domains import domain_totals
+from kubesched_plugins._objections.pod_affinity import apart, neighbours, repelled, unwelcome
 
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
 _TOO_NEAR = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
@@ -38,6 +40,7 @@ class _Count:
     """For each node of the cluster, how many pods of some sort its domain has."""
 
     topology_key: str
+    on_node: IntArray
     in_domain: IntArray
     weigh: Callable[[Pod], int]
     """What one more pod adds to the count."""
@@ -45,7 +48,7 @@ class _Count:
     @staticmethod
     def of(key: str, cluster: Nodes, on_node: IntArray, weigh: Callable[[Pod], int]) -> "_Count":
         domains = cluster.domains(key)
-        return _Count(key, domain_totals(domains, on_node)[domains], weigh)
+        return _Count(key, on_node, domain_totals(domains, on_node)[domains], weigh)
 
     def any_near(self, nodes: Nodes) -> BoolArray:
         count = nodes.take(self.in_domain)
@@ -156,6 +159,23 @@ class InterPodAffinity(Plugin):
         above_lowest = scores - scores.min()
         normalized: IntArray = (MAX_SCORE * (above_lowest / max(above_lowest.max(), 1))).astype(np.int64)
         return normalized
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        required, own = state.read(_Required), [term for term in pod.affinity_terms if term.required]
+        if required.attracting:
+            far = next(iter(self.filter_nodes(state, pod, nodes))).mask
+            partners = required.attracting[0]
+            yield apart(
+                pod, [term for term in own if not term.anti], nodes, far, partners.on_node, partners.weigh
+            )
+        for term, count in zip((term for term in own if term.anti), required.repelling, strict=True):
+            if (near := count.any_near(nodes)).any():
+                yield repelled(
+                    pod, term, neighbours(nodes, near, count.topology_key, count.on_node, count.weigh)
+                )
+        for count in required.objecting:
+            if (near := count.any_near(nodes)).any():
+                yield unwelcome(neighbours(nodes, near, count.topology_key, count.on_node, count.weigh))
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

@@ -15,6 +15,7 @@ from kubesched import (
     IntArray,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -26,6 +27,7 @@ from kubesched import (
 )
 from kubesched.objects import NodeSelector, Selector
 from kubesched_plugins._label_syntax import LabelKey, LabelValue
+from kubesched_plugins._objections.selectors import selector_objections
 from kubesched_plugins._scores import scaled_to_highest
 
 _NOT_SELECTED = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -105,6 +107,9 @@ class NodeAffinity(Plugin):
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
         return scaled_to_highest(scores)
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return selector_objections(pod, nodes, self._added.required)
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.LABELS, self._opened)]

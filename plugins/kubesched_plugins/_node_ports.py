@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from kubesched import Change, CycleState, Node, NodeInfo, Nodes, Plugin, Pod, Status, WakeOn
+import numpy as np
+
+from kubesched import Change, CycleState, Node, NodeInfo, Nodes, Objection, Plugin, Pod, Status, WakeOn
+from kubesched_plugins._objections.wording import only, some
 
 _EVERY_ADDRESS = "0.0.0.0"
 _IN_USE = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
@@ -28,6 +31,17 @@ class NodePorts(Plugin):
 
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
         return _IN_USE if _clash(state.read(_Wanted).ports, node.memo(_held)) else None
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        for (protocol, number), addresses in state.read(_Wanted).ports.items():
+            port = {(protocol, number): addresses}
+            taken = np.array([_clash(port, node.memo(_held)) for node in nodes])
+            holders = (
+                each.key for node in only(nodes, taken) for each in node.pods if _clash(port, _ports([each]))
+            )
+            yield Objection(
+                f"host port {number}/{protocol} is held by {some(holders, 1, of=taken.sum())}", mask=taken
+            )
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

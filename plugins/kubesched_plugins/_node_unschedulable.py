@@ -4,19 +4,33 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kubesched import Change, CycleState, Node, Nodes, Plugin, Pod, Rejection, Rejections, Status, WakeOn
-from kubesched.objects import Taint
+from kubesched import (
+    Change,
+    CycleState,
+    Node,
+    Nodes,
+    Objection,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Status,
+    WakeOn,
+)
+from kubesched_plugins._objections.taints import CORDON, CORDONED, uncordon
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _CORDONED = Status.unresolvable("node(s) were unschedulable")
 
 
 class NodeUnschedulable(Plugin):
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         for toleration in pod.spec.tolerations:
-            if toleration.tolerates(_CORDON):
+            if toleration.tolerates(CORDON):
                 return []
         return [Rejection(nodes.derive(_cordoned, _cordoned, np.bool_), _CORDONED)]
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return [Objection(CORDONED, [uncordon(nodes[0].node)])]
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.TAINTS, _opened)]

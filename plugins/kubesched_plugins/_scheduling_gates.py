@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from kubesched import Plugin, Pod, Status, WakeOn
+from kubesched import CycleState, Nodes, Objection, Plugin, Pod, Remedy, Status, WakeOn
+from kubesched_plugins._objections.wording import some
 
 
 class SchedulingGates(Plugin):
@@ -12,6 +13,13 @@ class SchedulingGates(Plugin):
                 f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]"
             )
         return None
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        gates = [gate.name for gate in pod.spec.scheduling_gates]
+        what = f"the scheduling {'gate' if len(gates) == 1 else 'gates'} {some(gates)}"
+        return [
+            Objection(f"waits for {what}", [Remedy(f"remove {what}", {"spec": {"schedulingGates": None}})])
+        ]
 
     def wake_on(self) -> Iterable[WakeOn]:
         return ()  # Only a change to the pod itself can help.

@@ -13,6 +13,7 @@ from kubesched import (
     IntArray,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -20,7 +21,8 @@ from kubesched import (
     Status,
     WakeOn,
 )
-from kubesched.objects import Toleration
+from kubesched.objects import Taint, Toleration
+from kubesched_plugins._objections.taints import taint_objections
 from kubesched_plugins._scores import scaled_to_highest
 
 _COMPARISON_GATE = "TaintTolerationComparisonOperators"
@@ -45,6 +47,12 @@ class TaintToleration(Plugin):
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
         return MAX_SCORE - scaled_to_highest(scores)
 
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        compare = self.handle.feature_enabled(_COMPARISON_GATE)
+        return taint_objections(
+            pod, nodes, lambda node: _unanswered(pod.spec.tolerations, node, compare, soft=False)
+        )
+
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.TAINTS, self._opened)]
 
@@ -66,9 +74,13 @@ def repelling_nodes(handle: Handle, pod: Pod, nodes: Nodes) -> BoolArray:
 def _untolerated(handle: Handle, tolerations: tuple[Toleration, ...], node: Node, *, soft: bool) -> int:
     if not node.spec.taints:
         return 0
-    compare = handle.feature_enabled(_COMPARISON_GATE)
-    return sum(
-        (taint.effect == "PreferNoSchedule") == soft
-        and not any(each.tolerates(taint, compare=compare) for each in tolerations)
+    return len(_unanswered(tolerations, node, handle.feature_enabled(_COMPARISON_GATE), soft=soft))
+
+
+def _unanswered(tolerations: tuple[Toleration, ...], node: Node, compare: bool, *, soft: bool) -> list[Taint]:
+    return [
+        taint
         for taint in node.spec.taints
-    )
+        if (taint.effect == "PreferNoSchedule") == soft
+        and not any(each.tolerates(taint, compare=compare) for each in tolerations)
+    ]

@@ -7,13 +7,15 @@ from kubesched.config._errors import InputError
 from kubesched.config._model import Duration, Settings
 from kubesched.config._v1 import Configuration
 from kubesched.embedding._scheduler import Scheduler, SchedulerError
-from kubesched.engine._explanation import Explanation, NodeVerdict
+from kubesched.engine._explanation import Cause, Explanation, NodeVerdict
+from kubesched.engine._fixes import Fix
 from kubesched.engine._outcome import Outcome
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._events import Change, WakeOn
 from kubesched.framework._gang import Gang
 from kubesched.framework._handle import Api, ApiError, Handle, QueuedPod, Store, WaitingPod
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Residents
+from kubesched.framework._objection import Objection, Remedy
 from kubesched.framework._plan import Plan, Victims
 from kubesched.framework._plugin import MAX_SCORE, Plugin
 from kubesched.framework._status import Code, Status
@@ -25,12 +27,14 @@ __all__ = [
     "Api",
     "ApiError",
     "BoolArray",
+    "Cause",
     "Change",
     "Code",
     "Configuration",
     "CycleState",
     "Duration",
     "Explanation",
+    "Fix",
     "Gang",
     "Handle",
     "InputError",
@@ -39,6 +43,7 @@ __all__ = [
     "NodeInfo",
     "NodeVerdict",
     "Nodes",
+    "Objection",
     "Outcome",
     "Plan",
     "Plugin",
@@ -46,6 +51,7 @@ __all__ = [
     "QueuedPod",
     "Rejection",
     "Rejections",
+    "Remedy",
     "Residents",
     "Scheduler",
     "SchedulerError",

@@ -13,6 +13,7 @@ from kubesched import (
     IntArray,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -30,6 +31,7 @@ from kubesched_plugins._node_resources.names import (
     is_scalar,
     is_scored,
 )
+from kubesched_plugins._objections.resources import shortages
 from kubesched_plugins._scores import rounded
 from kubesched_plugins._shape import Shape, score_table
 
@@ -103,6 +105,9 @@ class NodeResourcesFit(Plugin):
                 weights += counts * weight
         np.maximum(weights, 1, out=weights)
         return total // weights if self._shape is None else rounded(total / weights)
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return shortages(pod, nodes, self.filter_nodes(state, pod, nodes))
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

@@ -15,6 +15,7 @@ from kubesched import (
     IntArray,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -30,6 +31,7 @@ from kubesched_plugins._pod_topology_spread.constraints import (
     SpreadArgs,
     with_every_key,
 )
+from kubesched_plugins._pod_topology_spread.objections import skew_objections
 from kubesched_plugins._pod_topology_spread.skew import Skew
 from kubesched_plugins._pod_topology_spread.workloads import CONTROLLERS, Service, default_selector
 from kubesched_plugins._scores import rounded
@@ -119,6 +121,9 @@ class PodTopologySpread(Plugin):
         highest = counted.max()
         normalized: IntArray = MAX_SCORE * (highest + counted.min() - scores) // highest * scored
         return normalized
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return skew_objections(pod, nodes, state.read(_Hard).skews)
 
     def wake_on(self) -> Iterable[WakeOn]:
         yield WakeOn(Pod, Change.ADD | Change.DELETE | Change.LABELS | Change.TERMINATING, self._pod_changed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubesched import BoolArray, Handle, Nodes, Pod
+from kubesched import BoolArray, Handle, IntArray, Nodes, Pod
 from kubesched_plugins._domains import domain_totals
 from kubesched_plugins._pod_topology_spread.constraints import Constraint
 
@@ -26,6 +26,10 @@ class Skew:
         self._allowed = constraint.rule.max_skew - constraint.group.matches(pod)
 
     def exceeded(self, nodes: Nodes) -> BoolArray:
+        return self.excess(nodes) > 0
+
+    def excess(self, nodes: Nodes) -> IntArray:
+        """By how much `maxSkew` would be exceeded."""
         domains = nodes.domains(self.constraint.rule.topology_key)
         own, lowest = self._totals[domains], self._counts.min()
         if nodes.hypothetical:
@@ -36,5 +40,13 @@ class Skew:
                 domains == emptiest, np.delete(self._counts, emptiest).min(initial=_NO_DOMAIN), lowest
             )
             lowest = np.where(self._counts[domains] == _NO_DOMAIN, lowest, np.minimum(own, others))
-        exceeded: BoolArray = own > self._allowed + (lowest if self._enough_domains else 0)
-        return exceeded
+        excess: IntArray = own - (self._allowed + (lowest if self._enough_domains else 0))
+        return excess
+
+    def counts(self, cluster: Nodes) -> dict[str, int]:
+        """The group's pods in each domain that takes part."""
+        key = self.constraint.rule.topology_key
+        domains, positions = np.unique(cluster.domains(key), return_index=True)
+        counted = self._counts[domains] != _NO_DOMAIN
+        found = zip(positions[counted].tolist(), self._counts[domains[counted]].tolist(), strict=True)
+        return {cluster[position].labels[key]: count for position, count in found}

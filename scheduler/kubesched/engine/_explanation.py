@@ -1,13 +1,20 @@
 """A decision as plain data, which outlives the snapshot that it was made on."""
 
+from collections.abc import Collection
 from typing import Self
 
 import msgspec
+import numpy as np
 
 from kubesched.engine._decision import Decision
 from kubesched.engine._engine import Engine
+from kubesched.engine._fixes import Fix, fixes, proposals
+from kubesched.engine._supposition import supposing
+from kubesched.engine._survey import Finding, Survey
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
+
+_NEAREST = 3
 
 
 class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -17,6 +24,17 @@ class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
     """Weighted, by plugin. Empty if this was the only feasible node, which is not scored."""
     plugin: str | None = None
     reasons: tuple[str, ...] | None = None
+
+
+class Cause(msgspec.Struct):
+    """One thing that keeps the pod off some nodes."""
+
+    plugin: str
+    text: str
+    nodes: list[str]
+    """The nearest miss first."""
+    alone: int
+    """How many of them have no other cause."""
 
 
 class Explanation(msgspec.Struct, rename="camel"):
@@ -30,6 +48,18 @@ class Explanation(msgspec.Struct, rename="camel"):
     nodes: dict[str, NodeVerdict] = {}
     error: bool = False
     """Something broke, as `message` says, and the nodes were not judged."""
+    bound_to: str | None = None
+    """The node that the pod is on. It was judged as if it were pending."""
+    causes: list[Cause] = []
+    """All of them, where `nodes` has only each node's first."""
+    nearest: list[str] = []
+    """If it fits nowhere, the few nodes that miss by least."""
+    details: dict[str, list[Cause]] = {}
+    """For those and for `bound_to`, the causes with that node's own numbers."""
+    fixes: list[Fix] = []
+    """For a pending pod that fits nowhere. Each was confirmed by deciding again."""
+    gang_member: str | None = None
+    """Another member of its gang that finds no room. The causes are then that pod's."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -53,16 +83,49 @@ class Explanation(msgspec.Struct, rename="camel"):
         return self
 
 
-async def explain(engine: Engine, pod: Pod) -> Explanation:
-    """Judge the pod alone against the cluster as it is."""
+async def explain(engine: Engine, pod: Pod, in_full: Collection[str] = ()) -> Explanation:
+    """Judge the pod alone against the cluster as it is. The nodes named `in_full` get `details` too."""
     profile = engine.rules.profile_of(pod)
     if profile is None:
-        return Explanation(pod.key, message=no_profile(pod))
-    if gate := await engine.rules.awaited_gate(pod):
-        message = gate.message or f"held back by {gate.plugin}"
-        return Explanation(pod.key, message=message, error=gate.code is Code.ERROR)
-    async with engine.explain(pod, profile) as decision:
-        return Explanation._of(decision)
+        return Explanation(pod.key, message=no_profile(pod), bound_to=pod.node_name or None)
+    async with supposing(engine, pod, profile) as judged:
+        if gate := judged.gate:
+            message = gate.message or f"held back by {gate.plugin}"
+            answer = Explanation(pod.key, message=message, error=gate.code is Code.ERROR)
+        else:
+            answer = Explanation._of(judged.decision)
+        answer.bound_to = pod.node_name or None
+        if answer.error or not len(judged.decision.nodes):
+            return answer
+        async with judged.survey() as survey:
+            await _add_causes(answer, survey, [*in_full, pod.node_name])
+            proposed = [] if answer.node or answer.bound_to else await proposals(survey)
+    # A running scheduler gets its turn between the tries.
+    if not answer.node and not answer.bound_to:
+        answer.fixes = await fixes(engine, pod, profile, proposed, answer.nearest)
+    return answer
+
+
+async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[str]) -> None:
+    nodes, nearest = survey.decision.nodes, survey.nearest
+    names = np.array([node.name for node in nodes], object)
+    rank = np.zeros(len(nodes), np.int64)
+    rank[nearest] = np.arange(len(nearest))
+
+    def cause(finding: Finding) -> Cause:
+        positions = finding.positions[rank[finding.positions].argsort()]
+        alone = int(np.count_nonzero(survey.counts[positions] == 1))
+        return Cause(finding.plugin, finding.text, names[positions].tolist(), alone)
+
+    # What alone keeps the pod off some nodes matters most.
+    answer.causes = sorted(map(cause, survey.findings), key=lambda each: (-each.alone, -len(each.nodes)))
+    if survey.decision.pod.key != answer.pod:
+        answer.gang_member = survey.decision.pod.key
+    if not answer.node:
+        answer.nearest = names[nearest[:_NEAREST]].tolist()
+    for name in dict.fromkeys((*answer.nearest, *in_full)):
+        if (position := nodes.position(name)) is not None:
+            answer.details[name] = [*map(cause, await survey.about(np.array([position])))]
 
 
 def no_profile(pod: Pod) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -106,6 +106,7 @@ class Trial:
     roll: Roll
     reserve: bool = False
     """Also run Reserve, without which two members could count on one volume or device."""
+    members: Sequence[Member] = ()
     placed: dict[str, Reservation] = field(default_factory=dict)
     plans: dict[str, Plan] = field(default_factory=dict)
     unplaced: dict[str, Failure] = field(default_factory=dict)
@@ -121,7 +122,7 @@ class Trial:
     async def run(self, members: Sequence[Member], first_choice: Mapping[str, Reservation] = {}) -> "Trial":
         """Reserve's effects stay only if the gang can be bound as it is. The cache is always rolled back."""
         cache, needed, kept = self.roll.context.cache, self.roll.needed(), False
-        may_preempt = not self.roll.victims_leaving()
+        self.members, may_preempt = members, not self.roll.victims_leaving()
         with cache.trial():
             try:
                 for member in members:
@@ -219,20 +220,24 @@ class Trial:
         return None
 
 
-async def judge_with_gang(context: Context, rules: QueueRules, decision: Decision) -> None:
+async def judge_with_gang(
+    context: Context, rules: QueueRules, decision: Decision, revised: Callable[[Pod], Pod] = lambda pod: pod
+) -> Trial | None:
     """For `explain`: however a member fares alone, it goes where its gang's trial puts it, or nowhere."""
     pod = decision.pod
     roll = await gang_of(context, decision.profile, pod)
     if roll is None:
-        return
+        return None
     decision.node = decision.plan = None
     if isinstance(roll, Failure):
         decision.failure = roll
-        return
-    members = roll.available(rules, pod)
+        return None
+    members = [
+        Member(each if each is pod else revised(each), its) for each, its in roll.available(rules, pod)
+    ]
     if obstacle := roll.obstacle(pod, len(members)):
         decision.failure = roll.failure(obstacle)
-        return
+        return None
     trial = await Trial(roll).run(members)
     decision.failure = trial.failure or trial.unplaced.get(pod.uid)
     if decision.failure is None and trial.preempts:
@@ -241,6 +246,7 @@ async def judge_with_gang(context: Context, rules: QueueRules, decision: Decisio
         decision.failure = waiting_for_victims(trial, pod)
     elif decision.failure is None:
         decision.node = trial.placed[pod.uid].node_name
+    return trial
 
 
 def waiting_for_victims(trial: Trial, pod: Pod) -> Failure:

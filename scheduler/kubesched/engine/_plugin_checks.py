@@ -26,7 +26,11 @@ _POINTS = {
     "normalize_score": ("state", "pod", "scores"),
     **dict.fromkeys(("reserve", "unreserve", "permit", "pre_bind", "bind", "post_bind"), _ON_NODE),
 }
-_METHODS = {**_POINTS, **dict.fromkeys(("setup", "wake_on", "start", "stop"), ())}
+_METHODS = {
+    **_POINTS,
+    "explain": ("state", "pod", "nodes"),
+    **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
+}
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}
 
 

@@ -38,6 +38,10 @@ class Plugin:
         bind(state, pod, node_name) -> Status | None
         post_bind(state, pod, node_name)
 
+    Only when someone asks why, about the nodes that the plugin rejected:
+
+        explain(state, pod, nodes) -> an iterable of Objection
+
     Around all of that, for background work:
 
         start()

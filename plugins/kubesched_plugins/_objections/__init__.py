@@ -1,0 +1,1 @@
+"""The words and remedies that plugins give `explain`. The rules themselves stay with the plugins."""

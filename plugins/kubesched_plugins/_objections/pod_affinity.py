@@ -1,0 +1,101 @@
+"""For InterPodAffinity."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesched import BoolArray, IntArray, Nodes, Objection, Pod, Remedy
+from kubesched.objects import AffinityTerm
+from kubesched_plugins._objections.wording import only, selector, some, topology
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_NAMED = 2
+
+
+class Neighbours(NamedTuple):
+    """The pods that keep a pod out of the domains of some nodes."""
+
+    mask: BoolArray
+    key: str
+    names: str
+    remedies: list[Remedy]
+
+
+def neighbours(
+    nodes: Nodes, mask: BoolArray, key: str, on_node: IntArray, weigh: Callable[[Pod], int]
+) -> Neighbours:
+    """`on_node` counts them over the whole cluster."""
+    cluster, near = nodes.cluster, only(nodes, mask)
+    domains, own = cluster.domains(key), near.domains(key)
+    hosts = (on_node > 0) & np.isin(domains, own)
+    nominees = [each for node in near for each in node.added if weigh(each)] if near.hypothetical else []
+    placed = list(islice(_pods(only(cluster, hosts), weigh), _NAMED))
+    names = [each.key for each in placed] + [f"{each.key} (nominated)" for each in nominees]
+    # One that is alone in its domain may be on another node, where removing pods is not tried.
+    lonely = own[np.bincount(domains, on_node)[own] == 1]
+    pods = _pods(only(cluster, hosts & np.isin(domains, lonely[:1])), weigh)
+    remedies = [
+        Remedy(f"remove pod {each.key} from {each.node_name}", without=[each])
+        for each in pods
+        if not each.terminating and not (each.controller and each.controller.kind in ("DaemonSet", "Node"))
+    ]
+    total = len(names) if len(placed) < _NAMED else int(on_node[hosts].sum()) + len(nominees)
+    return Neighbours(mask, key, some(names, _NAMED, of=total), remedies)
+
+
+def repelled(pod: Pod, term: AffinityTerm, by: Neighbours) -> Objection:
+    soften = _preferring(pod, [term], f"make the anti-affinity to {selector(term.selector)} preferred")
+    text = f"must not share a {topology(by.key)} with {selector(term.selector)}: {by.names}"
+    return Objection(text, [soften, *by.remedies], mask=by.mask)
+
+
+def unwelcome(by: Neighbours) -> Objection:
+    return Objection(
+        f"kept out of the {topology(by.key)} by the anti-affinity of {by.names}", by.remedies, mask=by.mask
+    )
+
+
+def apart(
+    pod: Pod,
+    terms: Sequence[AffinityTerm],
+    nodes: Nodes,
+    mask: BoolArray,
+    on_node: IntArray,
+    weigh: Callable[[Pod], int],
+) -> Objection:
+    """`on_node` counts the pods that match all the terms."""
+    keys = list(dict.fromkeys(term.topology_key for term in terms))
+    wanted = " and ".join(dict.fromkeys(selector(term.selector) for term in terms))
+    if missing := [key for key in keys if not nodes.domains(key)[mask].any()]:
+        found = f"the label {missing[0]} is missing"
+    elif on_node.any():
+        hosts = only(nodes.cluster, on_node > 0)
+        places = (f"{each.key} on {each.node_name}" for each in _pods(hosts, weigh))
+        found = f"there is only {some(places, 1, of=on_node.sum())}"
+    elif any(term.namespace_selector for term in terms):
+        found = "no node has such a pod in the namespaces selected"
+    else:
+        found = f"no node has such a pod in namespace {some(sorted(terms[0].namespaces))}"
+    soften = _preferring(pod, terms, "make the pod affinity preferred")
+    return Objection(
+        f"must share a {' and '.join(map(topology, keys))} with {wanted}; {found}", [soften], mask=mask
+    )
+
+
+def _preferring(pod: Pod, terms: Sequence[AffinityTerm], text: str) -> Remedy:
+    anti = terms[0].anti
+    field = "podAntiAffinity" if anti else "podAffinity"
+    rules = pod.manifest()["spec"]["affinity"][field]
+    compiled = [each for each in pod.affinity_terms if each.required and each.anti == anti]
+    pairs = list(zip(rules[_REQUIRED], compiled, strict=True))
+    moved = [{"weight": 100, "podAffinityTerm": written} for written, term in pairs if term in terms]
+    kept = [written for written, term in pairs if term not in terms]
+    patch = {_REQUIRED: kept, _PREFERRED: [*(rules.get(_PREFERRED) or ()), *moved]}
+    return Remedy(text, {"spec": {"affinity": {field: patch}}})
+
+
+def _pods(nodes: Nodes, weigh: Callable[[Pod], int]) -> Iterator[Pod]:
+    return (each for node in nodes for each in node.pods if weigh(each))

@@ -1,0 +1,78 @@
+"""For NodeResourcesFit."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from kubesched import BoolArray, Nodes, Objection, Pod, Rejections, Remedy
+from kubesched.objects import Manifest, Resources, parse_quantity
+from kubesched_plugins._objections.wording import only, quantity
+
+_SHORT_OF = "Insufficient "
+
+
+def shortages(pod: Pod, nodes: Nodes, rejections: Rejections) -> Iterator[Objection]:
+    short: dict[str, BoolArray] = {}
+    for mask, status, _ in rejections:
+        resource = status.message.removeprefix(_SHORT_OF) if status.message.startswith(_SHORT_OF) else "pods"
+        short[resource] = short[resource] | mask if resource in short else mask
+    for resource, mask in short.items():
+        has_any = nodes.allocatable(resource) > 0
+        if (mask & has_any).any():
+            yield (_full if resource == "pods" else _short)(pod, resource, nodes, mask & has_any)
+        if (lacking := mask & ~has_any).any():
+            subject = "it has" if lacking.sum() == 1 else "they have"
+            yield Objection(f"{_needs(pod, resource)}; {subject} none allocatable", mask=lacking)
+
+
+def _needs(pod: Pod, resource: str) -> str:
+    if resource == "pods":
+        return "needs room for a pod"
+    return f"needs {quantity(resource, pod.requests[resource])} {_name(resource)}"
+
+
+def _name(resource: str) -> str:
+    return "CPU" if resource == "cpu" else resource
+
+
+def _full(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
+    limits = nodes.allocatable(resource)[mask]
+    span = f"{limits.min()}" if limits.min() == limits.max() else f"{limits.min()} to {limits.max()}"
+    return Objection(f"full: at the limit of {span} pods", mask=mask)
+
+
+def _short(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
+    wanted, allocatable = pod.requests[resource], nodes.allocatable(resource)
+    free = np.maximum(allocatable - nodes.requested(resource), 0)
+    best = int(np.where(mask, free, -1).argmax())
+    most, largest = quantity(resource, int(free[best])), int(allocatable[mask].max())
+    if len(only(nodes, mask)) == 1:
+        found = f"{most} of {quantity(resource, largest)} is free"
+    elif free[best]:
+        found = f"the most free is {most}, on {nodes[best].name}"
+    else:
+        found = "none is free"
+    if held := [each.key for each in nodes[best].added if each.requests[resource]]:
+        found += f", with room held for the nominated pod {held[0]}"
+    elif largest < wanted and mask.sum() > 1:
+        found += f", and the largest has {quantity(resource, largest)} in all"
+    remedies = [*_lowered(pod, resource, most)]
+    return Objection(f"{_needs(pod, resource)}; {found}", remedies, mask=mask, shortfall=1 - free / wanted)
+
+
+def _lowered(pod: Pod, resource: str, to: str) -> Iterator[Remedy]:
+    """Every container gives up the same share, which lowers the pod's request by that share too."""
+    overhead, wanted = pod.spec.overhead[resource], pod.requests[resource]
+    room = Resources.parse({resource: to})[resource] - overhead
+    if room <= 0 or wanted <= overhead:
+        return
+    spec = pod.manifest()["spec"]
+    for holder in (spec, *(spec.get("containers") or ()), *(spec.get("initContainers") or ())):
+        requests: Manifest = (holder.get("resources") or {}).get("requests") or {}
+        if resource in requests:
+            share = parse_quantity(requests[resource]) * Fraction(room, wanted - overhead)
+            requests[resource] = f"{int(share * 1000)}m" if resource == "cpu" else str(int(share))
+    patch = {field: spec[field] for field in ("resources", "containers", "initContainers") if field in spec}
+    whole = " in all" if len(pod.spec.containers + pod.spec.init_containers) > 1 or overhead else ""
+    yield Remedy(f"lower the {_name(resource)} request to {to}{whole}", {"spec": patch})

@@ -1,0 +1,58 @@
+"""For NodeAffinity."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from kubesched import Nodes, Objection, Pod, Remedy
+from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement, Selector
+from kubesched_plugins._objections.wording import alternatives, only, requirement, values_of
+
+
+def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -> Iterator[Objection]:
+    if enforced:
+        text = f"the profile's addedAffinity wants {alternatives(enforced.terms)}"
+        yield Objection(text, mask=~nodes.matches(enforced))
+    for rule in Selector.of(pod.spec.node_selector).requirements:
+        drop = Remedy(
+            f"drop {requirement(rule)} from the nodeSelector", {"spec": {"nodeSelector": {rule.key: None}}}
+        )
+        yield from _unmet("nodeSelector", rule, nodes, drop)
+    required = pod.spec.affinity.node_affinity.required
+    if required is None:
+        return
+    terms = required.terms
+    if len(terms) == 1 and terms[0].match_expressions and not terms[0].match_fields:
+        for rule in terms[0].match_expressions:
+            rest = tuple([each for each in terms[0].match_expressions if each != rule])
+            drop = _requiring(f"drop {requirement(rule)} from the node affinity", rest)
+            yield from _unmet("node affinity", rule, nodes, drop)
+    elif pod.controller and pod.controller.kind == "DaemonSet" and all(term.match_fields for term in terms):
+        text = f"a DaemonSet's pod is for one node: {alternatives(terms)}"
+        yield Objection(text, mask=~nodes.matches(required))
+    else:
+        drop = _requiring("drop the required node affinity", ())
+        yield Objection(f"node affinity wants {alternatives(terms)}", [drop], mask=~nodes.matches(required))
+
+
+def _unmet(field: str, rule: Requirement, nodes: Nodes, drop: Remedy) -> Iterator[Objection]:
+    mask = ~nodes.matches(Selector((rule,)))
+    if not mask.any():
+        return
+    failing, remedies = only(nodes, mask), [drop]
+    # A label that Kubernetes sets states a fact, which relabelling would not change.
+    if rule.operator == "In" and rule.values and "kubernetes.io/" not in rule.key:
+        for node in (node for node in failing if rule.key not in node.labels):
+            patch = {"metadata": {"labels": {rule.key: rule.values[0]}}}
+            remedies.append(Remedy(f"label {node.name} {rule.key}={rule.values[0]}", patch, node=node.name))
+            break
+    nowhere = "" if nodes.cluster.matches(Selector((rule,))).any() else ", which no node has"
+    yield Objection(
+        f"{field} wants {requirement(rule)}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask
+    )
+
+
+def _requiring(text: str, rules: tuple[Requirement, ...]) -> Remedy:
+    required = msgspec.to_builtins(NodeSelector((NodeSelectorTerm(rules),))) if rules else None
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    return Remedy(text, {"spec": {"affinity": affinity}})

@@ -1,0 +1,75 @@
+"""For TaintToleration and NodeUnschedulable."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+import msgspec
+import numpy as np
+
+from kubesched import Node, Nodes, Objection, Pod, Remedy
+from kubesched.objects import Manifest, Taint
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+CORDONED = "cordoned"
+"""A cordon is both a field and a taint. Two plugins that say the same make one cause."""
+
+_MAX_TAINTS = 5
+_CONDITIONS = {
+    "node.kubernetes.io/not-ready": "not ready",
+    "node.kubernetes.io/unreachable": "unreachable",
+    "node.kubernetes.io/memory-pressure": "under memory pressure",
+    "node.kubernetes.io/disk-pressure": "under disk pressure",
+    "node.kubernetes.io/pid-pressure": "under PID pressure",
+    "node.kubernetes.io/network-unavailable": "without a network",
+    "node.kubernetes.io/out-of-service": "out of service",
+    "node.cloudprovider.kubernetes.io/uninitialized": "not initialized",
+}
+"""Taints that say what is wrong with a node. To tolerate them would be bad advice."""
+
+
+def taint_objections(
+    pod: Pod, nodes: Nodes, untolerated: Callable[[Node], list[Taint]]
+) -> Iterator[Objection]:
+    groups: defaultdict[Taint, dict[int, None]] = defaultdict(dict)
+    for position, node in enumerate(nodes):
+        for taint in untolerated(node.node):
+            # A condition comes as a NoSchedule and a NoExecute taint at once.
+            groups[Taint(taint.key, "NoSchedule") if taint.key in _CONDITIONS else taint][position] = None
+    taints = sorted(groups, key=lambda each: (each != CORDON, -len(groups[each])))
+    named = len(taints) if len(nodes) == 1 or len(taints) <= _MAX_TAINTS else _MAX_TAINTS - 2
+    for taint in taints[:named]:
+        text, remedy = _describe(pod, taint, nodes[next(iter(groups[taint]))].node)
+        yield Objection(text, [remedy], mask=np.bincount([*groups[taint]], minlength=len(nodes)) > 0)
+    if rest := taints[named:]:
+        carried = np.bincount([*chain.from_iterable(map(groups.__getitem__, rest))], minlength=len(nodes))
+        yield Objection(
+            f"{len(rest):,} other untolerated taints, such as {_spelt(rest[0])}", mask=carried > 0
+        )
+        yield Objection("more than one of those other taints", mask=carried > 1)
+
+
+def uncordon(node: Node) -> Remedy:
+    spec = {"unschedulable": None, **_without(node, CORDON.key)}
+    return Remedy(f"uncordon {node.name}", {"spec": spec}, node=node.name)
+
+
+def _describe(pod: Pod, taint: Taint, node: Node) -> tuple[str, Remedy]:
+    if taint == CORDON:
+        return CORDONED, uncordon(node)
+    if state := _CONDITIONS.get(taint.key):
+        repair = f"repair {node.name}, which is {state}"
+        return f"{state} (taint {taint.key})", Remedy(
+            repair, {"spec": _without(node, taint.key)}, node=node.name
+        )
+    tolerations = [*(pod.manifest()["spec"].get("tolerations") or ()), msgspec.to_builtins(taint)]
+    tolerate = Remedy(f"tolerate the taint {_spelt(taint)}", {"spec": {"tolerations": tolerations}})
+    return f"untolerated taint {_spelt(taint)}", tolerate
+
+
+def _without(node: Node, key: str) -> Manifest:
+    return {"taints": [msgspec.to_builtins(each) for each in node.spec.taints if each.key != key]}
+
+
+def _spelt(taint: Taint) -> str:
+    return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"

@@ -1,0 +1,91 @@
+"""Quantities, selectors and lists, as short as they can be said."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import SupportsInt
+
+import numpy as np
+
+from kubesched import BoolArray, Nodes
+from kubesched.objects import NodeSelectorTerm, Requirement, Selector
+
+_UNITS = {"Ti": 1 << 40, "T": 10**12, "Gi": 1 << 30, "G": 10**9, "Mi": 1 << 20, "M": 10**6, "Ki": 1 << 10}
+_WELL_KNOWN = {
+    "kubernetes.io/hostname": "node",
+    "topology.kubernetes.io/zone": "zone",
+    "topology.kubernetes.io/region": "region",
+}
+
+
+def only(nodes: Nodes, mask: BoolArray) -> Nodes:
+    return nodes.select(np.flatnonzero(mask))
+
+
+def some(names: Iterable[str], shown: int = 3, *, of: SupportsInt | None = None) -> str:
+    """`a, b and 5 more`. Given how many they are `of`, no more are read than are shown."""
+    listed = list(names if of is None else islice(names, shown))
+    rest = (len(listed) if of is None else int(of)) - shown
+    return ", ".join(listed[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(amount: int) -> str:
+    """Bytes as a quantity. One that is not round is rounded down to mebibytes."""
+    for suffix, unit in _UNITS.items():
+        if amount >= unit and amount * (4 if unit >= 10**9 else 1) % unit == 0 and amount < 10_000 * unit:
+            return f"{amount / unit:g}{suffix}"
+    if amount >= 100 << 30:
+        return f"{amount >> 30}Gi"
+    return f"{amount >> 20}Mi" if amount >> 20 else str(amount)
+
+
+def quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return (
+            f"{amount}m"
+            if 0 < amount < 1000
+            else f"{amount // 1000}.{amount % 1000:03}".rstrip("0").rstrip(".")
+        )
+    in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+    return size(amount) if in_bytes else str(amount)
+
+
+def topology(key: str) -> str:
+    """What a domain of this key is called."""
+    return _WELL_KNOWN.get(key, key)
+
+
+def requirement(rule: Requirement) -> str:
+    """As `kubectl -l` takes it."""
+    key, values = rule.key, some(rule.values, 4)
+    if rule.operator in ("In", "NotIn") and len(rule.values) != 1:
+        return f"{key} {rule.operator.lower()} ({values})"
+    sign = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}.get(rule.operator)
+    return f"{key}{sign}{values}" if sign else key if rule.operator == "Exists" else f"!{key}"
+
+
+def selector(labels: Selector) -> str:
+    if labels == Selector.compile(None):
+        return "no labelSelector"
+    return ",".join(map(requirement, labels.requirements)) or "any labels"
+
+
+def alternatives(terms: Iterable[NodeSelectorTerm]) -> str:
+    said = [",".join(map(requirement, term.match_expressions + term.match_fields)) for term in terms]
+    return " or ".join(each or "an empty term" for each in said[:3] or [""]) + (
+        " or others" * (len(said) > 3)
+    )
+
+
+def values_of(key: str, nodes: Nodes) -> str:
+    """What these nodes have under the label."""
+    values = Counter(node.labels.get(key) for node in nodes)
+    subject = "it has" if len(nodes) == 1 else "they have"
+    if list(values) == [None]:
+        return f"{subject} no such label"
+    names = ("none" if value is None else value or '""' for value, _ in values.most_common())
+    return f"{subject} {some(names)}"

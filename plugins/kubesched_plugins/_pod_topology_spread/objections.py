@@ -1,0 +1,55 @@
+"""What the plugin tells `explain`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kubesched import Nodes, Objection, Pod, Remedy
+from kubesched.objects import TopologySpreadConstraint
+from kubesched_plugins._objections.wording import selector, some, topology
+from kubesched_plugins._pod_topology_spread.skew import Skew
+
+_LISTED_DOMAINS = 4
+
+
+def skew_objections(pod: Pod, nodes: Nodes, skews: Sequence[Skew]) -> Iterator[Objection]:
+    for skew in skews:
+        rule = skew.constraint.rule
+        key, domain = rule.topology_key, topology(rule.topology_key)
+        spread = f"{domain} spread" if pod.spec.topology_spread_constraints else f"default {domain} spread"
+        soften = _changed(pod, rule, f"make the {spread} ScheduleAnyway", whenUnsatisfiable="ScheduleAnyway")
+        labelled, excess = nodes.domains(key) > 0, skew.excess(nodes)
+        yield Objection(f"{spread}: the label {key} is missing", soften, mask=~labelled)
+        if not (skewed := labelled & (excess > 0)).any():
+            continue
+        counts, enough = skew.counts(nodes.cluster), rule.max_skew + int(excess[skewed].min())
+        own = nodes[int(skewed.argmax())].labels[key] if skewed.sum() == 1 else None
+        text = f"{spread} of {selector(skew.constraint.group.labels)} would exceed maxSkew {rule.max_skew}"
+        text += f"; {_tally(counts, own)}"
+        remedies = _changed(pod, rule, f"raise maxSkew of the {spread} to {enough}", maxSkew=enough)
+        if 0 < len(counts) < rule.min_domains:
+            text += f"; with fewer than minDomains {rule.min_domains}, the emptiest counts as 0"
+            lower = f"lower minDomains of the {spread} to {len(counts)}"
+            remedies = _changed(pod, rule, lower, minDomains=len(counts)) + remedies
+        shortfall = 1 - 1 / (1 + np.maximum(excess, 0))
+        yield Objection(text, remedies + soften, mask=skewed, shortfall=shortfall)
+
+
+def _tally(counts: dict[str, int], own: str | None) -> str:
+    if not counts:
+        return "no domain takes part"
+    if len(counts) <= _LISTED_DOMAINS:
+        return "it has " + ", ".join(f"{count} in {name}" for name, count in sorted(counts.items()))
+    lowest = min(counts.values())
+    fullest = own if own is not None and own in counts else max(counts, key=counts.__getitem__)
+    emptiest = some((name for name, count in counts.items() if count == lowest), 2)
+    return f"of {len(counts):,} domains, it has {counts[fullest]} in {fullest}, and {lowest} in {emptiest}"
+
+
+def _changed(pod: Pod, rule: TopologySpreadConstraint, text: str, **fields: object) -> list[Remedy]:
+    """Nothing for one of the profile's defaults."""
+    if rule not in pod.spec.topology_spread_constraints:
+        return []
+    written = pod.manifest()["spec"]["topologySpreadConstraints"]
+    written[pod.spec.topology_spread_constraints.index(rule)] |= fields
+    return [Remedy(text, {"spec": {"topologySpreadConstraints": written}})]

@@ -1,0 +1,204 @@
+"""Every cause that keeps a pod off each node. A decision stops at a node's first."""
+
+import asyncio
+import copy
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubesched.engine._decision import Decision
+from kubesched.engine._filtering import Filters
+from kubesched.engine._hook import AttemptError, Hook
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._nodes import BoolArray, IntArray
+from kubesched.framework._objection import Objection, Remedy
+from kubesched.framework._status import Status
+from kubesched.framework._verdicts import Verdicts
+
+logger = logging.getLogger(__name__)
+_MAX_REASONS = 5
+"""Of a plugin that has no `explain`. One that names the node in its reason has thousands."""
+
+
+@dataclass(slots=True)
+class Finding:
+    """An objection, with the nodes that it is about as positions in the cluster."""
+
+    plugin: str
+    text: str
+    positions: IntArray
+    shortfall: NDArray[np.float64]
+    remedies: Sequence[Remedy] = ()
+
+
+@dataclass
+class Survey:
+    """Each plugin and extender is asked on its own. It is valid for as long as the decision is."""
+
+    decision: Decision
+    verdicts: dict[str, Verdicts] = field(default_factory=dict)
+    """By plugin."""
+    findings: list[Finding] = field(default_factory=list)
+    """For the whole cluster."""
+    _state: CycleState = field(default_factory=CycleState)
+    _ruled_out: list[BoolArray] = field(default_factory=list)
+
+    @staticmethod
+    async def of(decision: Decision, gate: Status | None = None) -> "Survey":
+        """The decision must be exhaustive."""
+        self = Survey(decision)
+        nodes, profile = decision.nodes, decision.profile
+        rejected = np.flatnonzero(~decision.verdicts.feasible)
+        if gate:
+            self._verdicts_of(gate.plugin).reject(np.ones(len(nodes), bool), gate)
+        if len(rejected):
+            plugins = dict.fromkeys(hook.plugin for hook in (*profile.pre_filter, *profile.filter))
+            # One state, and every PreFilter first: a plugin may read what another has written.
+            prepared = {plugin: await self._prepare(plugin) for plugin in plugins}
+            for plugin, filters in prepared.items():
+                if filters:
+                    await self._filter(plugin, filters, rejected)
+            await self._ask_extenders(rejected)
+            self._add_decided(rejected)
+        self.findings = await self.about(np.arange(len(nodes)))
+        return self
+
+    @cached_property
+    def counts(self) -> IntArray:
+        """How many causes each node has."""
+        counts = np.zeros(len(self.decision.nodes), np.int64)
+        for finding in self.findings:
+            counts[finding.positions] += 1
+        return counts
+
+    @cached_property
+    def nearest(self) -> IntArray:
+        """The rejected nodes, from the nearest miss on. Those that PreFilter ruled out by name come last."""
+        shortfall = np.zeros(len(self.counts))
+        for finding in self.findings:
+            shortfall[finding.positions] += finding.shortfall
+        ruled_out = sum(self._ruled_out, np.zeros(len(self.counts), np.int64))
+        order: IntArray = np.lexsort((shortfall, self.counts, ruled_out))
+        return order[self.counts[order] > 0]
+
+    @property
+    def resolvable(self) -> BoolArray:
+        """The nodes on which removing pods might cure every cause."""
+        curable = np.ones(len(self.counts), bool)
+        for verdicts in self.verdicts.values():
+            curable &= verdicts.feasible | verdicts.resolvable
+        return curable & (self.counts > 0)
+
+    async def about(self, positions: IntArray) -> list[Finding]:
+        """What the plugins say of just these nodes. Where several say the same, it is one cause."""
+        merged: dict[str, Finding] = {}
+        for plugin, verdicts in self.verdicts.items():
+            rejected = positions[~verdicts.feasible[positions]]
+            for finding in await self._findings(plugin, rejected) if len(rejected) else ():
+                first = merged.setdefault(finding.text, finding)
+                if first is not finding:
+                    new = ~np.isin(finding.positions, first.positions)
+                    first.positions = np.concatenate((first.positions, finding.positions[new]))
+                    first.shortfall = np.concatenate((first.shortfall, finding.shortfall[new]))
+        return list(merged.values())
+
+    def _verdicts_of(self, plugin: str) -> Verdicts:
+        return self.verdicts.setdefault(plugin, Verdicts(len(self.decision.nodes)))
+
+    async def _prepare(self, plugin: str) -> Filters | None:
+        decision, alone = self.decision, copy.copy(self.decision.profile)
+        alone.pre_filter = [hook for hook in alone.pre_filter if hook.plugin == plugin]
+        alone.filter = [hook for hook in alone.filter if hook.plugin == plugin]
+        with suppress(AttemptError):  # It may rely on the plugins before it. Then the decision's word stands.
+            return await Filters.prepare(alone, self._state, decision.pod, decision.nodes)
+        return None
+
+    async def _filter(self, plugin: str, filters: Filters, positions: IntArray) -> None:
+        nodes, verdicts = self.decision.nodes, self._verdicts_of(plugin)
+        if filters.rejection:
+            verdicts.reject(verdicts.feasible, filters.rejection)
+        elif filters.names is not None:
+            self._ruled_out.append(~nodes.named(filters.names))
+            reason = f"node(s) didn't satisfy plugin(s) [{plugin}]"
+            verdicts.reject(self._ruled_out[-1], Status.unresolvable(reason)._from(plugin))
+        positions = positions[verdicts.feasible[positions]]
+        if filters.hooks and len(positions):
+            await asyncio.sleep(0)  # Watches, bindings and the Lease go on.
+            with suppress(AttemptError):
+                found, _ = await filters.run(
+                    nodes.select(positions), np.arange(len(positions)), len(positions)
+                )
+                verdicts.adopt(positions, found)
+
+    async def _ask_extenders(self, positions: IntArray) -> None:
+        """Only about nodes that pass the plugins, as an extender expects, or that miss by one plugin."""
+        decision, objectors = self.decision, np.zeros(len(positions), np.int64)
+        for verdicts in self.verdicts.values():
+            objectors += ~verdicts.feasible[positions]
+        positions = positions[objectors <= 1]
+        for extender in decision.profile.extenders:
+            if len(positions) and extender.config.filter_verb and extender.concerns(decision.pod):
+                infos = decision.nodes.select(positions).infos
+                with suppress(AttemptError):
+                    rejected = await extender.filter(decision.pod, [info.node for info in infos])
+                    for position, info in zip(positions.tolist(), infos, strict=True):
+                        if info.name in rejected:
+                            self._verdicts_of(extender.name)._set(position, rejected[info.name])
+
+    def _add_decided(self, positions: IntArray) -> None:
+        """A node that nobody rejected when asked alone keeps the decision's reason."""
+        for verdicts in self.verdicts.values():
+            positions = positions[verdicts.feasible[positions]]
+        for position in positions.tolist():
+            status = self.decision.verdicts[position]
+            self._verdicts_of(status.plugin)._set(position, status)
+
+    async def _findings(self, plugin: str, positions: IntArray) -> list[Finding]:
+        decision, findings = self.decision, []
+        if plugin in decision.profile.plugins and (hook := decision.profile.hook(plugin, "explain")):
+            nodes = decision.nodes.select(positions)
+            crowded, _ = nodes.with_nominees(decision.pod) or (nodes, None)
+            try:
+                findings = list(_checked(hook, await hook(self._state, decision.pod, crowded), positions))
+            except AttemptError as error:
+                logger.warning("%s", error)
+        told = np.concatenate([positions[:0], *(each.positions for each in findings)])
+        return [*findings, *_reasons(plugin, self.verdicts[plugin], positions[~np.isin(positions, told)])]
+
+
+def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[Finding]:
+    if result is None:
+        return
+    if not isinstance(result, Iterable):
+        raise hook.error(f"returned {type(result).__name__} instead of yielding or listing Objections")
+    for each in result:
+        if not isinstance(each, Objection):
+            raise hook.error(f"gave {type(each).__name__} instead of an Objection")
+        mask = np.ones(len(positions), bool) if each.mask is None else np.asarray(each.mask)
+        shortfall = np.ones(len(positions)) if each.shortfall is None else np.asarray(each.shortfall)
+        if not mask.shape == shortfall.shape == positions.shape or mask.dtype != bool:
+            raise hook.error("an Objection's mask and shortfall must be arrays with one entry for each node")
+        if shortfall.dtype.kind not in "fiub":
+            raise hook.error("an Objection's shortfall must be numbers")
+        if mask.any():
+            yield Finding(hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies)
+
+
+def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[Finding]:
+    nodes = defaultdict(list)
+    for position in positions.tolist():
+        for reason in dict.fromkeys(verdicts[position].reasons or [""]):
+            nodes[reason or f"rejected by {plugin}, which gives no reason"].append(position)
+    groups = sorted(nodes.items(), key=lambda each: -len(each[1]))
+    if len(positions) > 1 and len(groups) > _MAX_REASONS:
+        groups, rest = groups[: _MAX_REASONS - 2], groups[_MAX_REASONS - 2 :]
+        others = sorted({position for _, each in rest for position in each})
+        groups.append((f"{len(rest):,} other reasons, such as: {rest[0][0]}", others))
+    for reason, group in groups:
+        yield Finding(plugin, reason, np.array(group, np.int64), np.ones(len(group)))
