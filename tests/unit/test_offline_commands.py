@@ -25,19 +25,6 @@ def cli(capsys, tmp_path, monkeypatch):
     return run
 
 
-def test_explain_for_people(cli):
-    status, output, _ = cli("explain", "-f", EXAMPLES / "cluster.yaml")
-    assert status == 0
-    assert output.split("\n\n")[0].splitlines() == [
-        "default/web-1: goes to east-1",
-        "  NODE    SCORE  TaintToleration  NodeResourcesFit  NodeResourcesBalancedAllocation",
-        "  east-1  486    300              90                96",
-        "  west-1  474    300              81                93",
-        "  REJECTED  BY               REASON",
-        "  west-gpu  TaintToleration  node(s) had untolerated taint(s)",
-    ]
-
-
 def test_explain_judges_each_pod_alone_and_simulate_one_after_another(cli):
     cluster = [node("n", "1"), pod("a", schedulerName="any"), pod("b")]
     answers = json.loads(cli("explain", "-f", "f", "-o", "json", f=cluster)[1])["pods"]

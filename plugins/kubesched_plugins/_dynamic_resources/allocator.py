@@ -78,6 +78,7 @@ class Allocator:
         self._demand = demand = demand_of(claims, self._classes)
         self._key = catalog.demands.get(demand) or catalog.demands.keep(demand, _Interned(demand))
         self._pace = Pace(timeout)
+        self.requests = demand.requests
 
     def answers(self, nodes: Nodes) -> Answers:
         """What `fits` would say, wherever that takes next to no work."""
@@ -120,6 +121,12 @@ class Allocator:
         _, solution = yield from self._solve(node)
         roster.record(self._key, entry, solution is not None)
         return solution is not None
+
+    async def puzzle(self, node: Node) -> tuple[Puzzle, Stock]:
+        """What the node has for each of `requests`."""
+        stock = self._catalog.inventory.stock(node)
+        known = stock.puzzles.get(self._key)
+        return known.value if known else await self._pace.run(self._pose(stock)), stock
 
     def _solve(self, node: Node) -> Work[tuple[Stock, _Solution]]:
         catalog = self._catalog

@@ -15,6 +15,7 @@ from kubesched import (
     Duration,
     NodeInfo,
     Nodes,
+    Objection,
     Plan,
     Plugin,
     Pod,
@@ -34,6 +35,7 @@ from kubesched_plugins._dynamic_resources.claims import (
     may_deallocate,
 )
 from kubesched_plugins._dynamic_resources.hints import Hints
+from kubesched_plugins._dynamic_resources.objections import out_of_reach, shortages
 from kubesched_plugins._dynamic_resources.objects import Allocation, DeviceClass, ResourceClaim, ResourceSlice
 from kubesched_plugins._dynamic_resources.reservations import Reservations
 from kubesched_plugins._dynamic_resources.writes import deallocate
@@ -125,6 +127,14 @@ class DynamicResources(Plugin):
             settled = settled & ~elsewhere  # PostFilter must learn whether nothing else was in the way.
         yield Rejection(settled & elsewhere, _ELSEWHERE)
         yield Rejection(~settled, claims.check)
+
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> list[Objection]:
+        if (claims := state.get(_Claims)) is None:
+            return []  # PreFilter's reason names the claim.
+        short = (
+            await shortages(nodes, claims.allocator, claims.pending, self._claims) if claims.allocator else []
+        )
+        return [*short, *out_of_reach(nodes, claims.allocated)]
 
     def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | None:
         """Give up one allocation that nobody uses, so that it can be made anew where the pod fits."""

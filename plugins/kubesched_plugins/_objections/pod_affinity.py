@@ -8,7 +8,7 @@ import numpy as np
 
 from kubesched import BoolArray, IntArray, Nodes, Objection, Pod, Remedy
 from kubesched.objects import AffinityTerm
-from kubesched_plugins._objections.wording import only, selector, some, topology
+from kubesched_plugins._objections.wording import only, removal, selector, some, topology
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -37,11 +37,7 @@ def neighbours(
     # One that is alone in its domain may be on another node, where removing pods is not tried.
     lonely = own[np.bincount(domains, on_node)[own] == 1]
     pods = _pods(only(cluster, hosts & np.isin(domains, lonely[:1])), weigh)
-    remedies = [
-        Remedy(f"remove pod {each.key} from {each.node_name}", without=[each])
-        for each in pods
-        if not each.terminating and not (each.controller and each.controller.kind in ("DaemonSet", "Node"))
-    ]
+    remedies = [remedy for each in pods for remedy in removal(each)]
     total = len(names) if len(placed) < _NAMED else int(on_node[hosts].sum()) + len(nominees)
     return Neighbours(mask, key, some(names, _NAMED, of=total), remedies)
 
@@ -74,7 +70,7 @@ def apart(
     elif on_node.any():
         hosts = only(nodes.cluster, on_node > 0)
         places = (f"{each.key} on {each.node_name}" for each in _pods(hosts, weigh))
-        found = f"there is only {some(places, 1, of=on_node.sum())}"
+        found = f"such pods are elsewhere: {some(places, 1, of=on_node.sum())}"
     elif any(term.namespace_selector for term in terms):
         found = "no node has such a pod in the namespaces selected"
     else:

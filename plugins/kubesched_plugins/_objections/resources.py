@@ -7,7 +7,7 @@ import numpy as np
 
 from kubesched import BoolArray, Nodes, Objection, Pod, Rejections, Remedy
 from kubesched.objects import Manifest, Resources, parse_quantity
-from kubesched_plugins._objections.wording import only, quantity
+from kubesched_plugins._objections.wording import quantity
 
 _SHORT_OF = "Insufficient "
 
@@ -47,16 +47,16 @@ def _short(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
     free = np.maximum(allocatable - nodes.requested(resource), 0)
     best = int(np.where(mask, free, -1).argmax())
     most, largest = quantity(resource, int(free[best])), int(allocatable[mask].max())
-    if len(only(nodes, mask)) == 1:
+    alone, too_small = mask.sum() == 1, largest < wanted
+    if alone and too_small and free[best] == largest:
+        found = f"it has only {most}"
+    elif alone:
         found = f"{most} of {quantity(resource, largest)} is free"
-    elif free[best]:
-        found = f"the most free is {most}, on {nodes[best].name}"
     else:
-        found = "none is free"
+        found = f"the most free is {most}, on {nodes[best].name}" if free[best] else "none is free"
+        found += ", and none is that large" * too_small
     if held := [each.key for each in nodes[best].added if each.requests[resource]]:
         found += f", with room held for the nominated pod {held[0]}"
-    elif largest < wanted and mask.sum() > 1:
-        found += f", and the largest has {quantity(resource, largest)} in all"
     remedies = [*_lowered(pod, resource, most)]
     return Objection(f"{_needs(pod, resource)}; {found}", remedies, mask=mask, shortfall=1 - free / wanted)
 

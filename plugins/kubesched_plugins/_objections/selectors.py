@@ -46,10 +46,11 @@ def _unmet(field: str, rule: Requirement, nodes: Nodes, drop: Remedy) -> Iterato
             patch = {"metadata": {"labels": {rule.key: rule.values[0]}}}
             remedies.append(Remedy(f"label {node.name} {rule.key}={rule.values[0]}", patch, node=node.name))
             break
-    nowhere = "" if nodes.cluster.matches(Selector((rule,))).any() else ", which no node has"
-    yield Objection(
-        f"{field} wants {requirement(rule)}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask
+    wanted = {"Exists": f"the label {rule.key}", "DoesNotExist": f"no label {rule.key}"}.get(
+        rule.operator, requirement(rule)
     )
+    nowhere = "" if nodes.cluster.matches(Selector((rule,))).any() else ", which no node has"
+    yield Objection(f"{field} wants {wanted}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask)
 
 
 def _requiring(text: str, rules: tuple[Requirement, ...]) -> Remedy:

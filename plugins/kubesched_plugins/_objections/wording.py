@@ -1,13 +1,13 @@
 """Quantities, selectors and lists, as short as they can be said."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import SupportsInt
 
 import numpy as np
 
-from kubesched import BoolArray, Nodes
+from kubesched import BoolArray, Nodes, Pod, Remedy
 from kubesched.objects import NodeSelectorTerm, Requirement, Selector
 
 _UNITS = {"Ti": 1 << 40, "T": 10**12, "Gi": 1 << 30, "G": 10**9, "Mi": 1 << 20, "M": 10**6, "Ki": 1 << 10}
@@ -22,6 +22,12 @@ def only(nodes: Nodes, mask: BoolArray) -> Nodes:
     return nodes.select(np.flatnonzero(mask))
 
 
+def removal(pod: Pod) -> Iterator[Remedy]:
+    """A pod that is in the way from another node. `explain` itself tries those on the node."""
+    if not pod.terminating and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node")):
+        yield Remedy(f"remove pod {pod.key} from {pod.node_name}", without=[pod])
+
+
 def some(names: Iterable[str], shown: int = 3, *, of: SupportsInt | None = None) -> str:
     """`a, b and 5 more`. Given how many they are `of`, no more are read than are shown."""
     listed = list(names if of is None else islice(names, shown))
@@ -34,12 +40,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def size(amount: int) -> str:
-    """Bytes as a quantity. One that is not round is rounded down to mebibytes."""
+    """Bytes as a quantity. One that is not round is rounded down."""
     for suffix, unit in _UNITS.items():
         if amount >= unit and amount * (4 if unit >= 10**9 else 1) % unit == 0 and amount < 10_000 * unit:
             return f"{amount / unit:g}{suffix}"
-    if amount >= 100 << 30:
-        return f"{amount >> 30}Gi"
+    if amount >= 10 << 30:
+        return f"{(amount * 10 >> 30) / 10:.1f}".removesuffix(".0") + "Gi"
     return f"{amount >> 20}Mi" if amount >> 20 else str(amount)
 
 

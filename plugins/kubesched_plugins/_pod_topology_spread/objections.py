@@ -17,7 +17,8 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Sequence[Skew]) -> Iterator[O
         rule = skew.constraint.rule
         key, domain = rule.topology_key, topology(rule.topology_key)
         spread = f"{domain} spread" if pod.spec.topology_spread_constraints else f"default {domain} spread"
-        soften = _changed(pod, rule, f"make the {spread} ScheduleAnyway", whenUnsatisfiable="ScheduleAnyway")
+        soft = f"make the {spread} ScheduleAnyway" + ", without minDomains" * (rule.min_domains > 1)
+        soften = _changed(pod, rule, soft, whenUnsatisfiable="ScheduleAnyway", minDomains=None)
         labelled, excess = nodes.domains(key) > 0, skew.excess(nodes)
         yield Objection(f"{spread}: the label {key} is missing", soften, mask=~labelled)
         if not (skewed := labelled & (excess > 0)).any():

@@ -10,6 +10,7 @@ from kubesched import (
     CycleState,
     IntArray,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -31,6 +32,7 @@ from kubesched_plugins._volumes.kinds import (
     StorageClass,
 )
 from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher, Survey
+from kubesched_plugins._volumes.objections import binding_objections
 from kubesched_plugins._volumes.reservation import BindingError, Reservation
 
 _SCORING_GATE = "StorageCapacityScoring"
@@ -105,6 +107,9 @@ class VolumeBinding(Plugin):
         except TimeoutError:
             return Status.error("binding volumes: context deadline exceeded")
         return None
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return binding_objections(pod, nodes, self.handle, self._matcher)
 
     def wake_on(self) -> Iterable[WakeOn]:
         return BindingHints(self.handle, self._matcher).events()

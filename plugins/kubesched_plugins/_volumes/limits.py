@@ -12,6 +12,7 @@ from kubesched import (
     Node,
     NodeInfo,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -29,6 +30,7 @@ from kubesched_plugins._volumes.kinds import (
     VolumeAttachment,
 )
 from kubesched_plugins._volumes.migration import PORTWORX
+from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
 from kubesched_plugins._volumes.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
@@ -69,6 +71,11 @@ class NodeVolumeLimits(Plugin):
                 node = nodes[position]
                 full[position] = not self._attachments.usage(node.name, node.pods).admits(wanted.volumes)
         return [Rejection(full, _FULL)]
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        if self._objection(pod):
+            return unusable_claims(pod, self._claims)
+        return limit_objections(pod, nodes, self.handle, self._attachments)
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

@@ -12,6 +12,7 @@ from kubesched import (
     Handle,
     Node,
     Nodes,
+    Objection,
     Plugin,
     Pod,
     Rejection,
@@ -20,8 +21,10 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Volume
+from kubesched_plugins._objections.wording import only, removal, some
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
+from kubesched_plugins._volumes.objections import unusable_claims
 from kubesched_plugins._volumes.users import Users, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -80,6 +83,21 @@ class VolumeRestrictions(Plugin):
             yield Rejection(clashing, _DISK_IN_USE)
         # The claim is taken on every node. Preemption can free it only on the node of its user.
         yield Rejection(wanted.claims_in_use + nodes.delta(wanted.claims_held) > 0, _CLAIM_IN_USE)
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        wanted = self._wanted(pod)
+        if isinstance(wanted, Status):
+            yield from unusable_claims(pod, self._claims)
+            return
+        for key in sorted(wanted.claims):
+            for user in self._claim_users.of(key):
+                if self.handle.node(user.node_name):
+                    text = f"claim {key[1]} is ReadWriteOncePod, and {user.key} uses it"
+                    yield Objection(text, [*removal(user)])
+        clashing = np.array([any(map(wanted.clashes, node.pods)) for node in nodes])
+        users = (each.key for node in only(nodes, clashing) for each in node.pods if wanted.clashes(each))
+        disks = some(dict.fromkeys(disk[-1] for disk in wanted.disks))
+        yield Objection(f"disk {disks} is mounted by {some(users, 1, of=clashing.sum())}", mask=clashing)
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

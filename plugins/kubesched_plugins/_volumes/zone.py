@@ -6,11 +6,25 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kubesched import Change, CycleState, Node, Nodes, Plugin, Pod, Rejection, Rejections, Status, WakeOn
+from kubesched import (
+    Change,
+    CycleState,
+    Node,
+    Nodes,
+    Objection,
+    Plugin,
+    Pod,
+    Rejection,
+    Rejections,
+    Status,
+    WakeOn,
+)
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
+from kubesched_plugins._objections.wording import alternatives
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found, retargeted
 from kubesched_plugins._volumes.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
+from kubesched_plugins._volumes.objections import claim_troubles
 
 _LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
 _SUCCESSORS = {BETA_ZONE: ZONE, BETA_REGION: REGION}
@@ -49,6 +63,17 @@ class VolumeZone(Plugin):
         if isinstance(found, Status):
             return [Rejection(np.ones(len(nodes), bool), found)]
         return [Rejection(~nodes.matches(selector), _ELSEWHERE) for selector in found]
+
+    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        if isinstance(self._selectors(pod), Status):
+            yield from claim_troubles(pod, self.handle)
+            return
+        for claim in self._claims_of(pod):
+            volume = self._volumes.get(claim.spec.volume_name)
+            for selector in _volume_selectors(volume) if volume else ():
+                label = alternatives(selector.terms[1:2])
+                text = f"claim {claim.name} is bound to volume {claim.spec.volume_name}, which needs {label}"
+                yield Objection(text, mask=~nodes.matches(selector))
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

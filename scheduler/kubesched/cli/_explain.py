@@ -1,62 +1,117 @@
-"""`kubesched explain`."""
+"""`kubesched explain`: which pods are meant."""
 
 import argparse
-from collections import defaultdict
-from collections.abc import Iterator
+import shutil
+from collections.abc import Hashable
+from pathlib import Path
 
-from kubesched.cli._offline import add_offline_command, read_input
+from msgspec.structs import replace
+
+from kubesched.cli._explain_text import Subject, screen
+from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands
-from kubesched.cli._output import print_json, printable, table
-from kubesched.engine._explanation import Explanation, explain
+from kubesched.cli._output import print_json
+from kubesched.config._errors import InputError, suggestion
+from kubesched.engine._explanation import explain
+from kubesched.objects import Pod
+from kubesched.simulation._sandbox import Sandbox
 
-_SHOWN_NODES = 10
-_SHOWN_NAMES = 3
+_SCREEN = (110, 40)  # When the output is not a terminal.
+_KINDS = {
+    spelling: kind
+    for kind, short in {
+        "Pod": "po", "Deployment": "deploy", "ReplicaSet": "rs",
+        "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job",
+    }.items()
+    for spelling in (kind.lower(), f"{kind.lower()}s", short)
+}  # fmt: skip
 
 
 def add_command(commands: Commands) -> None:
-    parser = add_offline_command(commands, "explain", "judge each pending pod, alone, on every node")
-    parser.set_defaults(command=_explain)
+    parser = add_offline_command(commands, "explain", "say why a pod is pending, or where it goes and why")
+    parser.add_argument(
+        "pod", nargs="?", metavar="POD",
+        help="NAME, NAMESPACE/NAME, or a workload such as deployment/NAME; default: the pending pods",
+    )  # fmt: skip
+    parser.add_argument("--node", metavar="NAME", help="show this node in full")
+    parser.set_defaults(command=_explain, seed=0)  # The same question gets the same answer.
 
 
 async def _explain(options: argparse.Namespace) -> int:
+    if options.pod is None and len(options.files) > 1 and _is_no_path(options.files[-1]):
+        options.pod = options.files.pop()  # -f takes all that follows it.
+    in_full = [] if options.node is None else [options.node]
     async with read_input(options) as given, given.sandbox() as box:
-        answers = [await explain(box.engine, pod) for pod in box.pending]
+        if in_full and not box.engine.cache.node(options.node):
+            names = [entry.name for entry in box.engine.cache.node_table.entries]
+            raise InputError(f"there is no node {options.node}{suggestion(options.node, names)}")
+        if options.pod is None:
+            groups = _pending(box, given, each_alone=options.output == "json")
+        else:
+            groups = [[_named(box, options.pod, given.namespace)]]
+        answers = [await explain(box.engine, pods[0], in_full) for pods in groups]
     if options.output == "json":
         print_json({"pods": answers})
-    else:
-        print("\n\n".join("\n".join(_explanation(answer)) for answer in answers) or "No pod is pending.")
+        return 0
+    size = shutil.get_terminal_size(_SCREEN)
+    subjects = [
+        Subject(answer, pods[0], len(pods) - 1, configured=given.config is not None, node=options.node)
+        for answer, pods in zip(answers, groups, strict=True)
+    ]
+    print("\n\n\n".join("\n".join(screen(each, *size)) for each in subjects) or "No pod is pending.")
     return 0
 
 
-def _explanation(answer: Explanation) -> Iterator[str]:
-    yield printable(
-        f"{answer.pod}: goes to {answer.node}" if answer.node else f"{answer.pod}: pending: {answer.message}"
+def _is_no_path(argument: str) -> bool:
+    return (
+        argument != "-" and not argument.endswith((".yaml", ".yml", ".json")) and not Path(argument).exists()
     )
-    if answer.nominated_node:
-        victims = f", after preempting {', '.join(answer.victims)}" if answer.victims else ""
-        yield printable(f"  It would fit on {answer.nominated_node}{victims}.")
-
-    feasible = [(name, verdict) for name, verdict in answer.nodes.items() if verdict.feasible]
-    if len(feasible) > 1:
-        feasible.sort(key=lambda each: (each[0] != answer.node, -(each[1].score or 0)))
-        scores = [(name, verdict.score, verdict.scores or {}) for name, verdict in feasible[:_SHOWN_NODES]]
-        plugins = [plugin for plugin in scores[0][2] if any(own[plugin] for _, _, own in scores)]
-        rows = [(name, total, *(own[plugin] for plugin in plugins)) for name, total, own in scores]
-        yield from table([("NODE", "SCORE", *plugins), *rows], "  ")
-        if len(feasible) > _SHOWN_NODES:
-            yield f"  and {len(feasible) - _SHOWN_NODES} more that fit"
-
-    groups = defaultdict(list)
-    for name, verdict in answer.nodes.items():
-        if not verdict.feasible:
-            groups[verdict.plugin, ", ".join(verdict.reasons or ())].append(name)
-    if groups:
-        rejected = [
-            (_some(names), *why) for why, names in sorted(groups.items(), key=lambda each: -len(each[1]))
-        ]
-        yield from table([("REJECTED", "BY", "REASON"), *rejected], "  ")
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
-    return ", ".join(names[:_SHOWN_NAMES]) + more
+def _pending(box: Sandbox, given: Input, *, each_alone: bool) -> list[list[Pod]]:
+    """The first pod of each group stands for the others."""
+    written = {source.manifest["metadata"]["name"] for source in given.sources if source.kind == Pod.kind}
+    groups: dict[Hashable, list[Pod]] = {}
+    for pod in box.pending:
+        key: Hashable = pod.uid
+        if pod.controller and given.sources and pod.name not in written:  # Made from a workload in the files.
+            key = pod.namespace, pod.controller
+        elif pod.controller and not each_alone:
+            # Each replica's token volume has a name of its own.
+            volumes = tuple(
+                [replace(each, name="") for each in pod.spec.volumes if each != type(each)(each.name)]
+            )
+            key = pod.namespace, pod.controller, repr((replace(pod.spec, volumes=volumes), pod.labels))
+        groups.setdefault(key, []).append(pod)
+    return list(groups.values())
+
+
+def _named(box: Sandbox, given: str, namespace: str) -> Pod:
+    prefix, _, name = given.rpartition("/")
+    kind = _KINDS.get(prefix.lower().removesuffix(".apps").removesuffix(".batch"))
+    if prefix and (kind is None or box.pod(name, prefix)):
+        kind, namespace = None, prefix
+    everywhere: list[Pod] = [*box.engine.reflectors[Pod].objects.values()]
+    pods = [pod for pod in everywhere if pod.namespace == namespace]
+    if kind in (None, Pod.kind) and (found := box.pod(name, namespace)):
+        return found
+    owned = [
+        pod for pod in pods if (owner := _workload(pod)) and owner[1] == name and kind in (None, owner[0])
+    ]
+    owned += [
+        pod for pod in pods if pod.controller and (pod.controller.kind, pod.controller.name) == (kind, name)
+    ]
+    if owned:
+        return min(owned, key=lambda pod: (pod.finished, bool(pod.node_name), pod.name))
+    what = f"pod {name}" if kind in (None, Pod.kind) else f"pod of {kind} {name}"
+    elsewhere = next((pod.namespace for pod in everywhere if pod.name == name), None)
+    hint = f"; did you mean -n {elsewhere}?" if elsewhere else suggestion(name, [pod.name for pod in pods])
+    raise InputError(f"namespace {namespace} has no pending or running {what}{hint}")
+
+
+def _workload(pod: Pod) -> tuple[str, str] | None:
+    """A Deployment's ReplicaSets are named after it and their template's hash."""
+    owner, suffix = pod.controller, f"-{pod.labels.get('pod-template-hash')}"
+    if owner and owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return "Deployment", owner.name.removesuffix(suffix)
+    return (owner.kind, owner.name) if owner else None

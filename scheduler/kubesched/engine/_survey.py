@@ -24,6 +24,9 @@ from kubesched.framework._verdicts import Verdicts
 logger = logging.getLogger(__name__)
 _MAX_REASONS = 5
 """Of a plugin that has no `explain`. One that names the node in its reason has thousands."""
+# A cause puts a node 1 to 2 further away, and more if nothing is known to cure it, such as a missing GPU.
+_HOPELESS = 3
+_RULED_OUT = 100
 
 
 @dataclass(slots=True)
@@ -39,7 +42,7 @@ class Finding:
 
 @dataclass
 class Survey:
-    """Each plugin and extender is asked on its own. It is valid for as long as the decision is."""
+    """Each plugin is asked on its own. It is valid for as long as the decision is."""
 
     decision: Decision
     verdicts: dict[str, Verdicts] = field(default_factory=dict)
@@ -64,7 +67,6 @@ class Survey:
             for plugin, filters in prepared.items():
                 if filters:
                     await self._filter(plugin, filters, rejected)
-            await self._ask_extenders(rejected)
             self._add_decided(rejected)
         self.findings = await self.about(np.arange(len(nodes)))
         return self
@@ -79,12 +81,12 @@ class Survey:
 
     @cached_property
     def nearest(self) -> IntArray:
-        """The rejected nodes, from the nearest miss on. Those that PreFilter ruled out by name come last."""
-        shortfall = np.zeros(len(self.counts))
-        for finding in self.findings:
-            shortfall[finding.positions] += finding.shortfall
-        ruled_out = sum(self._ruled_out, np.zeros(len(self.counts), np.int64))
-        order: IntArray = np.lexsort((shortfall, self.counts, ruled_out))
+        """The rejected nodes, from the nearest miss on."""
+        distance = _RULED_OUT * sum(self._ruled_out, np.zeros(len(self.counts)))
+        for each in self.findings:
+            hopeless = (each.shortfall == 1) & ~self.verdicts[each.plugin].resolvable[each.positions]
+            distance[each.positions] += 1 + each.shortfall + hopeless * (0 if each.remedies else _HOPELESS)
+        order: IntArray = distance.argsort(kind="stable")
         return order[self.counts[order] > 0]
 
     @property
@@ -136,23 +138,8 @@ class Survey:
                 )
                 verdicts.adopt(positions, found)
 
-    async def _ask_extenders(self, positions: IntArray) -> None:
-        """Only about nodes that pass the plugins, as an extender expects, or that miss by one plugin."""
-        decision, objectors = self.decision, np.zeros(len(positions), np.int64)
-        for verdicts in self.verdicts.values():
-            objectors += ~verdicts.feasible[positions]
-        positions = positions[objectors <= 1]
-        for extender in decision.profile.extenders:
-            if len(positions) and extender.config.filter_verb and extender.concerns(decision.pod):
-                infos = decision.nodes.select(positions).infos
-                with suppress(AttemptError):
-                    rejected = await extender.filter(decision.pod, [info.node for info in infos])
-                    for position, info in zip(positions.tolist(), infos, strict=True):
-                        if info.name in rejected:
-                            self._verdicts_of(extender.name)._set(position, rejected[info.name])
-
     def _add_decided(self, positions: IntArray) -> None:
-        """A node that nobody rejected when asked alone keeps the decision's reason."""
+        """Above all the extenders' reasons: they expect only nodes that passed, and are asked no more."""
         for verdicts in self.verdicts.values():
             positions = positions[verdicts.feasible[positions]]
         for position in positions.tolist():

@@ -1,0 +1,93 @@
+"""What the plugin tells `explain`: which request, how many devices there are, and who has them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kubesched import BoolArray, Nodes, Objection
+from kubesched_plugins._dynamic_resources.allocator import Allocator
+from kubesched_plugins._dynamic_resources.demand import Alternative
+from kubesched_plugins._dynamic_resources.inventory import Stock
+from kubesched_plugins._dynamic_resources.objects import Allocation, ResourceClaim, devices_held
+from kubesched_plugins._dynamic_resources.search import Option, Puzzle
+from kubesched_plugins._objections.wording import alternatives, counted, some
+
+
+class _Supply(NamedTuple):
+    """What one node has for a request, by the alternative that comes closest."""
+
+    missing: int
+    wanted: int
+    matching: int
+    """Bits, as in the stock."""
+    free: int
+
+
+def out_of_reach(nodes: Nodes, allocated: Iterable[tuple[ResourceClaim, Allocation]]) -> Iterator[Objection]:
+    for claim, allocation in allocated:
+        if selector := allocation.node_selector:
+            text = f"claim {claim.name} already has its devices, which need {alternatives(selector.terms)}"
+            yield Objection(text, mask=~nodes.matches(selector))
+
+
+async def shortages(
+    nodes: Nodes, allocator: Allocator, pending: Sequence[ResourceClaim], everyones: Iterable[ResourceClaim]
+) -> list[Objection]:
+    """Nothing is said of a node whose search ran out of time."""
+    known, fits, _ = allocator.answers(nodes)
+    failed = known & ~fits
+    positions = np.flatnonzero(failed).tolist()
+    posed = {position: await allocator.puzzle(nodes[position].node) for position in positions}
+    objections, short_of_any = [], np.zeros(len(nodes), bool)
+    for need, (number, ways) in enumerate(allocator.requests):
+        supplies = {position: _supply(need, *each) for position, each in posed.items()}
+        short = {position: supply for position, supply in supplies.items() if supply.missing > 0}
+        asks = f"claim {pending[number].name} needs {' or '.join(dict.fromkeys(map(_asked, ways)))}"
+        if lacking := [position for position, supply in short.items() if not supply.matching]:
+            objections.append(Objection(f"{asks}; no device there matches", mask=_mask(nodes, lacking)))
+        if scarce := [position for position, supply in short.items() if supply.matching]:
+            best = min(scarce, key=lambda position: short[position].missing)
+            supply, shortfall = short[best], np.ones(len(nodes))
+            shortfall[scarce] = [short[each].missing / (short[each].wanted + 1) for each in scarce]
+            found = f"{supply.free.bit_count()} of {supply.matching.bit_count()} free"
+            if len(scarce) > 1:
+                found = f"at best {found}, on {nodes[best].name}"
+            if holders := _holders(posed[best][1], supply.matching & ~supply.free, everyones):
+                found += f"; held by {some(holders, 2)}"
+            objections.append(Objection(f"{asks}; {found}", mask=_mask(nodes, scarce), shortfall=shortfall))
+        short_of_any |= _mask(nodes, short)
+    constraints = [each for claim in pending for each in claim.spec.devices.constraints]
+    shared = some(dict.fromkeys(each.match_attribute or each.distinct_attribute for each in constraints))
+    text = f"there are devices for each request of {some(each.name for each in pending)}, but not "
+    text += f"that meet the constraint on {shared}" if shared else "for all at once"
+    return [*objections, Objection(text, mask=failed & ~short_of_any)]
+
+
+def _supply(need: int, puzzle: Puzzle, stock: Stock) -> _Supply:
+    def of(option: Option) -> _Supply:
+        free = option.matching & ~puzzle.unusable & ~(0 if option.admin_access else stock.in_use)
+        wanted = max(option.size, 1)
+        return _Supply(wanted - free.bit_count(), wanted, option.matching, free)
+
+    return min(map(of, puzzle.needs[need].options), key=lambda each: (not each.matching, each.missing))
+
+
+def _asked(way: Alternative) -> str:
+    devices = "all devices" if way.exactly is None else counted(way.exactly, "device")
+    return f"{devices} of class {way.spec.device_class_name}" + " (with selectors)" * bool(way.spec.selectors)
+
+
+def _holders(stock: Stock, taken: int, claims: Iterable[ResourceClaim]) -> list[str]:
+    devices = {(each.pool, device.name) for bit, (each, device) in enumerate(stock) if taken >> bit & 1}
+    holding = (claim for claim in claims if not devices.isdisjoint(devices_held(claim))) if devices else ()
+    return [
+        f"{claim.namespace}/{users[0].name}" if (users := claim.status.reserved_for) else f"claim {claim.key}"
+        for claim in holding
+    ]
+
+
+def _mask(nodes: Nodes, positions: Iterable[int]) -> BoolArray:
+    mask = np.zeros(len(nodes), bool)
+    mask[list(positions)] = True
+    return mask

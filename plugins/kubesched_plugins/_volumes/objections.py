@@ -1,0 +1,94 @@
+"""What the volume plugins tell `explain`: which claim, and which volume."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kubesched import Handle, Nodes, Objection, Pod, Status, Store
+from kubesched_plugins._objections.wording import alternatives, counted, size, some
+from kubesched_plugins._volumes.attachments import Attachments, as_migrated
+from kubesched_plugins._volumes.claims import claim_name, existing_claims, usable_claims
+from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher
+
+
+def unusable_claims(pod: Pod, claims: Store[PersistentVolumeClaim]) -> Iterator[Objection]:
+    for volume in pod.spec.volumes:
+        problem = usable_claims(pod.with_spec(volumes=(volume,)), claims)
+        if isinstance(problem, Status):
+            name = claim_name(pod, volume) or ""
+            missing = volume.ephemeral is None and claims.get(name, pod.namespace) is None
+            yield Objection(
+                f"claim {name} does not exist in namespace {pod.namespace}" if missing else problem.message
+            )
+
+
+def claim_troubles(pod: Pod, handle: Handle) -> Iterator[Objection]:
+    """What no node can help. Several plugins trip over it, and in the same words it is one cause."""
+    claims = handle.store(PersistentVolumeClaim)
+    yield from unusable_claims(pod, claims)
+    for claim in existing_claims(pod, claims):
+        if claim.status.phase != "Lost" and (trouble := _trouble(claim, handle)):
+            yield Objection(f"claim {claim.name} {trouble}")
+
+
+def _trouble(claim: PersistentVolumeClaim, handle: Handle) -> str | None:
+    if name := claim.spec.volume_name:
+        if handle.store(PersistentVolume).get(name) is None:
+            return f"names volume {name}, which does not exist"
+        return None if claim.bound else f"names volume {name}, but is not bound to it yet"
+    if not claim.class_name:
+        return "has no StorageClass, and no volume has been bound to it"
+    storage_class = handle.store(StorageClass).get(claim.class_name)
+    if storage_class is None:
+        return f"is not bound, and its StorageClass {claim.class_name} does not exist"
+    if storage_class.waits_for_consumer:
+        return None
+    who = storage_class.provisioner if storage_class.provisions else "the volume controller"
+    return f"is not bound, and StorageClass {claim.class_name} is Immediate: it waits for {who}"
+
+
+def binding_objections(pod: Pod, nodes: Nodes, handle: Handle, matcher: Matcher) -> Iterator[Objection]:
+    yield from claim_troubles(pod, handle)
+    claims = {each.name: each for each in existing_claims(pod, handle.store(PersistentVolumeClaim))}
+    sound = [each for each in claims.values() if not _trouble(each, handle)]
+    told = np.full(len(nodes), len(sound) < len(claims))
+    for claim in sound:
+        for everywhere, status, _ in matcher.survey([claim], nodes.cluster).rejections:
+            told |= (mask := nodes.take(everywhere))
+            yield Objection(f"claim {claim.name} {_lack(claim, status, handle)}", mask=mask)
+    if len(sound) > 1 and not isinstance(usable_claims(pod, handle.store(PersistentVolumeClaim)), Status):
+        yield Objection(f"there are too few free volumes for all of the claims {some(claims)}", mask=~told)
+
+
+def _lack(claim: PersistentVolumeClaim, status: Status, handle: Handle) -> str:
+    if volume := handle.store(PersistentVolume).get(claim.spec.volume_name):
+        reach = volume.spec.node_affinity.required
+        where = alternatives(reach.terms) if reach else "another zone"
+        return f"is bound to volume {volume.name}, which needs {where}"
+    storage_class = handle.store(StorageClass).get(claim.class_name)
+    assert storage_class
+    needs = f"needs {size(claim.size)} of class {storage_class.name}"
+    if status != NO_VOLUME:
+        return f"{needs}; {storage_class.provisioner} reports too little capacity there"
+    if claim.selected_node is not None:
+        return f"is being provisioned for node {claim.selected_node}"
+    if storage_class.provisions and storage_class.topology:
+        return f"{needs}, which is provisioned only for {alternatives(storage_class.topology.terms)}"
+    return f"{needs}; no free volume there suits it, and the class provisions none"
+
+
+def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attachments) -> Iterator[Objection]:
+    wanted = attachments.of_pod(pod)
+    usages = [attachments.usage(node.name, node.pods) for node in nodes]
+    for driver in sorted({each.driver for each in as_migrated(wanted)}):
+        own = {each for each in wanted if any(it.driver == driver for it in as_migrated({each}))}
+        full = np.array([not usage.admits(own) for usage in usages])
+        if full.any():
+            best = max(np.flatnonzero(full).tolist(), key=lambda position: usages[position].room[driver])
+            name, csi_node = nodes[best].name, handle.store(CSINode).get(nodes[best].name)
+            assert csi_node
+            limit = csi_node.limits[driver]
+            attached = limit - usages[best].room[driver]
+            found = f"{'it' if len(nodes) == 1 else name} has {attached} of {limit} attached"
+            yield Objection(f"needs {counted(len(own), 'volume')} of {driver}; {found}", mask=full)
