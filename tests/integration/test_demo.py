@@ -14,7 +14,7 @@ def test_the_demo_binds_explains_and_cleans_up(tmp_path):
         command, cwd=root, env=environment, capture_output=True, text=True, check=True
     ).stdout
     assert "pod web-1 -> east-1\npod web-2 -> west-1\n" in output
-    assert "default/analytics: pending: 0/3 nodes are available" in output
+    assert "default/analytics fits none of 3 nodes" in output
     assert list(tmp_path.iterdir()) == []
 
 

@@ -45,7 +45,7 @@ class Installation:
     def check(self):
         self.run("python", "-c", TYPED)
         output = self.run("kubesched", "explain", "-f", EXAMPLES / "cluster.yaml")
-        assert "default/web-1: goes to east-1" in output
+        assert "default/web-1 goes to east-1" in output
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_plugin_file(installed, command, status):
     (installed.folder / "spot.yaml").write_text(yaml.safe_dump_all(cluster))
     (installed.folder / "rules.py").write_text(blocks("writing-plugins.md")[0])
     output = installed.run("kubesched", command, "--plugin", "rules.py", "-f", "spot.yaml", status=status)
-    assert "1 databases stay off spot nodes" in output
+    assert "databases stay off spot nodes" in output
 
 
 def test_a_plugin_package_and_its_test(installed, tmp_path):
@@ -80,7 +80,7 @@ def test_a_plugin_package_and_its_test(installed, tmp_path):
     (installed.folder / "teams.yaml").write_text(yaml.safe_dump_all(cluster))
     (installed.folder / "config.yaml").write_text(json.dumps(configuration(profiles=[enabling("SameTeam")])))
     output = installed.run("kubesched", "explain", "--config", "config.yaml", "-f", "teams.yaml")
-    assert "1 node(s) belonged to another team" in output
+    assert "node(s) belonged to another team" in output
     test = shutil.copy(EXAMPLES / "plugin-package/test_same_team.py", installed.folder)
     assert "1 passed" in installed.run("pytest", test)
 

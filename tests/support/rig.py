@@ -8,7 +8,7 @@ from pathlib import Path
 from kubesched.cluster._memory import merge
 from kubesched.cluster._recorder import Event
 from kubesched.config._v1 import Configuration
-from kubesched.engine._explanation import explain
+from kubesched.engine._explanation import Explanation, explain
 from kubesched.objects import Pod
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox
@@ -62,6 +62,12 @@ class Rig:
 
     async def explain(self, name, namespace="default"):
         return await explain(self.engine, self.pod(name, namespace))
+
+    async def judge(self, name):
+        """Like `explain`, without the causes and fixes, which take several decisions more."""
+        pod = self.pod(name)
+        async with self.engine.explain(pod, self.engine.rules.profile_of(pod)) as decision:
+            return Explanation._of(decision)
 
 
 @asynccontextmanager

@@ -41,7 +41,7 @@ def cli(capsys, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", ["explain", "simulate"])
 def test_a_file_is_enabled_without_a_configuration(cli, command):
-    assert "1 databases stay off spot nodes" in cli(command, "-f", "cluster.yaml", "--plugin", "rules.py")[1]
+    assert "databases stay off spot nodes" in cli(command, "-f", "cluster.yaml", "--plugin", "rules.py")[1]
 
 
 def test_a_module_and_a_file_named_like_the_standard_library(cli, tmp_path):

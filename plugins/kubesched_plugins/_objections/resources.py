@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from kubesched import BoolArray, Nodes, Objection, Pod, Rejections, Remedy
+from kubesched import BoolArray, Nodes, Objection, Pod, Rejections, Remedy, Status
 from kubesched.objects import Manifest, Resources, parse_quantity
 from kubesched_plugins._objections.wording import quantity
 
@@ -15,6 +15,7 @@ _SHORT_OF = "Insufficient "
 def shortages(pod: Pod, nodes: Nodes, rejections: Rejections) -> Iterator[Objection]:
     short: dict[str, BoolArray] = {}
     for mask, status, _ in rejections:
+        assert isinstance(status, Status)
         resource = status.message.removeprefix(_SHORT_OF) if status.message.startswith(_SHORT_OF) else "pods"
         short[resource] = short[resource] | mask if resource in short else mask
     for resource, mask in short.items():

@@ -56,12 +56,13 @@ def binding_objections(pod: Pod, nodes: Nodes, handle: Handle, matcher: Matcher)
     for claim in sound:
         for everywhere, status, _ in matcher.survey([claim], nodes.cluster).rejections:
             told |= (mask := nodes.take(everywhere))
-            yield Objection(f"claim {claim.name} {_lack(claim, status, handle)}", mask=mask)
+            lack = _lack(claim, handle, of_space=status != NO_VOLUME)
+            yield Objection(f"claim {claim.name} {lack}", mask=mask)
     if len(sound) > 1 and not isinstance(usable_claims(pod, handle.store(PersistentVolumeClaim)), Status):
         yield Objection(f"there are too few free volumes for all of the claims {some(claims)}", mask=~told)
 
 
-def _lack(claim: PersistentVolumeClaim, status: Status, handle: Handle) -> str:
+def _lack(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> str:
     if volume := handle.store(PersistentVolume).get(claim.spec.volume_name):
         reach = volume.spec.node_affinity.required
         where = alternatives(reach.terms) if reach else "another zone"
@@ -69,7 +70,7 @@ def _lack(claim: PersistentVolumeClaim, status: Status, handle: Handle) -> str:
     storage_class = handle.store(StorageClass).get(claim.class_name)
     assert storage_class
     needs = f"needs {size(claim.size)} of class {storage_class.name}"
-    if status != NO_VOLUME:
+    if of_space:
         return f"{needs}; {storage_class.provisioner} reports too little capacity there"
     if claim.selected_node is not None:
         return f"is being provisioned for node {claim.selected_node}"

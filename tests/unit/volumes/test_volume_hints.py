@@ -225,7 +225,7 @@ async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true
         monkeypatch.setattr(rig.engine.queue, "notify", events.append)
         present = [rig.get(each) for each in cluster.objects if each["kind"] != "PriorityClass"]
         absent, kinds = [], sorted({each["kind"] for each in present})
-        before = [await rig.explain(name) for name in names]
+        before = [await rig.judge(name) for name in names]
         for _ in range(60):
             events.clear()
             kind = dice.choice(kinds)
@@ -241,7 +241,7 @@ async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true
                 else:
                     absent.append(chosen)
                     await rig.remove(chosen)
-            after = [await rig.explain(name) for name in names]
+            after = [await rig.judge(name) for name in names]
             for name, old, new in zip(names, before, after, strict=True):
                 if new.node and not old.node and old.nodes:
                     helped += 1
@@ -251,7 +251,7 @@ async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true
     assert helped
     async with watching(*present, *pods) as fresh:
         for name, answer in zip(names, before, strict=True):
-            assert reasons(await fresh.explain(name)) == reasons(answer)
+            assert reasons(await fresh.judge(name)) == reasons(answer)
 
 
 def woken(rig, name, answer, events):
