@@ -11,8 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
-import numpy as np
-
 from kubesched import Handle, Node, Nodes
 from kubesched_plugins._dynamic_resources.claims import ClaimError
 from kubesched_plugins._dynamic_resources.demand import (
@@ -87,9 +85,7 @@ class Allocator:
         if answers.known.all():
             return answers
         # As a rule these are the few nodes that have got a pod since this demand was last seen.
-        unknown = np.flatnonzero(~answers.known)
-        latest = unknown[np.argsort(-answers.stamps[unknown])[:_CAUGHT_UP]]
-        if_easy(self._catch_up(nodes[position].node for position in latest.tolist()), None)
+        if_easy(self._catch_up(nodes[position].node for position in answers.latest_unknown(_CAUGHT_UP)), None)
         return roster.answers(self._key, nodes)
 
     async def fits(self, node: Node) -> bool:

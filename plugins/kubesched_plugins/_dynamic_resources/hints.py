@@ -1,7 +1,8 @@
 """The changes that could help a pod that DynamicResources rejected."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import Any, TypeAlias
 
 from kubesched import Change, Node, Pod, Store, WakeOn
 from kubesched_plugins._dynamic_resources.allocator import Catalog
@@ -14,19 +15,47 @@ from kubesched_plugins._dynamic_resources.claims import (
     uses,
 )
 from kubesched_plugins._dynamic_resources.demand import classes_for, demand_of
-from kubesched_plugins._dynamic_resources.inventory import Shelf
+from kubesched_plugins._dynamic_resources.inventory import Shelf, bits
 from kubesched_plugins._dynamic_resources.objects import (
     DeviceClass,
+    PoolId,
     ResourceClaim,
     ResourceSlice,
     devices_held,
 )
-from kubesched_plugins._dynamic_resources.work import Work, if_easy
+from kubesched_plugins._dynamic_resources.selectors import Selectors
+from kubesched_plugins._dynamic_resources.work import Memo, Work, if_easy
+
+_Wishes: TypeAlias = frozenset[tuple[str, ...]]
+"""For each way to serve a request, the expressions that a device must meet."""
+_ANY_DEVICE = -1
+
+
+class _Offer:
+    """The devices that one change concerns. Every waiting pod asks about them, and many ask alike."""
+
+    def __init__(self, selectors: Selectors, shelves: Iterable[tuple[Shelf, int]]) -> None:
+        self._selectors, self.shelves = selectors, list(shelves)
+        self._answers: dict[tuple[str, ...], bool] = {}
+
+    def meets(self, expressions: tuple[str, ...]) -> bool:
+        if expressions not in self._answers:
+            self._answers[expressions] = if_easy(self._look(expressions), otherwise=True)
+        return self._answers[expressions]
+
+    def _look(self, expressions: tuple[str, ...]) -> Work[bool]:
+        for shelf, among in self.shelves:
+            matching, failing = yield from self._selectors.select(expressions, shelf)
+            if (matching | failing) & among:
+                return True
+        return False
 
 
 class Hints:
     def __init__(self, catalog: Catalog, claims: Store[ResourceClaim]) -> None:
         self._catalog, self._inventory, self._claims = catalog, catalog.inventory, claims
+        self._wishes: Memo[tuple[str, str, int], _Wishes] = Memo(32768)
+        self._last: tuple[object, object, _Offer] | None = None
 
     def __iter__(self) -> Iterator[WakeOn]:
         yield WakeOn(ResourceClaim, Change.ANY, self._claim_changed)
@@ -39,20 +68,10 @@ class Hints:
             return False  # Its own allocation, released.
         if new and uses(pod, new) and (old is None or _eased(pod, old, new)):
             return True
-        freed = devices_held(old) - devices_held(new)
-        shelves = (
-            shelf for pool in {pool for pool, _ in freed} for shelf in self._inventory.shelves_of(pool)
-        )
-        return bool(freed) and self._wants_any(pod, shelves, {name for _, name in freed})
+        return self._wants(pod, self._offer(self._freed, old, new))
 
     def _slice_changed(self, pod: Pod, old: ResourceSlice | None, new: ResourceSlice | None) -> bool:
-        if old and new and old.spec == new.spec:
-            return False
-        # The whole pool counts, since a slice's coming or going decides which generation is in force.
-        # So do devices that went: a request for all of them may have been waiting for just those.
-        pools = {each.pool for each in (old, new) if each}
-        shelves = (shelf for pool in pools for shelf in self._inventory.shelves_of(pool))
-        return self._wants_any(pod, chain(shelves, map(Shelf, [old] if old else [])))
+        return self._wants(pod, self._offer(self._republished, old, new))
 
     def _class_changed(self, pod: Pod, old: DeviceClass | None, new: DeviceClass) -> bool:
         return (old is None or old.spec.selectors != new.spec.selectors) and any(
@@ -69,15 +88,43 @@ class Hints:
             allocation = claim.status.allocation
             if allocation and allocation.reaches(new) and not (old and allocation.reaches(old)):
                 return True
-        if not claims:
-            return False
-        before = {each.name: each for each in self._inventory.slices_for(old)} if old else {}
-        after = {each.name: each for each in self._inventory.slices_for(new)}
-        pools = {each.pool for name, each in (before | after).items() if (name in before) != (name in after)}
         # A new node is also the first chance to find that an unused allocation is in the wrong place.
         if old is None and any(not each.spec.devices.requests or _is_movable(pod, each) for each in claims):
             return True
-        return self._wants_any(pod, (shelf for pool in pools for shelf in self._inventory.shelves_of(pool)))
+        return self._wants(pod, self._offer(self._reached, old, new))
+
+    def _freed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[tuple[Shelf, int]]:
+        freed = devices_held(old) - devices_held(new)
+        for pool in {pool for pool, _ in freed}:
+            for shelf in self._inventory.shelves_of(pool):
+                yield shelf, bits((pool, each.name) in freed for each in shelf.slice.spec.devices)
+
+    def _republished(
+        self, old: ResourceSlice | None, new: ResourceSlice | None
+    ) -> Iterator[tuple[Shelf, int]]:
+        if old and new and old.spec == new.spec:
+            return
+        # The whole pool counts, since a slice's coming or going decides which generation is in force.
+        yield from self._whole({each.pool for each in (old, new) if each})
+        if old:  # So do devices that went: a request for all of them may have been waiting for just those.
+            yield Shelf(old), _ANY_DEVICE
+
+    def _reached(self, old: Node | None, new: Node) -> Iterator[tuple[Shelf, int]]:
+        before = {each.name: each for each in self._inventory.slices_for(old)} if old else {}
+        after = {each.name: each for each in self._inventory.slices_for(new)}
+        return self._whole(
+            {each.pool for name, each in (before | after).items() if (name in before) != (name in after)}
+        )
+
+    def _whole(self, pools: Iterable[PoolId]) -> Iterator[tuple[Shelf, int]]:
+        return ((shelf, _ANY_DEVICE) for pool in pools for shelf in self._inventory.shelves_of(pool))
+
+    def _offer(
+        self, find: Callable[[Any, Any], Iterable[tuple[Shelf, int]]], old: object, new: object
+    ) -> _Offer:
+        if self._last is None or self._last[0] is not old or self._last[1] is not new:
+            self._last = old, new, _Offer(self._catalog.selectors, find(old, new))
+        return self._last[2]
 
     def _usable_claims(self, pod: Pod) -> list[ResourceClaim]:
         """None at all while one is missing: until it comes, no other change can help."""
@@ -86,26 +133,27 @@ class Hints:
         except UnschedulableError:
             return []
 
-    def _wants_any(self, pod: Pod, shelves: Iterable[Shelf], names: Collection[str] | None = None) -> bool:
-        """Whether a request of the pod selects a device on these shelves, or one with these names."""
-        claims = [each for each in self._usable_claims(pod) if each.status.allocation is None]
+    def _wants(self, pod: Pod, offer: _Offer) -> bool:
+        """Whether a request of the pod selects one of the devices."""
+        if not offer.shelves:
+            return False
         try:
-            demand = demand_of(claims, classes_for(claims, self._catalog.classes))
+            wishes = [
+                self._wishes_of(each) for each in self._usable_claims(pod) if not each.status.allocation
+            ]
         except (UnschedulableError, ClaimError):
             return False
-        wishes = {each.expressions for _, alternatives in demand.requests for each in alternatives}
+        return any(map(offer.meets, chain.from_iterable(wishes)))
 
-        def look() -> Work[bool]:
-            for shelf in shelves if wishes else ():
-                devices = enumerate(shelf.slice.spec.devices)
-                among = -1 if names is None else sum(1 << n for n, each in devices if each.name in names)
-                for expressions in wishes:
-                    matching, failing = yield from self._catalog.selectors.select(expressions, shelf)
-                    if (matching | failing) & among:
-                        return True
-            return False
-
-        return if_easy(look(), otherwise=True)
+    def _wishes_of(self, claim: ResourceClaim) -> _Wishes:
+        classes = self._catalog.classes
+        key = claim.uid, claim.metadata.resource_version, classes.version
+        if (wishes := self._wishes.get(key)) is None:
+            requests = demand_of([claim], classes_for([claim], classes)).requests
+            wishes = self._wishes.keep(
+                key, frozenset(each.expressions for _, ways in requests for each in ways)
+            )
+        return wishes
 
 
 def _eased(pod: Pod, old: ResourceClaim, new: ResourceClaim) -> bool:

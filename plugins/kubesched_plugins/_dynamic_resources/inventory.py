@@ -29,8 +29,8 @@ class Shelf:
         self.slice = resource_slice
         devices = resource_slice.spec.devices
         # With their gates off, kube-scheduler does not see the first kind, and cannot take the second.
-        self.selectable = _bits(not each.binding_conditions for each in devices)
-        self.unusable = _bits(bool(each.consumes_counters) for each in devices)
+        self.selectable = bits(not each.binding_conditions for each in devices)
+        self.unusable = bits(bool(each.consumes_counters) for each in devices)
         self.in_use = 0
         self.selections: Memo[str, tuple[int, int]] = Memo(64)
         """By expression."""
@@ -134,7 +134,7 @@ class Inventory:
 
     def _count(self, shelf: Shelf) -> None:
         pool = shelf.slice.pool
-        shelf.in_use = _bits((pool, each.name) in self._holders for each in shelf.slice.spec.devices)
+        shelf.in_use = bits((pool, each.name) in self._holders for each in shelf.slice.spec.devices)
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         if old and new and old.spec == new.spec:
@@ -165,7 +165,7 @@ class Inventory:
                 self.roster.touch(shelf.readers)
 
 
-def _bits(flags: Iterable[bool]) -> int:
+def bits(flags: Iterable[bool]) -> int:
     return sum(1 << position for position, flag in enumerate(flags) if flag)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from kubesched import BoolArray, IntArray, Node, Nodes
 from kubesched_plugins._dynamic_resources.work import Memo
 
-_BARE = 0
+_BARE, _BARE_STAMP = 0, 1 << 62
 _DEMANDS = 256
 
 
@@ -26,7 +26,13 @@ class Answers(NamedTuple):
     fits: BoolArray
     """Meaningless unless known."""
     stamps: IntArray
-    """Higher for a node that changed later."""
+
+    def latest_unknown(self, count: int) -> list[int]:
+        """Positions: one bare node, then one for each change, going back in time."""
+        unknown = np.flatnonzero(~self.known)
+        _, first = np.unique(-self.stamps[unknown], return_index=True)
+        positions: list[int] = unknown[first[:count]].tolist()
+        return positions
 
 
 class Roster:
@@ -38,8 +44,8 @@ class Roster:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
         self._labels: dict[str, Mapping[str, str]] = {}
-        self._slots, self._stamps = np.array([_BARE]), np.array([1])
-        self._clock = 1
+        self._slots, self._stamps = np.array([_BARE]), np.array([_BARE_STAMP])
+        self._clock = 0
         self._charts: Memo[Hashable, IntArray] = Memo(_DEMANDS)
         """By demand and slot: the stamp that an answer is about, negated for a no. 0 without an answer."""
 

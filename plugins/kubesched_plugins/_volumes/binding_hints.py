@@ -59,7 +59,7 @@ class BindingHints:
         claims = usable_claims(pod, self._claims)
         if isinstance(claims, Status) or not all(self._may_serve(new, claim) for claim in claims):
             return False
-        return old is None or not all(claim.bound and self._may_serve(old, claim) for claim in claims)
+        return old is None or any(self._may_differ(old, new, claim) for claim in claims)
 
     def _csi_node(self, pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
         before, after = (set(each.migrated_plugins if each else ()) for each in (old, new))
@@ -80,7 +80,13 @@ class BindingHints:
         if claim.bound:
             volume = self._volumes.get(claim.spec.volume_name)
             return volume is not None and reaches(volume, node, self._csi_nodes)
-        return self._matcher.delayed_class(claim) is not None and claim.selected_node in (None, node.name)
+        return self._matcher.has_source(claim) and claim.selected_node in (None, node.name)
+
+    def _may_differ(self, old: Node, new: Node, claim: PersistentVolumeClaim) -> bool:
+        """Whether the node, which may serve the claim now, did otherwise under its old labels."""
+        if claim.bound:
+            return not self._may_serve(old, claim)
+        return any(old.labels.get(key) != new.labels.get(key) for key in self._matcher.labels_for(claim))
 
     def _delayed(self, pod: Pod) -> list[tuple[PersistentVolumeClaim, StorageClass]]:
         claims = existing_claims(pod, self._claims)

@@ -73,6 +73,15 @@ class Inventory(Generic[Item]):
             if not shelves:
                 del self._classes[class_name]
 
+    def offers(self, class_name: str) -> bool:
+        return class_name in self._classes
+
+    def labels(self, class_name: str) -> Iterator[str]:
+        """Those that the selectors of the class's items read."""
+        for keys, rest in self._classes.get(class_name, ()):
+            yield from keys
+            yield from (each.key for each in rest.requirements)
+
     def smallest(
         self,
         nodes: Nodes,

@@ -1,6 +1,6 @@
 """What each node could do about a pod's claims: use their volumes, bind free ones, or have new ones made."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -95,6 +95,24 @@ class Matcher:
         found = None if claim.spec.volume_name else self._classes.get(claim.class_name)
         return found if found and found.waits_for_consumer else None
 
+    def has_source(self, claim: PersistentVolumeClaim) -> bool:
+        """For an unbound claim: False if there is surely no node on which it could get a volume."""
+        found = self.delayed_class(claim)
+        return found is not None and bool(
+            found.provisions or self._free.offers(found.name) or self._set_aside(claim)
+        )
+
+    def labels_for(self, claim: PersistentVolumeClaim) -> Iterator[str]:
+        """The labels of a node that bear on whether an unbound claim can get a volume there."""
+        yield from self._free.labels(claim.class_name)
+        yield from self._pools.labels(claim.class_name)
+        found = self.delayed_class(claim)
+        for term in found.allowed_topologies if found else ():
+            yield from (label.key for label in term.match_label_expressions)
+        for volume in self._set_aside(claim):
+            for selector in alternatives(volume.spec.node_affinity.required):
+                yield from (each.key for each in selector.requirements)
+
     def survey(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> Survey:
         """Each claim must be bound, or have a `delayed_class`."""
         out_of_reach, gone = self._check_bound([claim for claim in claims if claim.bound], nodes)
@@ -119,8 +137,7 @@ class Matcher:
         """From the smallest claim up, each takes the smallest volume that is left on the node."""
         supplies = [Supply(each, Picks.none(len(nodes))) for each in claims if each.selected_node is not None]
         for claim in sorted((each for each in claims if each.selected_node is None), key=lambda c: c.size):
-            set_aside = self._volumes.lookup(_by_claim, (claim.namespace, claim.name))
-            if volume := next((each for each in set_aside if suits(each, claim)), None):
+            if volume := next((each for each in self._set_aside(claim) if suits(each, claim)), None):
                 picks = Picks.one(volume, volume.size, within(volume.spec.node_affinity.required, nodes))
             else:
                 taken = [each.volumes for each in supplies if each.claim.class_name == claim.class_name]
@@ -150,6 +167,9 @@ class Matcher:
                 supply.pools = self._pools.smallest(nodes, storage_class.name, claim.size)
                 no_space |= needed & ~no_volume & ~supply.pools.found
         return no_volume, no_space
+
+    def _set_aside(self, claim: PersistentVolumeClaim) -> Collection[PersistentVolume]:
+        return self._volumes.lookup(_by_claim, (claim.namespace, claim.name))
 
     def _publishes_capacity(self, storage_class: StorageClass) -> bool:
         driver = self._drivers.get(storage_class.provisioner)

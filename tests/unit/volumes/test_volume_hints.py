@@ -7,7 +7,7 @@ import pytest
 
 from kubesched.cluster._memory import merge
 from kubesched.objects import Pod
-from tests.support.builders import ZONE, node, pod
+from tests.support.builders import HOST, ZONE, node, pod
 from tests.support.rig import scheduling, watching
 from tests.support.storage import (
     BIND_COMPLETED,
@@ -74,8 +74,14 @@ SITUATIONS = {
     ),
     "no volume": (
         [local_class(), C, volume("released", phase="Released"), volume("far", on="b")],
-        [put(volume("v")), patch(volume("released"), status={"phase": "Available"}), put(node("b"))],
         [
+            put(volume("v")),
+            patch(volume("released"), status={"phase": "Available"}),
+            put(node("b")),
+            patch(A, metadata={"labels": {HOST: "b"}}),
+        ],
+        [
+            patch(A, metadata=WEST),
             put(volume("v", "1Mi")),
             put(volume("v", of="other")),
             put(volume("v", phase="Pending")),
@@ -87,9 +93,10 @@ SITUATIONS = {
     ),
     "set aside": (
         [local_class(), C, volume("far", on="b", claimRef=FOR_C), volume("v")],
-        [remove(volume("far"))],
-        [],
+        [remove(volume("far")), patch(A, metadata={"labels": {HOST: "b"}})],
+        [patch(A, metadata=WEST)],
     ),
+    "no volume anywhere": ([local_class(), C], [put(volume("v"))], [put(node("b"))]),
     "selected": (
         [storage_class("local"), claim("c", metadata={"annotations": {SELECTED_NODE: "b"}})],
         [patch(C, metadata={"annotations": {SELECTED_NODE: None}}), put(node("b"))],
