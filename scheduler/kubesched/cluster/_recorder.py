@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -45,6 +46,8 @@ class Recorder:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.shed = 0
+        self.only: Collection[str] | None = None
+        """If set, Events with other reasons are dropped."""
         self._dispatcher = dispatcher
         self._now = asyncio.get_running_loop().time
         self._host = socket.gethostname()
@@ -64,6 +67,8 @@ class Recorder:
         related: Object | None = None,
         repeats: bool = True,
     ) -> None:
+        if self.only is not None and reason not in self.only:
+            return
         key = (controller, regarding.uid, reason, action, note)
         moment = datetime.now(UTC)
         observed = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
