@@ -1,7 +1,10 @@
 """`python -m tests.support.screenshot` takes docs/page.png from a scheduler on a throwaway control plane."""
 
 import asyncio
+import io
 from pathlib import Path
+
+from PIL import Image
 
 from tests.support.admin import Admin, eventually
 from tests.support.browser import ENTER, chromium
@@ -75,14 +78,15 @@ async def main():
             for wave in waves():
                 await admin.create(*wave)
                 await eventually(quiet)
-            await browser.look(1360, 800)
+            await browser.look(1360, 770)
             await browser.open(f"{endpoints.url}/debug/page")
             await browser.wait_for("#sign-in")
             await browser.type("#token", plane.token + ENTER)
             await browser.wait_for("#decisions summary")
             await browser.click("#decisions summary")
             await browser.click(".cells i:nth-child(12)")
-            PICTURE.write_bytes(await browser.screenshot())
+            picture = Image.open(io.BytesIO(await browser.screenshot())).convert("RGB")
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)  # A third of the size.
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from kubesched.engine._dry_run_report import SAMPLING, Report
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import MAX_MESSAGE
+from kubesched.engine._standing import standing
 from kubesched.objects import Manifest
 from kubesched.service._decisions import as_json
 from kubesched.service._pacing import paced
@@ -66,18 +67,9 @@ async def _pending(engine: Engine, *, onlooker: bool) -> Manifest:
 
 
 def _reason(engine: Engine, pending: PendingPod) -> str:
-    pod = pending.pod
-    if pending.gate:
-        return pending.gate.message or f"held back by {pending.gate.plugin}"
-    if waiting := engine.context.waiting.get(pod.uid):
-        return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
-    if pod.uid in engine.cache.assumed:
-        return "being bound"
-    condition = pod.condition("PodScheduled")  # The leader's, or another scheduler's.
-    message = (
-        pending.reported[1] if pending.reported else condition and condition.message
-    ) or "not tried yet"
-    return f"Waiting for room on a nominated node. {message}" if engine.cache.nominee(pod.uid) else message
+    message = standing(engine.context, pending, if_reserved="being bound") or "not tried yet"
+    nominated = engine.cache.nominee(pending.pod.uid)
+    return f"Waiting for room on a nominated node. {message}" if nominated else message
 
 
 async def _nodes(table: NodeTable) -> Manifest:

@@ -12,6 +12,7 @@ from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.engine._explanation import no_profile
 from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of
+from kubesched.engine._standing import standing
 from kubesched.objects import Node, Object, Pod
 from kubesched.simulation._admission import CONSULTED
 from kubesched.simulation._applier import Applier
@@ -88,15 +89,7 @@ class Sandbox:
         pending = self.engine.queue.get(pod.uid)
         if pending is None:
             return no_profile(pod)
-        if waiting := self.engine.context.waiting.get(pod.uid):
-            return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
-        if pending.gate:
-            return pending.gate.message or f"held back by {pending.gate.plugin}"
-        if pod.uid in self.engine.cache.assumed:
-            return "waiting for the rest of its gang"
-        return (
-            pending.reported[1] if pending.reported else getattr(pod.condition("PodScheduled"), "message", "")
-        )
+        return standing(self.engine.context, pending, if_reserved="waiting for the rest of its gang")
 
     def _behind(self) -> bool:
         return any(

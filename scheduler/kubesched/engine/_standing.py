@@ -1,0 +1,19 @@
+"""Where a pod in the queue stands, in words."""
+
+from kubesched.engine._context import Context
+from kubesched.state._queue import PendingPod
+
+
+def standing(context: Context, pending: PendingPod, *, if_reserved: str) -> str:
+    """Empty if nobody has tried it yet."""
+    pod = pending.pod
+    if waiting := context.waiting.get(pod.uid):
+        return f"waiting in Permit for {', '.join(waiting.pending_plugins)}"
+    if pending.gate:
+        return pending.gate.message or f"held back by {pending.gate.plugin}"
+    if pod.uid in context.cache.assumed:
+        return if_reserved
+    if pending.reported:
+        return pending.reported[1]
+    condition = pod.condition("PodScheduled")  # The leader's, or another scheduler's.
+    return condition.message if condition else ""
