@@ -1,12 +1,16 @@
 """The page in Chromium: as a file, and from `kubesched run` with the real API server judging tokens."""
 
+import re
+import shlex
+
 import pytest
 
 from kubesched import Plugin, Status
 from kubesched.service._page import page_file
 from tests.support.browser import END, ENTER, RIGHT, TAB, chromium
-from tests.support.builders import manifest, node, pod
-from tests.support.endpoints import Endpoints, served, token_of
+from tests.support.builders import node, pod
+from tests.support.deployment import ROOT, kubectl
+from tests.support.endpoints import Endpoints, served
 from tests.support.rig import scheduling
 
 pytestmark = pytest.mark.extended
@@ -113,8 +117,10 @@ async def test_signing_in_as_the_manual_says(plane, admin, processes, browser):
     endpoints = Endpoints()
     forgetful = (f"--authorization-webhook-cache-{each}-ttl=1ms" for each in ("authorized", "unauthorized"))
     processes.append(scheduler := plane.start_scheduler(*endpoints.flags, *forgetful, "-v=10"))
-    await admin.create(manifest("v1", "ServiceAccount", "viewer", "default"))
-    token = await token_of(admin, "viewer")
+    manual = (ROOT / "docs/operations.md").read_text()
+    account, *grants, sign = map(shlex.split, re.findall(r"(?m)^kubectl (create .*viewer.*)", manual))
+    kubectl(plane, *account)
+    token = kubectl(plane, *sign).strip()
     await admin.bound(await admin.create(node("private-node"), pod("private-pod")))
 
     await browser.open(f"{endpoints.url}/debug/page")
@@ -124,13 +130,8 @@ async def test_signing_in_as_the_manual_says(plane, admin, processes, browser):
         await browser.wait_for("#trouble", complaint)
         assert "private-" not in await browser.run("return document.documentElement.outerHTML")
 
-    rbac, rules = "rbac.authorization.k8s.io/v1", [{"nonResourceURLs": ["/debug/page*"], "verbs": ["get"]}]
-    subject = {"kind": "ServiceAccount", "name": "viewer", "namespace": "default"}
-    role = {"kind": "ClusterRole", "name": "viewer"}
-    binding = await admin.create(
-        manifest(rbac, "ClusterRole", "viewer", rules=rules),
-        manifest(rbac, "ClusterRoleBinding", "viewer", roleRef=role, subjects=[subject]),
-    )
+    for command in grants:
+        kubectl(plane, *command)
     await endpoints.wait_for("/debug/page", token=token)
     await browser.type("#token", token + ENTER)
     await browser.wait_for("#decisions .route", "default/private-pod → private-node")
@@ -138,6 +139,6 @@ async def test_signing_in_as_the_manual_says(plane, admin, processes, browser):
     assert await browser.run(traces) == [f"{endpoints.url}/debug/page", "", 0]
     assert token not in scheduler.log.read_text()
 
-    await admin.delete(binding)
+    kubectl(plane, "delete", *grants[-1][1:3])
     await browser.wait_for("#sign-in")
     assert await browser.texts("main") == []
