@@ -6,8 +6,9 @@ import os
 
 import yaml
 
-from tests.support.builders import manifest, node, pod, priority_class
-from tests.support.controlplane import KUBESCHED
+from tests.support.admin import eventually
+from tests.support.builders import manifest, node, pod, priority_class, workload
+from tests.support.controlplane import KUBESCHED, stop
 
 
 async def kubesched(*arguments, given=(), **environment):
@@ -43,3 +44,50 @@ async def test_missing_permissions_are_named_together(plane, admin):
     assert (status, errors.count("\n")) == (2, 1)
     assert "missing permission" in errors
     assert {"nodes", "pods", "replicasets.apps"} <= set(errors.split("list ")[1].split()[0].split(","))
+
+
+async def test_a_deployment_is_compared_with_what_the_server_made_of_it(plane, admin, processes):
+    def web(cpu):
+        container = {
+            "name": "main",
+            "image": "web",
+            "ports": [{"containerPort": 80}],
+            "env": [
+                {"name": "EMPTY", "value": ""},
+                {"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+            ],
+            "readinessProbe": {"httpGet": {"port": 80}, "initialDelaySeconds": 0},
+            "resources": {"limits": {"cpu": cpu, "memory": "0.5Gi"}},
+        }
+        volumes = [{"name": "v", "configMap": {"name": "c"}}]
+        return workload(
+            "Deployment",
+            "web",
+            {"containers": [container], "volumes": volumes, "hostNetwork": False},
+            replicas=2,
+        )
+
+    async def report(*arguments, given=()):
+        files = ("-f", "-") if given else ()
+        status, output, errors = await kubesched(
+            "simulate", "--kubeconfig", plane.kubeconfig, "-o=json", *files, *arguments, given=given
+        )
+        assert errors == ""
+        found = json.loads(output)
+        return status, [each["node"] for each in found["pods"]], [each["cause"] for each in found["removed"]]
+
+    async def both_bound():
+        return [each["spec"].get("nodeName") for each in await admin.list("v1", "Pod")] == ["a", "a"]
+
+    await admin.create(node("a", "2"), web(0.5))
+    processes += [plane.start_controllers("deployment", "replicaset"), plane.start_scheduler()]
+    await eventually(both_bound)
+    for process in processes:
+        stop(process)
+    try:
+        assert await report(given=[web(0.5)]) == (0, [], [])
+        assert await report(given=[web(1)]) == (1, ["a", None], ["updated"])
+        assert await report("--drain=a", "--add-nodes=1:a") == (0, ["a-new-1"] * 2, ["drained"] * 2)
+        assert await both_bound()
+    finally:
+        await admin.delete(*await admin.list("apps/v1", "ReplicaSet"))

@@ -4,6 +4,8 @@ import argparse
 import gc
 import logging
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -72,18 +74,18 @@ async def _simulate(options: argparse.Namespace) -> int:
     for flag in ("config", "html"):
         if options.compare and getattr(options, flag):
             raise InputError(f"--{flag} is for one run, so it does not go with --compare")
-    async with read_input(options) as given:
-        # Each failed attempt would be logged, and the report has the last.
-        logging.getLogger(_reporter.__name__).addFilter(_is_not_an_error)
-        reports = [
-            await _run(each, options)
-            for each in (_sides(given, options.compare) if options.compare else [given])
-        ]
+    with _as_a_batch():
+        async with read_input(options) as given:
+            sides = _sides(given, options.compare) if options.compare else [given]
+            reports = [await _run(side, options) for side in sides]
     if options.compare and options.output == "json":
         runs = zip(options.compare, reports, strict=True)
         print_json({"runs": [{"config": str(path), **msgspec.to_builtins(report)} for path, report in runs]})
     elif options.compare:
-        print("\n".join(comparison_text([*map(str, options.compare)], reports)))
+        short = [path.name for path in options.compare]
+        print(
+            "\n".join(comparison_text(short if len({*short}) > 1 else [*map(str, options.compare)], reports))
+        )
     elif options.output == "json":
         print_json(reports[0])
     else:
@@ -91,8 +93,17 @@ async def _simulate(options: argparse.Namespace) -> int:
     return 0 if all(report.fits for report in reports) else 1
 
 
-def _is_not_an_error(record: logging.LogRecord) -> bool:
-    return record.levelno < logging.ERROR
+@contextmanager
+def _as_a_batch() -> Iterator[None]:
+    attempts = logging.getLogger(_reporter.__name__)
+    level, thresholds = attempts.level, gc.get_threshold()
+    attempts.setLevel(logging.CRITICAL)  # It would log each failed attempt, and the report has the last.
+    gc.set_threshold(100_000)  # Little is garbage, and each full collection walks all the manifests.
+    try:
+        yield
+    finally:
+        attempts.setLevel(level)
+        gc.set_threshold(*thresholds)
 
 
 def _sides(given: Input, paths: list[Path]) -> list[Input]:
@@ -109,14 +120,10 @@ def _sides(given: Input, paths: list[Path]) -> list[Input]:
 async def _run(given: Input, options: argparse.Namespace) -> Report:
     scenario = Scenario(options.drain, options.add_nodes, options.copies_of, options.max_copies)
     async with given.bare_sandbox() as box:
-        gc.freeze()  # Every full collection would walk the manifests.
-        try:
-            with progress_bar() as show:
-                return await simulate(
-                    box, scenario, show, options.html and partial(_write_page, box, options.html)
-                )
-        finally:
-            gc.unfreeze()
+        with progress_bar() as show:
+            return await simulate(
+                box, scenario, show, options.html and partial(_write_page, box, options.html)
+            )
 
 
 async def _write_page(box: Sandbox, path: Path) -> None:

@@ -10,6 +10,7 @@ _ROWS = 20
 _FEW_ROWS = 10
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
 _MORE_RESOURCES = 3
+_NAMED_ZONES = 3
 _NO_ZONE = "(none)"
 
 
@@ -71,14 +72,15 @@ def _placements(report: Report) -> Iterator[str]:
     for name, nodes in sorted(groups.items(), key=lambda group: (all(group[1]), -len(group[1]))):
         taken = [node for node in nodes if node]
         zones = Counter(zone_of.get(node) or _NO_ZONE for node in taken)
-        spread = ", ".join(f"{zone} {number:,}" for zone, number in sorted(zones.items()))
-        spread = (
-            spread
-            if len(zones) <= 4
-            else f"{min(zones.values()):,} to {max(zones.values()):,} in {len(zones)} zones"
-        )
-        rows.append((name, f"{len(taken):,} of {len(nodes):,}", f"{len(set(taken)):,}", spread))
+        rows.append((name, f"{len(taken):,} of {len(nodes):,}", f"{len(set(taken)):,}", _spread(zones)))
     return _limited(("WORKLOAD", "PLACED", "NODES", "BY ZONE"), rows, _FEW_ROWS)
+
+
+def _spread(zones: Counter[str]) -> str:
+    if len(zones) <= _NAMED_ZONES:
+        return ", ".join(f"{zone}: {number:,}" for zone, number in sorted(zones.items()))
+    extremes = dict.fromkeys(f"{extreme(zones.values()):,}" for extreme in (min, max))
+    return f"{' to '.join(extremes)} in each of {len(zones):,}"
 
 
 def _removals(report: Report) -> Iterator[str]:
@@ -88,7 +90,7 @@ def _removals(report: Report) -> Iterator[str]:
             each.pod,
             each.node or "-",
             f"preempted by {each.preemptor}" if each.preemptor else each.cause,
-            nodes.get(each.successor, "preempted") if each.successor else "-",
+            nodes.get(each.successor or "", "-"),
         )
         for each in sorted(report.removed, key=lambda each: each.cause != "preempted")
         if each.cause in ("preempted", "drained")
@@ -162,10 +164,10 @@ def _amount(resource: str, amount: int) -> str:
 def _copies(copies: Copies | None) -> Iterator[str]:
     if copies and copies.message is None:
         yield printable(
-            f"Room for more copies of {copies.pod}: at least {copies.count:,}, which is --max-copies."
+            f"Room for more copies of {copies.of}: at least {copies.count:,}, which is --max-copies."
         )
     elif copies:
-        yield printable(f"Room for more copies of {copies.pod}: {copies.count:,}. What stops the next:")
+        yield printable(f"Room for more copies of {copies.of}: {copies.count:,}. What stops the next:")
         yield printable(f"  {copies.message}")
 
 

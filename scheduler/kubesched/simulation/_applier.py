@@ -42,7 +42,7 @@ class Applier:
                     first = origins.setdefault((kind, source.namespace, source.name, source.dumped), source)
                     with source.blamed():
                         kind.from_manifest(source.manifest)  # Decoding first gives the best messages.
-                        if first is not source:
+                        if first is not source and not (source.dumped and _uid(first) == _uid(source)):
                             raise ValueError(f"already defined in {first.path}")
                         self._store(kind, source)
             if consulted:
@@ -76,7 +76,7 @@ class Applier:
             if kind is Pod:
                 manifest["spec"].setdefault("nodeName", old["spec"].get("nodeName", ""))
         elif old and kind is Pod:
-            if old["spec"].get("nodeName") and covers(old["spec"], manifest["spec"]):
+            if old["spec"].get("nodeName") and covers(old["spec"], manifest["spec"], admitted=True):
                 manifest = merge(old, {"metadata": manifest["metadata"]})
             else:  # A pod's spec cannot change, so it is deleted and made anew.
                 self._cluster.remove(old)
@@ -105,6 +105,11 @@ class Applier:
             if meant := [each for each in self._kinds if _resembles(name, each[1])]:
                 problem = f"{name} of {version} is not read; did you mean {meant[0][1]} of {meant[0][0]}?"
                 logger.warning("%s", source.error(problem))
+
+
+def _uid(source: Source) -> object:
+    """Two dumps may well overlap."""
+    return source.manifest["metadata"]["uid"]
 
 
 def _resembles(written: str, kind: str) -> bool:

@@ -79,7 +79,7 @@ class Claims:
             if not (claim := self._cluster.get(ResourceClaim, each.resource_claim_name or "", pod.namespace)):
                 continue
             users = claim.get("status", {}).get("reservedFor", ())
-            others = [user for user in users if (user["resource"], user["name"]) != ("pods", pod.name)]
+            others = [user for user in users if user.get("uid") != pod.uid]
             if _owns(pod, claim):
                 self._cluster.remove(claim)
             elif len(others) < len(users):

@@ -11,7 +11,7 @@ from kubesched.simulation._sandbox import Sandbox
 _MAX_BATCH = 256
 
 
-def find_original(box: Sandbox, wanted: str) -> Pod:
+def find_original(box: Sandbox, wanted: str) -> tuple[str, Pod]:
     """`[NAMESPACE/]NAME` of a pod, or of a workload, for which its last pod stands."""
     key = wanted if "/" in wanted else f"{box.applier.namespace}/{wanted}"
     known = {f"{owner[1]}/{owner[2]}": pod for pod in box.pods if (owner := workload_of(pod))}
@@ -22,13 +22,14 @@ def find_original(box: Sandbox, wanted: str) -> Pod:
         )
     if is_daemon(known[key]):
         raise InputError(f"{key} belongs to a DaemonSet, which has one pod for each node")
-    return known[key]
+    return key, known[key]
 
 
-async def count_copies(original: Pod, limit: int, pods: Pods, driver: Driver) -> Copies:
+async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> Copies:
     """Add copies until one stays pending. They preempt nothing."""
-    box, pattern = pods.box, _pattern(original, pods.box)
-    devices = pods.claims.device_templates(original)
+    box = pods.box
+    key, original = find_original(box, wanted)
+    pattern, devices = _pattern(original, box), pods.claims.device_templates(original)
     fitted, batch = 0, 1
     while fitted < limit:
         names = []
@@ -43,9 +44,9 @@ async def count_copies(original: Pod, limit: int, pods: Pods, driver: Driver) ->
         fitted += len(made) - len(pending)
         if pending or len(made) < len(names):
             why = box.why_pending(pending[0]) if pending else "a copy was preempted"
-            return Copies(original.key, fitted, why.partition(" preemption: ")[0])
+            return Copies(key, fitted, why.partition(" preemption: ")[0])
         batch = min(2 * batch, _MAX_BATCH)
-    return Copies(original.key, fitted, None)
+    return Copies(key, fitted, None)
 
 
 def _pattern(original: Pod, box: Sandbox) -> Manifest:

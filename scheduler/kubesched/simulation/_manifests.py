@@ -126,7 +126,7 @@ def _unpack(path: Path | str, document: Any) -> Iterator[Source]:
     ):
         raise InputError(f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind")
     kind = document["kind"]
-    if document["apiVersion"].startswith("kustomize.config.k8s.io/"):
+    if ".config.k8s.io/" in document["apiVersion"]:  # For a tool, such as kustomize or this one.
         return
     if kind.endswith("List") and isinstance(document.get("items") or [], list):
         # The API's own lists, such as PodList, leave the type out of their items.

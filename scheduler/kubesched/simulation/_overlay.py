@@ -1,5 +1,6 @@
 """A manifest applied over an object that a cluster already has."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -21,17 +22,22 @@ def overlay(old: Manifest, given: Manifest) -> Manifest:
     return merged
 
 
-def covers(stored: Any, given: Any, *, quantity: bool = False) -> bool:
-    """Whether `stored` could be what the API server made of `given`: it adds defaults, and drops zeros."""
+def covers(stored: Any, given: Any, *, admitted: bool = False, quantity: bool = False) -> bool:
+    """Whether `stored` could be what the API server made of `given`: it adds defaults, and drops zeros.
+
+    A pod is also `admitted`, which can add containers, volumes and the like.
+    """
     if stored is None:
         return not given or (isinstance(given, dict) and covers({}, given))
-    if isinstance(given, dict):
-        return isinstance(stored, dict) and all(
-            covers(stored.get(key), value, quantity=quantity or key in _QUANTITIES)
-            for key, value in given.items()
+    within = partial(covers, admitted=admitted)
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return all(
+            within(stored.get(key), given[key], quantity=quantity or key in _QUANTITIES) for key in given
         )
-    if isinstance(given, list):
-        return isinstance(stored, list) and all(any(covers(each, item) for each in stored) for item in given)
+    if isinstance(stored, list) and isinstance(given, list):
+        if admitted:
+            return all(any(within(each, item) for each in stored) for item in given)
+        return len(stored) == len(given) and all(map(within, stored, given))
     return bool(
         stored == given or given == "" or (quantity and parse_quantity(stored) == parse_quantity(given))
     )

@@ -60,7 +60,7 @@ class ZoneUsage(Usage):
 
 
 class Copies(_Record):
-    pod: str
+    of: str
     count: int
     message: str | None
     """Why the next does not fit; None if the count stopped at its limit."""

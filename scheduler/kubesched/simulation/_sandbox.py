@@ -16,7 +16,7 @@ from kubesched.engine._standing import standing
 from kubesched.objects import Node, Object, Pod
 from kubesched.simulation._admission import CONSULTED
 from kubesched.simulation._applier import Applier
-from kubesched.simulation._kinds import WORKLOADS, ResourceClaimTemplate
+from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
 from kubesched.simulation._live import LiveCluster
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._volume_controller import VolumeController
@@ -103,6 +103,8 @@ def _needed_for(sources: Sequence[Source]) -> Iterator[type[Object]]:
     given = {(source.manifest["apiVersion"], source.kind) for source in sources}
     yield from CONSULTED if sources else ()
     yield from (kind for kind in WORKLOADS if (kind.api_version, kind.kind) in given)
+    if (Deployment.api_version, Deployment.kind) in given:
+        yield ReplicaSet
     if any(b'"resourceClaimTemplateName"' in msgspec.json.encode(source.manifest) for source in sources):
         yield ResourceClaimTemplate
 

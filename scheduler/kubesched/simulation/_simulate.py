@@ -1,6 +1,6 @@
 """A simulation from its first change to its report."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubesched.cluster._recorder import Event
@@ -14,6 +14,7 @@ from kubesched.simulation._report import Placement, Removal, Report, Stalled, no
 from kubesched.simulation._sandbox import Sandbox
 
 MAX_COPIES = 10_000
+_PREEMPTED = "Preempted"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ async def simulate(
     on_placed: Callable[[], Awaitable[None]] | None = None,
 ) -> Report:
     """Run it on a `VirtualLoop`. `on_placed` is called in the state that is reported, before any copies."""
+    box.engine.context.recorder.only = (_PREEMPTED,)
     controllers = await _prepare(box, scenario)
     waiting = [
         pod for pod in box.pods if not (pod.node_name or pod.finished or pod.uid in controllers.pods.made)
@@ -47,8 +49,9 @@ async def simulate(
         if on_placed:
             await on_placed()
         if scenario.copies_of is not None and not driver.stuck:
-            original = find_original(box, scenario.copies_of)
-            report.copies = await count_copies(original, scenario.max_copies, controllers.pods, driver)
+            report.copies = await count_copies(
+                scenario.copies_of, scenario.max_copies, controllers.pods, driver
+            )
     report.notes = list(box.notes)
     return report
 
@@ -71,48 +74,42 @@ async def _prepare(box: Sandbox, scenario: Scenario) -> Controllers:
 
 
 def _report(box: Sandbox, controllers: Controllers, scenario: Scenario, waiting: Sequence[Pod]) -> Report:
-    removed = _removals(box, controllers)
-    # A pod that was stuck anyway must not fail a question that is about something else.
-    asked = {(each.kind, each.namespace, each.name) for each in box.applied if not each.dumped}
+    # What was stuck anyway must not fail a question that is about other pods.
+    given = {(each.kind, each.namespace, each.name) for each in box.applied if not each.dumped}
+    asked = {key for key in given if key[0] == Pod.kind or key in controllers.workloads}
+    everything = not (asked or scenario.drained)
     unrelated = {
         pod.uid
-        for pod in (waiting if asked or scenario.drained else ())
-        if (Pod.kind, pod.namespace, pod.name) not in asked and workload_of(pod) not in asked
+        for pod in waiting
+        if not everything and asked.isdisjoint([(Pod.kind, pod.namespace, pod.name), workload_of(pod)])
     }
-    lost = {
-        each.pod.uid: each.pod
-        for each in controllers.pods.departures
-        if each.cause == "preempted" and not workload_of(each.pod)
-    }
-    placements = []
-    for uid, key in ({pod.uid: (pod.name, pod.namespace) for pod in waiting} | controllers.pods.made).items():
-        if (pod := box.pod(*key)) and pod.uid == uid:
-            workload = _label(owner) if (owner := workload_of(pod)) else None
-            placements.append(
-                Placement(pod.key, pod.node_name or None, box.why_pending(pod), workload, uid in unrelated)
-            )
-        elif uid in lost:
-            placements.append(
-                Placement(lost[uid].key, None, "bound, and then preempted", None, uid in unrelated)
-            )
-    stalled = [
-        Stalled(_label(key), each.unmade) for key, each in controllers.workloads.items() if each.unmade
-    ]
-    nodes = node_usage(box.nodes, box.pods)
+    placements = list(_placements(box, controllers, waiting, unrelated))
+    stalled = {key: each.unmade for key, each in controllers.workloads.items() if each.unmade}
+    removed, nodes = _removals(box, controllers), node_usage(box.nodes, box.pods)
     return Report(
         fits=all(each.node or each.already_pending for each in placements)
-        and not any(
-            each.unmade and (key in asked or not (asked or scenario.drained))
-            for key, each in controllers.workloads.items()
-        ),
+        and not any(everything or key in asked for key in stalled),
         pods=placements,
         victims=[each.pod for each in removed if each.cause == "preempted"],
         removed=removed,
-        stalled=stalled,
+        stalled=[Stalled(_label(key), unmade) for key, unmade in stalled.items()],
         zones=zone_usage(nodes),
         nodes=nodes,
         notes=[],
     )
+
+
+def _placements(
+    box: Sandbox, controllers: Controllers, waiting: Sequence[Pod], unrelated: set[str]
+) -> Iterator[Placement]:
+    """Of a pod that came and went, only its successor counts, if it has a controller."""
+    victims = {each.pod.uid: each.pod for each in controllers.pods.departures if each.cause == "preempted"}
+    for uid, key in ({pod.uid: (pod.name, pod.namespace) for pod in waiting} | controllers.pods.made).items():
+        if (pod := box.pod(*key)) and pod.uid == uid:
+            workload = _label(owner) if (owner := workload_of(pod)) else None
+            yield Placement(pod.key, pod.node_name or None, box.why_pending(pod), workload, uid in unrelated)
+        elif uid in victims and not workload_of(victims[uid]):
+            yield Placement(victims[uid].key, None, "bound, and then preempted", None, uid in unrelated)
 
 
 def _removals(box: Sandbox, controllers: Controllers) -> list[Removal]:
@@ -120,7 +117,7 @@ def _removals(box: Sandbox, controllers: Controllers) -> list[Removal]:
     preemptors = {
         event["regarding"]["uid"]: "{namespace}/{name}".format_map(event["related"])
         for event in (box.cluster.all(Event) if any(each.cause == "preempted" for each in departures) else ())
-        if event["reason"] == "Preempted" and "related" in event
+        if event["reason"] == _PREEMPTED and "related" in event
     }
     return [
         Removal(

@@ -73,7 +73,9 @@ class Workload(ABC):
             return self._changed
         manifest = pod.manifest()  # Without the old workload, there is only the pod to go by.
         spec = {key: value for key, value in self._template["spec"].items() if key != "affinity"}
-        return not covers(manifest, {"metadata": self._template.get("metadata", {}), "spec": spec})
+        return not covers(
+            manifest, {"metadata": self._template.get("metadata", {}), "spec": spec}, admitted=True
+        )
 
     @cached_property
     def _changed(self) -> bool:

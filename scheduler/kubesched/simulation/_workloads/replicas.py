@@ -8,7 +8,7 @@ from kubesched.objects import Manifest, Object, Pod, Requirement, Selector
 from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import reference_to
 from kubesched.simulation._pods import TEMPLATE_HASH, Owner
-from kubesched.simulation._workloads.base import Workload, least_wanted
+from kubesched.simulation._workloads.base import Workload, least_wanted, same_template
 from kubesched.simulation._workloads.model import share
 
 _DEFAULT_SHARE = "25%"
@@ -83,7 +83,24 @@ class Deployment(Workload):
         return owners
 
     def _is_outdated(self, pod: Pod) -> bool:
-        return not self._spec.paused and super()._is_outdated(pod)
+        if self._spec.paused:
+            return False
+        matches = self._template_matches.get(pod.controller.name if pod.controller else "")
+        return super()._is_outdated(pod) if matches is None else not matches
+
+    @cached_property
+    def _template_matches(self) -> dict[str, bool]:
+        """By ReplicaSet. Amid a rollout, or to undo one, some pods are current and others are not."""
+        found = {
+            name: self._box.cluster.get(_kinds.ReplicaSet, name, self.namespace)
+            for *_, name in self._owners[1:]
+        }
+        unhashed = {"metadata": {"labels": {TEMPLATE_HASH: None}}}
+        return {
+            name: same_template(merge(each["spec"]["template"], unhashed), self._template)
+            for name, each in found.items()
+            if each
+        }
 
     @cached_property
     def _hash(self) -> str:
