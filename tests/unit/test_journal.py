@@ -105,7 +105,7 @@ def test_the_best_nodes_and_the_rank_agree_with_sorting():
         assert scores.rank() == 1 + sum(each > own for each in total.values())
 
 
-@pytest.mark.parametrize(("apart", "with_scores"), [(1.0, range(1000, 1001)), (0.0, range(20, 40))])
+@pytest.mark.parametrize(("apart", "with_scores"), [(0.1, range(1000, 1001)), (0.001, range(40, 80))])
 def test_memory_is_bounded_with_every_node_scored_and_nodes_leaving(apart, with_scores):
     journal, names = Journal(), [f"n{row}" for row in range(5000)]
     tracemalloc.start()

@@ -21,7 +21,7 @@ RUNNERS_UP = 3
 MAX_MESSAGE = 2048
 MAX_VICTIMS = 32
 MAX_BYTES = 8 << 20
-_CUT_EVERY_SECONDS = 0.015
+_CUTS_AT_ONCE, _CUTS_A_SECOND = 100, 20
 
 Result: TypeAlias = Literal[
     "binding", "bound", "unschedulable", "error", "abandoned", "feasible", "infeasible", "skipped"
@@ -113,8 +113,8 @@ class Journal:
     """Placements and the rest are kept apart, so that a flood of either leaves the other to be read.
 
     Finding a decision's best nodes costs several times as much as recording it. So the latest records keep
-    the scores of all nodes, up to `MAX_BYTES`, and are cut down only as they are displaced. In a burst there
-    is no time even for that, and most of the displaced records lose their scores.
+    the scores of all nodes, up to `MAX_BYTES`, and are cut down only as they are displaced. In a long burst
+    there is no time even for that, and most of the displaced records lose their scores.
     """
 
     def __init__(self) -> None:
@@ -124,7 +124,7 @@ class Journal:
         self._uncut: deque[tuple[Record, int]] = deque()
         self._bytes = 0
         self._names: Sequence[str] = ()
-        self._last_cut = 0.0
+        self._cuts_paid_until = 0.0
 
     def add(self, record: Record) -> Record:
         record.number = next(self._numbers)
@@ -154,7 +154,8 @@ class Journal:
         while self._bytes > MAX_BYTES or len(self._uncut) > KEPT:
             oldest, size = self._uncut.popleft()
             self._bytes -= size
-            if oldest.scores and abs(record.time - self._last_cut) >= _CUT_EVERY_SECONDS:
-                oldest.scores, self._last_cut = oldest.scores.best(), record.time
+            if oldest.scores and self._cuts_paid_until - record.time < _CUTS_AT_ONCE / _CUTS_A_SECOND:
+                oldest.scores = oldest.scores.best()
+                self._cuts_paid_until = max(self._cuts_paid_until, record.time) + 1 / _CUTS_A_SECOND
             else:
                 oldest.scores = None
