@@ -1,7 +1,7 @@
 """InterPodAffinity: keeping pods together, or apart, within topology domains."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -24,11 +24,13 @@ from kubesched import (
     Rejections,
     Settings,
     Status,
+    Topics,
     WakeOn,
 )
 from kubesched.objects import AffinityTerm, Namespace, PodSelector
 from kubesched_plugins._domains import domain_totals
 from kubesched_plugins._objections.pod_affinity import apart, neighbours, repelled, unwelcome
+from kubesched_plugins._topics import label_topics, selector_topics
 
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
 _TOO_NEAR = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
@@ -83,6 +85,7 @@ class InterPodAffinity(Plugin):
 
     args: Args
     watches = (Namespace,)
+    reusable = ()
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         labels = self._namespace_labels(pod)
@@ -177,9 +180,14 @@ class InterPodAffinity(Plugin):
             if (near := count.any_near(nodes)).any():
                 yield unwelcome(neighbours(nodes, near, count.topology_key, count.on_node, count.weigh))
 
+    def sign(self, pod: Pod) -> Hashable:
+        return pod.namespace, tuple(pod.labels.items()), pod.affinity_terms
+
     def wake_on(self) -> Iterable[WakeOn]:
         return [
-            WakeOn(Pod, Change.ADD | Change.DELETE | Change.LABELS, self._pod_changed),
+            WakeOn(
+                Pod, Change.ADD | Change.DELETE | Change.LABELS, self._pod_changed, Topics(_topics, _touched)
+            ),
             WakeOn(Node, Change.ADD | Change.DELETE | Change.LABELS, self._node_changed),
             WakeOn(Namespace, Change.ADD | Change.DELETE | Change.OTHER, self._namespace_changed),
         ]
@@ -235,6 +243,20 @@ class InterPodAffinity(Plugin):
         changed = new or old
         selects = any(term.required and term.namespace_selector for term in pod.affinity_terms)
         return selects or (changed is not None and changed.name == pod.namespace)
+
+
+def _topics(pod: Pod) -> list[Hashable]:
+    """The pods that a waiting pod's terms are about, and the terms that could be about it."""
+    sought = [
+        topic for term in pod.affinity_terms if term.required for topic in selector_topics(term.selector)
+    ]
+    return [*sought, *((_REPELLED, topic) for topic in label_topics(pod))]
+
+
+def _touched(topics: object, old: Pod | None, new: Pod | None) -> list[Hashable]:
+    gone = [term for term in old.affinity_terms if term.required and term.anti] if old and not new else []
+    lifted = [(_REPELLED, topic) for term in gone for topic in selector_topics(term.selector)]
+    return [*label_topics(old, new), *lifted]
 
 
 def _objecting(

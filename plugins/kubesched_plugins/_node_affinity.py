@@ -1,7 +1,7 @@
 """NodeAffinity: a pod's node selector and node affinity, and what the profile adds to every pod's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Literal, Self
 
 import msgspec
@@ -79,6 +79,7 @@ class NodeAffinity(Plugin):
         added_affinity: _AddedAffinity | None = None
 
     args: Args
+    reusable = ()
 
     def setup(self) -> None:
         added = self.args.added_affinity
@@ -110,6 +111,9 @@ class NodeAffinity(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return selector_objections(pod, nodes, self._added.required)
+
+    def sign(self, pod: Pod) -> Hashable:
+        return tuple(pod.spec.node_selector.items()), pod.spec.affinity.node_affinity
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.LABELS, self._opened)]

@@ -1,6 +1,6 @@
 """NodePorts: two pods on one node cannot hold the same host port."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -42,6 +42,9 @@ class NodePorts(Plugin):
             yield Objection(
                 f"host port {number}/{protocol} is held by {some(holders, 1, of=taken.sum())}", mask=taken
             )
+
+    def sign(self, pod: Pod) -> Hashable:
+        return tuple((port, frozenset(addresses)) for port, addresses in _ports([pod]).items())
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

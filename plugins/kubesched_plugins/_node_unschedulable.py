@@ -1,6 +1,6 @@
 """NodeUnschedulable: cordoned nodes take only pods that tolerate it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _CORDONED = Status.unresolvable("node(s) were unschedulable")
 
 
 class NodeUnschedulable(Plugin):
+    reusable = ()
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         for toleration in pod.spec.tolerations:
             if toleration.tolerates(CORDON):
@@ -31,6 +33,9 @@ class NodeUnschedulable(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return [Objection(CORDONED, [uncordon(nodes[0].node)])]
+
+    def sign(self, pod: Pod) -> Hashable:
+        return pod.spec.tolerations
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.TAINTS, _opened)]

@@ -1,6 +1,6 @@
 """TaintToleration: hard taints keep pods off a node, and soft ones lower its score."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -30,6 +30,8 @@ _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 
 
 class TaintToleration(Plugin):
+    reusable = ()
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         return [Rejection(repelling_nodes(self.handle, pod, nodes), _UNTOLERATED)]
 
@@ -52,6 +54,9 @@ class TaintToleration(Plugin):
         return taint_objections(
             pod, nodes, lambda node: _unanswered(pod.spec.tolerations, node, compare, soft=False)
         )
+
+    def sign(self, pod: Pod) -> Hashable:
+        return pod.spec.tolerations
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [WakeOn(Node, Change.ADD | Change.TAINTS, self._opened)]

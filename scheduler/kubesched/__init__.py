@@ -11,7 +11,7 @@ from kubesched.engine._explanation import Cause, Explanation, NodeVerdict
 from kubesched.engine._fixes import Fix
 from kubesched.engine._outcome import Outcome
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._events import Change, WakeOn
+from kubesched.framework._events import Change, Topics, WakeOn
 from kubesched.framework._gang import Gang
 from kubesched.framework._handle import Api, ApiError, Handle, QueuedPod, Store, WaitingPod
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Residents
@@ -58,6 +58,7 @@ __all__ = [
     "Settings",
     "Status",
     "Store",
+    "Topics",
     "Verdicts",
     "Victims",
     "WaitingPod",

@@ -14,6 +14,9 @@ from tests.benchmarks.workloads import WORKLOADS
 class PerNode(Plugin):
     """A plain filter and score, as a newcomer would write them. Half the nodes are turned down."""
 
+    def sign(self, pod):
+        return pod.labels.get("role") == "measured"
+
     def filter(self, state, pod, node):
         if pod.labels.get("role") == "measured" and node.name[-2] in "13579":
             return Status.unschedulable("the node is reserved")

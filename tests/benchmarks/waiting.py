@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kubesched import Node
 from kubesched.cluster._memory import merge
-from kubesched.state._queue import Pool
+from kubesched.state._pending import Pool
 from tests.benchmarks import devices, workloads
 from tests.benchmarks.cluster import BenchmarkError, node_name, paced, replica, worker
 from tests.benchmarks.cost import stage_for

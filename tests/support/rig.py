@@ -5,6 +5,8 @@ import copy
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import looptime
+
 from kubesched.cluster._memory import merge
 from kubesched.cluster._recorder import Event
 from kubesched.config._v1 import Configuration
@@ -12,6 +14,8 @@ from kubesched.engine._explanation import Explanation, explain
 from kubesched.objects import Pod
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox
+from kubesched.state._pending import PendingPod, Pool
+from kubesched.state._sleepers import Sleepers
 from tests.support.builders import enabling
 
 
@@ -31,6 +35,16 @@ class Rig:
         for manifest in manifests:
             self.cluster.remove(manifest)
         await self.settle()
+
+    async def take(self, step):
+        """One of the generator's steps."""
+        verb, manifest, change = step
+        if verb == "create":
+            await self.put(manifest)
+        elif verb == "delete":
+            await self.remove(manifest)
+        else:
+            await self.patch(manifest, change or {"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}})
 
     async def settle(self):
         """Let everything happen that needs no waiting. That takes 10 ms of virtual time."""
@@ -100,3 +114,16 @@ async def explained(*manifests, **options):
     async with watching(*manifests, **options) as rig:
         metadata = manifests[-1]["metadata"]
         return await rig.explain(metadata["name"], metadata["namespace"])
+
+
+def in_virtual_time(coroutine):
+    """For Hypothesis: each example gets a loop of its own."""
+    with asyncio.Runner(loop_factory=lambda: looptime.patch_event_loop(asyncio.new_event_loop())) as runner:
+        return runner.run(coroutine)
+
+
+def would_wake(engine, pod, rejected_by, events):
+    """Whether one of the events would wake the pod, had these plugins rejected it."""
+    sleepers = Sleepers(engine.rules.alarms)
+    sleepers.add(PendingPod(pod, 0, Pool.UNSCHEDULABLE, rejected_by=rejected_by), listening=True)
+    return any(map(sleepers.helped_by, events))

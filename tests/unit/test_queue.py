@@ -4,10 +4,20 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from kubesched import Change, Status
+from kubesched import Change, Status, Topics, WakeOn
+from kubesched.engine._alarms import alarm_of
 from kubesched.objects import Node, Pod
-from kubesched.state._queue import Event, Pool, SchedulingQueue
+from kubesched.state._pending import Event, Pool
+from kubesched.state._queue import SchedulingQueue
 from tests.support import builders
+
+
+def named(plugin):
+    topics = Topics(lambda pod: [plugin, pod.priority], lambda _, old, new: [new.name])
+    return [alarm_of(plugin, WakeOn(Node, Change.ADD, lambda pod, old, new: new.name == plugin, topics))]
+
+
+ALARMS = {plugin: named(plugin) for plugin in ("A", "B", "gate")}
 
 
 class Rules:
@@ -19,8 +29,8 @@ class Rules:
     def gate(self, pending):
         return Status.unresolvable()._from("gate") if pending.pod.spec.scheduling_gates else None
 
-    def hints(self, profile, plugin, event):
-        return [lambda pod, old, new: new.name == plugin]
+    def alarms(self, profile, plugin):
+        return ALARMS[plugin]
 
     def entered(self, pool, cause):
         pass
@@ -81,20 +91,31 @@ class QueueMachine(RuleBasedStateMachine):
         rejected_by=st.frozensets(plugins),
         waits=st.booleans(),
         backoff=st.sampled_from([0, 5]),
+        alike=st.booleans(),
         data=st.data(),
     )
-    def fail(self, rejected_by, waits, backoff, data):
+    def fail(self, rejected_by, waits, backoff, alike, data):
         pending, missed = self.flights.pop(data.draw(st.integers(0, len(self.flights) - 1)))
-        self.queue.retry(pending, rejected_by, rejected_by if waits else (), backoff=backoff)
+        likeness = rejected_by if alike and rejected_by else None
+        self.queue.retry(
+            pending, rejected_by, rejected_by if waits else (), backoff=backoff, likeness=likeness
+        )
         if self.queue.get(pending.pod.uid) is pending and (missed & rejected_by or not rejected_by):
             assert pending.pool in (Pool.ACTIVE, Pool.BACKOFF)
+
+    @precondition(lambda self: self.flights)
+    @rule()
+    def place(self):
+        self.queue.placed(self.flights[-1][0])
 
     @rule(plugin=plugins)
     def notify(self, plugin):
         asleep = [each for each in self.queue if each.pool is Pool.UNSCHEDULABLE]
         self.queue.notify(event(plugin))
+        scouting = {each._likeness for each in self.queue if each.pool is not Pool.UNSCHEDULABLE} - {None}
         for each in asleep:
-            assert (each.pool is not Pool.UNSCHEDULABLE) == (plugin in each.rejected_by)
+            woken = each.pool is not Pool.UNSCHEDULABLE
+            assert woken or each._likeness in scouting if plugin in each.rejected_by else not woken
         for _, missed in self.flights:
             missed.add(plugin)
 

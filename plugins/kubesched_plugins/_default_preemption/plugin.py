@@ -1,5 +1,6 @@
 """The plugin."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,6 +51,9 @@ class DefaultPreemption(Plugin):
 
     def pre_enqueue(self, pod: Pod) -> None:
         """Configurations enable the plugin here. The scheduler itself holds a pod while it evicts for it."""
+
+    def sign(self, pod: Pod) -> Hashable:
+        return pod.priority, pod.spec.preemption_policy
 
     async def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | Status:
         if reason := self._ineligible(pod, verdicts):

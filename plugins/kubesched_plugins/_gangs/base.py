@@ -1,7 +1,7 @@
 """What the two PodGroup APIs have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
 from kubesched import Change, Gang, Plugin, Pod, Status, WakeOn
@@ -39,6 +39,9 @@ class GangPlugin(Plugin, ABC, Generic[Group]):
         for namespace, name in self.group_keys(pod):
             return self.handle.store(self.group_kind).get(name, namespace)
         return None
+
+    def sign(self, pod: Pod) -> Hashable:
+        return None if self.group_keys(pod) else ()
 
     def wake_on(self) -> Iterable[WakeOn]:
         # A new pending member needs no hint: its own attempt takes the others along.

@@ -1,5 +1,7 @@
 """NodeResourcesBalancedAllocation: prefer nodes whose resources would be used in equal measure."""
 
+from collections.abc import Hashable
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import field_validator
@@ -22,6 +24,9 @@ class NodeResourcesBalancedAllocation(Plugin):
             return resources or DEFAULT_RESOURCES
 
     args: Args
+
+    def sign(self, pod: Pod) -> Hashable:
+        return tuple(pod.requests.items())
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         # Pods that request nothing do not change the balance, so they would all go to the same node.

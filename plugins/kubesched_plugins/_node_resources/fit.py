@@ -1,6 +1,6 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy says which room is best."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -20,8 +20,10 @@ from kubesched import (
     Rejections,
     Settings,
     Status,
+    Topics,
     WakeOn,
 )
+from kubesched.objects import Resources
 from kubesched_plugins._label_syntax import LabelKey, LabelValue
 from kubesched_plugins._node_resources.names import (
     BASIC,
@@ -31,6 +33,7 @@ from kubesched_plugins._node_resources.names import (
     is_scalar,
     is_scored,
 )
+from kubesched_plugins._node_resources.room import Demand, Room
 from kubesched_plugins._objections.resources import shortages
 from kubesched_plugins._scores import rounded
 from kubesched_plugins._shape import Shape, score_table
@@ -61,6 +64,7 @@ class NodeResourcesFit(Plugin):
         scoring_strategy: _Strategy = _Strategy(type="LeastAllocated")
 
     args: Args
+    reusable = ("score",)  # Filtering all nodes again takes less than finding those that changed.
 
     def setup(self) -> None:
         strategy = self.args.scoring_strategy
@@ -89,8 +93,7 @@ class NodeResourcesFit(Plugin):
         """Nothing to prepare, but configurations enable the plugin here."""
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        # kube-scheduler 1.34 filters by pod-level requests, but scores by the containers'.
-        requests = (pod.with_spec(resources=None) if pod.spec.resources else pod).scoring_requests
+        requests = _scored_requests(pod)
         total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
         for resource, weight in self._weights:
             if is_scored(resource, requests[resource]):
@@ -109,10 +112,14 @@ class NodeResourcesFit(Plugin):
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return shortages(pod, nodes, self.filter_nodes(state, pod, nodes))
 
+    def sign(self, pod: Pod) -> Hashable:
+        return tuple(pod.requests.items()), tuple(_scored_requests(pod).items())
+
     def wake_on(self) -> Iterable[WakeOn]:
+        sizes = Topics(self._size_class, self._with_room)
         return [
-            WakeOn(Node, Change.ADD | Change.RESOURCES, self._node_grew),
-            WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed),
+            WakeOn(Node, Change.ADD | Change.RESOURCES, self._node_grew, sizes),
+            WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed, sizes),
         ]
 
     def _wanted(self, pod: Pod) -> list[tuple[str, int]]:
@@ -129,17 +136,36 @@ class NodeResourcesFit(Plugin):
         )
         return listed and is_extended(resource)
 
+    def _demand(self, pod: Pod) -> Demand:
+        return Demand(pod.priority, (*self._wanted(pod), ("pods", 1)))
+
+    def _size_class(self, pod: Pod) -> list[Demand]:
+        return [Demand(0, ()) if self.handle.nominated_node(pod) else self._demand(pod).rounded_down()]
+
     def _node_grew(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        wanted, now = [*self._wanted(pod), ("pods", 1)], new.status.allocatable
-        grew = old is None or any(now[resource] > old.status.allocatable[resource] for resource, _ in wanted)
-        return grew and all(amount <= now[resource] for resource, amount in wanted)
+        demand, now = self._demand(pod), new.status.allocatable
+        grew = old is None or any(now[name] > old.status.allocatable[name] for name, _ in demand.amounts)
+        return grew and Room(self.handle.node(new.name)).holds(demand)
 
     def _room_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        node, wanted = self.handle.node(old.node_name), self._wanted(pod)
-        if node is None or any(amount > node.allocatable[resource] for resource, amount in wanted):
-            return False
-        # What is left need not be enough: the rest may be had by preemption.
-        return new is None or any(new.requests[resource] < old.requests[resource] for resource, _ in wanted)
+        if self.handle.nominated_node(pod) == old.node_name:
+            return True  # Even without room: it may have to give up the node that is held for it.
+        demand = self._demand(pod)
+        freed = new is None or any(new.requests[name] < old.requests[name] for name, _ in demand.amounts)
+        return freed and Room(self.handle.node(old.node_name)).holds(demand)
+
+    def _with_room(
+        self, demands: Iterable[Demand], old: Node | Pod | None, new: Node | Pod | None
+    ) -> list[Demand]:
+        changed = new or old
+        assert changed
+        room = Room(self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name))
+        return [demand for demand in demands if room.holds(demand)]
+
+
+def _scored_requests(pod: Pod) -> Resources:
+    """kube-scheduler 1.34 filters by pod-level requests, but scores by the containers'."""
+    return (pod.with_spec(resources=None) if pod.spec.resources else pod).scoring_requests
 
 
 def _percent(part: IntArray, whole: IntArray) -> IntArray:

@@ -1,10 +1,11 @@
 """The plugin."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from kubesched import (
@@ -21,6 +22,7 @@ from kubesched import (
     Rejection,
     Rejections,
     Status,
+    Topics,
     WakeOn,
 )
 from kubesched_plugins._domains import domain_totals
@@ -36,6 +38,7 @@ from kubesched_plugins._pod_topology_spread.skew import Skew
 from kubesched_plugins._pod_topology_spread.workloads import CONTROLLERS, Service, default_selector
 from kubesched_plugins._scores import rounded
 from kubesched_plugins._taint_toleration import repels
+from kubesched_plugins._topics import label_topics, selector_topics
 
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
 _UNLABELLED = Status.unresolvable(
@@ -61,6 +64,7 @@ class PodTopologySpread(Plugin):
     Args = SpreadArgs
     args: SpreadArgs
     watches = (Service, *CONTROLLERS)
+    reusable = ()
 
     def setup(self) -> None:
         self._defaults = self.args.defaults()
@@ -125,8 +129,16 @@ class PodTopologySpread(Plugin):
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return skew_objections(pod, nodes, state.read(_Hard).skews)
 
+    def sign(self, pod: Pod) -> Hashable:
+        spec, owner = pod.spec, pod.controller
+        rules = msgspec.json.encode(spec.topology_spread_constraints)  # Their selectors are not hashable.
+        eligible = tuple(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
+        return pod.namespace, tuple(pod.labels.items()), owner, rules, eligible
+
     def wake_on(self) -> Iterable[WakeOn]:
-        yield WakeOn(Pod, Change.ADD | Change.DELETE | Change.LABELS | Change.TERMINATING, self._pod_changed)
+        changes = Change.ADD | Change.DELETE | Change.LABELS | Change.TERMINATING
+        groups = Topics(self._group_topics, lambda _, old, new: label_topics(old, new))
+        yield WakeOn(Pod, changes, self._pod_changed, groups)
         yield WakeOn(Node, Change.ADD | Change.DELETE | Change.LABELS | Change.TAINTS, self._node_changed)
         if any(rule.when_unsatisfiable == "DoNotSchedule" for rule in self._defaults):
             yield from (WakeOn(kind, Change.ANY, _workload_changed) for kind in self.watches)
@@ -139,6 +151,10 @@ class PodTopologySpread(Plugin):
             return []
         selector = default_selector(self.handle, pod)
         return [Constraint.of(pod, rule, selector) for rule in defaults] if selector.requirements else []
+
+    def _group_topics(self, pod: Pod) -> list[Hashable]:
+        constraints = self._constraints(pod, "DoNotSchedule")
+        return [topic for each in constraints for topic in selector_topics(each.group.labels)]
 
     def _pod_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         """One pod fewer can empty the fullest domain, and one more can fill the emptiest."""

@@ -16,6 +16,7 @@ DEFAULT_GATES: Gates = MappingProxyType(
         "GangScheduling": False,
         "GenericWorkload": False,
         "LocalStorageCapacityIsolation": True,
+        "OpportunisticBatching": True,
         "PodSchedulingReadiness": True,
         "ResourceLimitsPriorityFunction": False,
         "StorageCapacityScoring": False,

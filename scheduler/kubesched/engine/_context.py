@@ -18,7 +18,8 @@ from kubesched.engine._reporter import Reporter
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
 from kubesched.state._cache import Cache
-from kubesched.state._queue import PendingPod, SchedulingQueue
+from kubesched.state._pending import PendingPod
+from kubesched.state._queue import SchedulingQueue
 
 
 class RunAhead:
@@ -116,6 +117,7 @@ class Context:
             failure.pending_on,
             backoff=failure.backoff,
             woken=failure.retry,
+            likeness=failure.likeness,
         )
 
     def clear_nomination(self, pod: Pod) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +18,7 @@ from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Verdicts, unavailable
 from kubesched.objects import Pod
 from kubesched.state._cache import Cache
-from kubesched.state._queue import ANY_PLUGIN
+from kubesched.state._pending import ANY_PLUGIN
 from kubesched.state._view import View
 
 _MIN_NODES_TO_FIND = 100
@@ -39,6 +39,8 @@ class Failure:
     """The least time until the next attempt, even for an idle scheduler."""
     retry: bool = False
     """Try again without waiting for a change."""
+    likeness: Hashable = None
+    """Pods that fail with an equal one wait as a cohort."""
 
     @staticmethod
     def on_chosen_node(status: Status) -> "Failure":
@@ -68,6 +70,8 @@ class Decision:
     """Weighted, by plugin or extender, in the order of `feasible`."""
     examined: int = 0
     """How far the search went, which is where the next one starts."""
+    likeness: Hashable = None
+    """If nothing can be done for the pod: equal for the pods of which that must be true as well."""
 
 
 async def decide(
@@ -104,12 +108,14 @@ async def decide(
                 if decision.node is None or exhaustive:
                     await _search(decision, filters, cache, start, exhaustive)
         if len(decision.feasible):
-            best = await _best(decision, dice)
+            best = await _best(decision, filters, dice)
             decision.node = decision.node or best
         elif decision.node is None:
             with profile.timers.point("PostFilter") as stopwatch:
                 await _post_filter(decision, filters, profile.post_filter if post_filter else ())
                 stopwatch.code = Code.SUCCESS if decision.plan else Code.UNSCHEDULABLE
+            if not (decision.plan or cache.nominee(pod.uid)):
+                decision.likeness = _likeness(decision, filters)
     except AttemptError as error:
         decision.node, decision.failure = None, Failure(str(error))
     return decision
@@ -171,12 +177,13 @@ async def _ask_extenders(decision: Decision, nodes: View, found: IntArray, verdi
     return found
 
 
-async def _best(decision: Decision, dice: random.Random) -> str:
+async def _best(decision: Decision, filters: Filters, dice: random.Random) -> str:
     pod, profile = decision.pod, decision.profile
     nodes = decision.nodes.select(decision.feasible)
     if len(nodes) == 1:
         return nodes[0].name
-    decision.scores = await score(profile, decision.state, pod, nodes)
+    vetted = decision.verdicts if filters.judge_all and not profile.extenders else None
+    decision.scores = await score(profile, decision.state, pod, nodes, vetted)
     if asked := [each for each in profile.extenders if each.config.prioritize_verb and each.concerns(pod)]:
         candidates = [info.node for info in nodes]
         answers = await asyncio.gather(*(extender.prioritize(pod, candidates) for extender in asked))
@@ -187,6 +194,17 @@ async def _best(decision: Decision, dice: random.Random) -> str:
         totals += scores
     (tied,) = (totals == totals.max()).nonzero()
     return nodes[tied[dice.randrange(len(tied))]].name
+
+
+def _likeness(decision: Decision, filters: Filters) -> Hashable:
+    pod, profile = decision.pod, decision.profile
+    if (decision.failure and decision.failure.nominated_node) or any(
+        extender.concerns(pod) for extender in profile.extenders
+    ):
+        return None
+    hooks = *profile.pre_filter, *profile.filter, *profile.post_filter
+    involved = dict.fromkeys(hook.plugin for hook in hooks if hook.plugin not in filters.skipped)
+    return profile.signatures.likeness(involved, pod)
 
 
 async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hook]) -> None:

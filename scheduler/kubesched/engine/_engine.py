@@ -30,7 +30,8 @@ from kubesched.framework._plugin import Plugin
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
 from kubesched.state._cache import Cache
-from kubesched.state._queue import Pool, SchedulingQueue
+from kubesched.state._pending import Pool
+from kubesched.state._queue import SchedulingQueue
 
 _MAX_RUN_AHEAD = 128
 _NEW_WATCH_SECONDS = 30

@@ -9,7 +9,7 @@ from kubesched.engine._reporter import observed, timestamp
 from kubesched.framework._handle import ApiError
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
-from kubesched.state._queue import ANY_PLUGIN
+from kubesched.state._pending import ANY_PLUGIN
 
 
 def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) -> None:

@@ -9,6 +9,7 @@ from kubesched.engine._hook import Hook
 from kubesched.engine._node_walk import NodeWalk
 from kubesched.engine._profile import Profile
 from kubesched.engine._referrals import Referrals
+from kubesched.engine._signatures import Answers
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray
 from kubesched.framework._status import Code, Status
@@ -25,6 +26,7 @@ class Filters:
     state: CycleState
     pod: Pod
     hooks: list[Hook] = field(default_factory=list)
+    skipped: set[str] = field(default_factory=set)
     rejection: Status | None = None
     """The pod fits nowhere."""
     names: Set[str] | None = None
@@ -35,13 +37,12 @@ class Filters:
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
         self = Filters(profile, state, pod)
         state.write(self)
-        skipped = set()
         for hook in profile.pre_filter:
             result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
             if result is None:
                 continue
             if isinstance(result, Status) and result.code is Code.SKIP:
-                skipped.add(hook.plugin)
+                self.skipped.add(hook.plugin)
             elif isinstance(result, Set):
                 self._narrow(hook.plugin, result)
             elif not isinstance(result, Status):
@@ -53,8 +54,13 @@ class Filters:
             # After a rejection that preemption might cure, it needs the other plugins' state.
             if self.rejection and self.rejection.code is not Code.UNSCHEDULABLE:
                 break
-        self.hooks = [hook for hook in profile.filter if hook.plugin not in skipped]
+        self.hooks = [hook for hook in profile.filter if hook.plugin not in self.skipped]
         return self
+
+    @property
+    def judge_all(self) -> bool:
+        """Whether a node without a verdict has passed, as opposed to not having been asked about."""
+        return all(hook.columns for hook in self.hooks)
 
     async def run(self, nodes: View, order: IntArray, wanted: int) -> tuple[Verdicts, IntArray]:
         """The verdicts, and the first `wanted` feasible positions in `order`.
@@ -74,7 +80,7 @@ class Filters:
 
         hooks = [*referrals.among(self.hooks)] if referrals else self.hooks
         if per_node := [hook for hook in hooks if not hook.columns]:
-            walk = NodeWalk(self.profile.fan_out, self.state, self.pod, nodes, crowded, verdicts)
+            walk = NodeWalk(self.profile, self.state, self.pod, nodes, crowded, verdicts)
             found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
                 for earlier, positions in list(self._overtaken(hooks, verdicts, order)):
@@ -92,14 +98,28 @@ class Filters:
     async def _by_columns(self, nodes: View, referrals: Referrals) -> Verdicts:
         verdicts = Verdicts(len(nodes))
         for hook in self.hooks:
-            if hook.columns:
+            if not hook.columns:
+                continue
+            if answers := self.profile.signatures.answers(hook, self.pod, nodes):
+                await self._recall(hook, answers, nodes, verdicts, referrals)
+            else:
                 arguments = self.state, self.pod, nodes
                 rejections = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
-                try:
-                    _record(hook, rejections, nodes, verdicts, referrals)
-                except Exception as error:
-                    raise hook.crashed(error) from error
+                _record(hook, rejections, nodes, verdicts, referrals)
         return verdicts
+
+    async def _recall(
+        self, hook: Hook, answers: Answers, nodes: View, verdicts: Verdicts, referrals: Referrals
+    ) -> None:
+        numbers, stale = answers.recall(nodes)
+        if len(stale):
+            changed, fresh = nodes.select(stale), Verdicts(len(stale))
+            _record(hook, await hook(self.state, self.pod, changed), changed, fresh, referrals)
+            numbers[stale] = answers.numbers([None, *fresh._statuses[1:]])[fresh._index]
+            settled = stale[~changed.named(set[str]().union(*referrals.get(hook, {}).values()))]
+            answers.keep(nodes, settled, numbers[settled])
+        (undecided,) = verdicts.feasible.nonzero()
+        verdicts._set_each(undecided, *answers.distinct(numbers[undecided]))
 
     @staticmethod
     def _overtaken(
@@ -116,12 +136,15 @@ def _record(hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, ref
         return
     if isinstance(rejections, Rejection | np.ndarray) or not isinstance(rejections, Iterable):
         raise hook.error(f"returned {type(rejections).__name__} instead of yielding or listing Rejections")
-    for mask, answer, cumulative in rejections:
-        if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != (len(verdicts),):
-            raise hook.error(
-                f"a Rejection's mask must be an array of {len(verdicts)} booleans, one for each node"
-            )
-        if callable(answer):
-            referrals.add(hook, answer, nodes, mask & verdicts.feasible)
-        elif np.count_nonzero(mask) and (status := hook.status(answer)):
-            (verdicts._accumulate if cumulative else verdicts.reject)(mask, status)
+    try:
+        for mask, answer, cumulative in rejections:
+            if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != (len(verdicts),):
+                raise hook.error(
+                    f"a Rejection's mask must be an array of {len(verdicts)} booleans, one for each node"
+                )
+            if callable(answer):
+                referrals.add(hook, answer, nodes, mask & verdicts.feasible)
+            elif np.count_nonzero(mask) and (status := hook.status(answer)):
+                (verdicts._accumulate if cumulative else verdicts.reject)(mask, status)
+    except Exception as error:
+        raise hook.crashed(error) from error

@@ -17,7 +17,7 @@ from kubesched.engine._reservation import Reservation
 from kubesched.framework._gang import Gang
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
-from kubesched.state._queue import Pool
+from kubesched.state._pending import Pool
 from kubesched.state._view import View
 
 

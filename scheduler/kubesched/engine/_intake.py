@@ -8,7 +8,8 @@ from typing import Any, TypeVarTuple
 from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
 from kubesched.state._cache import Cache
-from kubesched.state._queue import Event, PendingPod, Pool, SchedulingQueue
+from kubesched.state._pending import Event, PendingPod, Pool
+from kubesched.state._queue import SchedulingQueue
 
 Arguments = TypeVarTuple("Arguments")
 

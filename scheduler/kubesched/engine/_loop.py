@@ -16,7 +16,7 @@ from kubesched.engine._queue_rules import QueueRules
 from kubesched.engine._quorum import MIN_BACKOFF, Quorum
 from kubesched.engine._reservation import Reservation
 from kubesched.framework._plan import Plan
-from kubesched.state._queue import ANY_PLUGIN, PendingPod, Pool
+from kubesched.state._pending import ANY_PLUGIN, PendingPod, Pool
 
 logger = logging.getLogger(__name__)
 _TIMED_EVERY = 10
@@ -98,12 +98,14 @@ class Loop:
         context.advance(decision)
         attempt.record = context.journal.add(Record.of(decision, context.cache))
         context.metrics.algorithm_duration.observe(attempt.seconds)
+        if decision.node or decision.plan:
+            context.queue.placed(attempt.pending)
         if decision.failure and decision.failure.rejected_by and profile.post_filter:
             context.metrics.preemption_attempts.inc()
         if decision.failure and decision.plan:
             carry_out(context, attempt, decision.failure, decision.plan)
         elif decision.failure:
-            context.fail(attempt, decision.failure)
+            context.fail(attempt, dataclasses.replace(decision.failure, likeness=decision.likeness))
         elif decision.node:
             binding = self._hold(
                 attempt, Reservation(context.cache, profile, decision.state, pod, decision.node)

@@ -28,6 +28,7 @@ _POINTS = {
 }
 _METHODS = {
     **_POINTS,
+    "sign": ("pod",),
     "explain": ("state", "pod", "nodes"),
     **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
 }
@@ -77,6 +78,8 @@ def _signatures(kind: type[Plugin]) -> Iterator[str]:
             yield f"{name} cannot be both async and a generator; return a list"
         elif name in ("setup", "wake_on") and inspect.iscoroutinefunction(method):
             yield f"{name} is a declaration and cannot be async; do I/O in start"
+        elif name == "sign" and inspect.iscoroutinefunction(method):
+            yield "sign cannot be async: it reads the pod and nothing else"
 
 
 def _declarations(kind: type[Plugin]) -> Iterator[str]:
@@ -93,6 +96,10 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
         yield "name must be a string that is not empty"
     if not (kind.timeout is None or (isinstance(kind.timeout, int | float) and kind.timeout > 0)):
         yield f"timeout must be a positive number of seconds or None, not {kind.timeout!r}"
+    if not isinstance(kind.reusable, tuple | list) or any(
+        each not in ("filter", "score") for each in kind.reusable
+    ):
+        yield 'reusable must be a tuple of "filter", "score", both or neither'
     if not isinstance(kind.watches, tuple | list) or not all(map(is_kind, kind.watches)):
         yield "watches must be a tuple of Object subclasses that set api_version, kind and plural"
 

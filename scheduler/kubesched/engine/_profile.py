@@ -8,6 +8,7 @@ from kubesched.engine._extender import Extender
 from kubesched.engine._hook import FanOut, Hook
 from kubesched.engine._plugin_checks import is_kind
 from kubesched.engine._registry import COLUMN_FORMS, ProfileSpec
+from kubesched.engine._signatures import Signatures
 from kubesched.engine._timing import Timers
 from kubesched.framework._events import WakeOn
 from kubesched.framework._handle import Handle
@@ -37,6 +38,10 @@ class Profile:
                 raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
         self._timing = False
         self._made: dict[tuple[str, str], Hook] = {}
+        signing = self.plugins if handle.feature_enabled("OpportunisticBatching") else ()
+        self.signatures = Signatures(
+            self.plugins, filter(None, (self.hook(name, "sign") for name in signing))
+        )
         self._link()
         self.timed: Profile = copy.copy(self)
         """The same profile, with every plugin call timed. A sample of attempts uses it."""

@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from kubesched.engine._alarms import alarm_of, alarm_on_everything
 from kubesched.engine._context import Context
 from kubesched.engine._hook import AttemptError, Hook
 from kubesched.engine._profile import Profile
-from kubesched.framework._events import Change, Hint
+from kubesched.framework._events import Change
 from kubesched.framework._status import Status
 from kubesched.objects import Node, Object, Pod
-from kubesched.state._queue import Event, PendingPod, Pool
+from kubesched.state._pending import Event, PendingPod, Pool
+from kubesched.state._sleepers import Alarm
 
 _CHANGE_NAMES: Mapping[tuple[type[Object], Change], str] = {
     (Node, Change.LABELS): "UpdateNodeLabel",
@@ -40,7 +42,7 @@ class QueueRules:
     def replace(self, profiles: Mapping[str, Profile]) -> None:
         self.profiles = profiles
         self._first = next(iter(profiles.values()))
-        self._hints: dict[tuple[str, str, type[Object], Change], list[Hint]] = {}
+        self._alarms: dict[tuple[str, str], list[Alarm]] = {}
         self._key_shape: list[bool] | None = None
         self._awaited = {
             name
@@ -90,19 +92,17 @@ class QueueRules:
                 return Status.error(str(error))._from(hook.plugin)
         return None
 
-    def hints(self, profile: str, plugin: str, event: Event) -> Sequence[Hint]:
-        if plugin == _ASKING.plugin:
-            return (self._note_change,)
+    def alarms(self, profile: str, plugin: str) -> Sequence[Alarm]:
         found = self.profiles.get(profile, self._first)
-        key = (found.name, plugin, event.kind, event.change)
-        if key not in self._hints:
+        key = found.name, plugin
+        if key not in self._alarms:
             events = found.wake_on.get(plugin)
-            self._hints[key] = [_always] if events is None else [
-                _guarded(Hook.of(plugin, "queueing_hint", each.hint)) if each.hint else _always
-                for each in events
-                if each.kind is event.kind and each.changes & event.change
-            ]  # fmt: skip
-        return self._hints[key]
+            if events is None:
+                hint = self._note_change if plugin == _ASKING.plugin else None
+                self._alarms[key] = [alarm_on_everything(plugin, hint)]
+            else:
+                self._alarms[key] = [alarm_of(plugin, each) for each in events]
+        return self._alarms[key]
 
     def entered(self, pool: Pool, cause: str | Event) -> None:
         queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool
@@ -143,21 +143,6 @@ class QueueRules:
                 return 0, parts
         problem = f"sort keys must be numbers and strings, in the same places for every pod: {key!r}"
         raise hook.crashed(TypeError(problem))
-
-
-def _always(pod: Pod, old: object, new: object) -> bool:
-    return True
-
-
-def _guarded(hook: Hook) -> Hint:
-    def hint(pod: Pod, old: object, new: object) -> bool:
-        try:
-            return bool(hook.method(pod, old, new))
-        except Exception as error:
-            hook.crashed(error)
-            return True
-
-    return hint
 
 
 def _label(event: Event) -> str:

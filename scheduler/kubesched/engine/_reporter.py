@@ -14,7 +14,7 @@ from kubesched.engine._outcome import Outcome
 from kubesched.framework._handle import ApiError
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Manifest, Pod
-from kubesched.state._queue import PendingPod
+from kubesched.state._pending import PendingPod
 
 logger = logging.getLogger(__name__)
 _MAX_MESSAGE = 32 * 1024

@@ -6,21 +6,25 @@ import numpy as np
 
 from kubesched.engine._hook import Hook
 from kubesched.engine._profile import Profile
+from kubesched.engine._signatures import Answers
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray
 from kubesched.framework._plugin import MAX_SCORE
 from kubesched.framework._status import Code, Status
+from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.state._view import View
 
 
-async def score(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> dict[str, IntArray]:
-    """Each plugin's weighted score for each node."""
+async def score(
+    profile: Profile, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None = None
+) -> dict[str, IntArray]:
+    """Each plugin's weighted score for each node. `vetted` are complete verdicts on the whole cluster."""
     with profile.timers.point("PreScore"):
         skipped = await _prepare(profile, state, pod, nodes)
     with profile.timers.point("Score"):
         return {
-            hook.plugin: await _weighted(profile, hook, state, pod, nodes)
+            hook.plugin: await _weighted(profile, hook, state, pod, nodes, vetted)
             for hook in profile.score
             if hook.plugin not in skipped
         }
@@ -38,9 +42,17 @@ async def _prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -
     return skipped
 
 
-async def _weighted(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:
-    raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
-    scores = _integers(hook, raw, len(nodes))
+async def _weighted(
+    profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None
+) -> IntArray:
+    if answers := profile.signatures.answers(hook, pod, nodes):
+        scores, stale = answers.recall(nodes)
+        if len(stale):
+            due = _outdated(answers, nodes, stale, vetted if hook.columns else None)
+            answers.keep(due, np.arange(len(due)), await _raw(profile, hook, state, pod, due))
+            scores, _ = answers.recall(nodes)
+    else:
+        scores = await _raw(profile, hook, state, pod, nodes)
     if normalize := profile.normalize_score.get(hook.plugin):
         scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
     outside = scores.view(np.uint64) > MAX_SCORE  # Negative numbers are huge as unsigned ones.
@@ -49,6 +61,21 @@ async def _weighted(profile: Profile, hook: Hook, state: CycleState, pod: Pod, n
         raise hook.error(f"gave {nodes[first].name} the score {scores[first]}, not one from 0 to {MAX_SCORE}")
     weight = profile.spec.weights[hook.plugin]
     return scores if weight == 1 else scores * weight
+
+
+def _outdated(answers: Answers, nodes: View, stale: IntArray, vetted: Verdicts | None) -> View:
+    """A call in column form costs the same for one node as for a few, so it serves the next samples too."""
+    if vetted is None:
+        return nodes.select(stale)
+    cluster, known = nodes.cluster, answers.stamps[: len(vetted)]
+    due = (known != cluster.stamps) & (known > 0) & vetted.feasible
+    due[nodes.rows[stale]] = True
+    return cluster.select(due.nonzero()[0])
+
+
+async def _raw(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:
+    raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
+    return _integers(hook, raw, len(nodes))
 
 
 async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> list[object]:

@@ -1,7 +1,7 @@
 """Where a pod in the queue stands, in words."""
 
 from kubesched.engine._context import Context
-from kubesched.state._queue import PendingPod
+from kubesched.state._pending import PendingPod
 
 
 def standing(context: Context, pending: PendingPod, *, if_reserved: str) -> str:

@@ -11,7 +11,7 @@ from kubesched.cluster._seam import Cluster
 from kubesched.engine._context import Context
 from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
-from kubesched.state._queue import Event
+from kubesched.state._pending import Event
 
 logger = logging.getLogger(__name__)
 

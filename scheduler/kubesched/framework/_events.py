@@ -1,10 +1,10 @@
 """Changes to the cluster, and how a plugin says which of them could help a pod that it rejected."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Set
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kubesched.objects import Object, Pod
 
@@ -28,6 +28,17 @@ class Change(Flag):
 Hint: TypeAlias = Callable[[Pod, Any, Any], bool]
 
 
+class Topics(NamedTuple):
+    """Spares a hint from being asked about every waiting pod at every change.
+
+    A waiting pod is filed under the topics `of_pod(pod)`. Of the topics in use, `touched(topics, old, new)`
+    names those that a change could concern, and the hint is asked about their pods alone.
+    """
+
+    of_pod: Callable[[Pod], Iterable[Hashable]]
+    touched: Callable[[Set[Any], Any, Any], Iterable[Hashable]]
+
+
 @dataclass(frozen=True, slots=True)
 class WakeOn:
     """A queueing hint: wake a rejected pod on these changes to this kind, if `hint` agrees.
@@ -39,8 +50,11 @@ class WakeOn:
     kind: type[Object]
     changes: Change = Change.ANY
     hint: Hint | None = None
+    topics: Topics | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.topics, Topics | None):
+            raise TypeError("topics must be a Topics, of two functions")
         if not isinstance(self.changes, Change):
             raise TypeError(
                 "WakeOn takes a kind, a Change and then a hint; write hint=... to skip the Change"

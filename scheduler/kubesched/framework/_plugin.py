@@ -42,12 +42,16 @@ class Plugin:
 
         explain(state, pod, nodes) -> an iterable of Objection
 
+    To spare it work for pods that are alike:
+
+        sign(pod) -> a hashable value that covers all that the plugin reads of the pod, or None
+
     Around all of that, for background work:
 
         start()
         stop()
 
-    Any of these may be `def` or `async def`. Each profile gets its own instance.
+    Any of these but `sign` may be `def` or `async def`. Each profile gets its own instance.
     """
 
     name: ClassVar[str]
@@ -58,6 +62,8 @@ class Plugin:
     """The kinds that the plugin reads with `handle.store`."""
     timeout: ClassVar[float | None] = 10.0
     """How many seconds an `async def` method may take, each time. None for no limit."""
+    reusable: ClassVar[tuple[str, ...]] = ("filter", "score")
+    """With `sign`: the points whose answer depends on nothing but the signature, the node and its pods."""
 
     args: Any
     handle: Handle

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -96,7 +96,7 @@ class Verdicts:
     def _set(self, position: int, status: Status) -> None:
         self._index[position] = self._number(status)
 
-    def _set_each(self, positions: IntArray, statuses: list[Status | None], which: IntArray) -> IntArray:
+    def _set_each(self, positions: IntArray, statuses: Sequence[Status | None], which: IntArray) -> IntArray:
         """Give each position `statuses[which]`, and return those that got None. They keep their verdicts."""
         numbers = np.array([self._number(each) if each else 0 for each in statuses], np.int64)[which]
         rejected = numbers > 0

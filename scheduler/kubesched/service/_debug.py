@@ -18,7 +18,7 @@ from kubesched.service._comparison import compare
 from kubesched.service._pacing import stream_json
 from kubesched.state._cache import Cache
 from kubesched.state._node_entry import NodeEntry
-from kubesched.state._queue import PendingPod, Pool
+from kubesched.state._pending import PendingPod, Pool
 
 
 def debug_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:

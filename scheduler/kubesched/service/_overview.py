@@ -12,7 +12,7 @@ from kubesched.objects import Manifest
 from kubesched.service._decisions import as_json
 from kubesched.service._pacing import paced
 from kubesched.state._node_table import NodeTable, zone_of
-from kubesched.state._queue import PendingPod, Pool
+from kubesched.state._pending import PendingPod, Pool
 
 MAX_GROUPS = 100
 MAX_NAMES = 10_000

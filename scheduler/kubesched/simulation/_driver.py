@@ -9,7 +9,7 @@ from kubesched.engine._outcome import Outcome
 from kubesched.simulation._clock import VirtualLoop
 from kubesched.simulation._controllers import Controllers
 from kubesched.simulation._sandbox import Sandbox
-from kubesched.state._queue import Pool
+from kubesched.state._pending import Pool
 
 # Failed attempts at one pod, while no other is bound.
 _WAITED_OUT_ATTEMPTS = 3

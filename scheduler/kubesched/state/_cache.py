@@ -207,8 +207,11 @@ class Cache:
             self.assumed.discard(uid)
         if old and new and _indexed_alike(old, new):
             slot = self._placed[uid]
-            self.pod_table.entries[slot].replace(slot, new)
+            entry = self.pod_table.entries[slot]
+            entry.replace(slot, new)
             self.pod_table.replace(slot, new)
+            if entry.row != NO_ROW:
+                self.node_table.stamp(entry)
         else:
             if old:
                 self._remove(old)

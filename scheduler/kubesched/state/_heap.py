@@ -42,6 +42,10 @@ class KeyedHeap(Generic[T]):
             heapq.heappop(self._heap)
         return self._heap[0][0]
 
+    def first(self) -> T:
+        self.first_rank()
+        return self._live[self._heap[0][2]][1]
+
     def pop(self) -> T:
         self.first_rank()
         return self._live.pop(heapq.heappop(self._heap)[2])[1]

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
+from itertools import chain, count, zip_longest
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class NodeTable:
         """By row. Once handed out it is only appended to, so it goes on naming the rows of that time."""
         self.columns = Columns()
         self.version = 0  # Counts changes to Node objects and to rows.
+        self._stamps = count(1)
         self._derived: OrderedDict[Hashable, _Derived] = OrderedDict()
         self._zones: dict[tuple[str, str], dict[str, NodeEntry]] = {}
         self._order: IntArray | None = None
@@ -72,6 +73,10 @@ class NodeTable:
             self.entries[last.row], self.names[last.row] = last, last.name
             self._write_row(last)
         entry.row = NO_ROW
+
+    def stamp(self, entry: NodeEntry) -> None:
+        """Something about the node or its pods has changed."""
+        self.columns["stamp"][entry.row] = next(self._stamps)
 
     def pod_added(self, entry: NodeEntry, pod: Pod) -> None:
         self._write_requested(entry, pod.requests)
@@ -123,7 +128,7 @@ class NodeTable:
         fresh = NodeTable()
         for entry in self.entries:
             fresh.append(entry)
-        for name in (self.columns.keys() | fresh.columns.keys()) - {"version"}:
+        for name in (self.columns.keys() | fresh.columns.keys()) - {"version", "stamp"}:
             ours, theirs = (np.trim_zeros(table.columns.read(name), "b") for table in (self, fresh))
             check(np.array_equal(ours, theirs), f"column {name}")
         for key in list(self._derived):
@@ -165,11 +170,13 @@ class NodeTable:
     def _write_node(self, entry: NodeEntry) -> None:
         self.version += 1
         self.columns["version"][entry.row] = self.version
+        self.stamp(entry)
         for name, amount in entry.allocatable.items():
             self.columns["allocatable", name][entry.row] = amount
 
     def _write_requested(self, entry: NodeEntry, resources: Iterable[str]) -> None:
         columns, row = self.columns, entry.row
+        self.stamp(entry)
         for name in (*resources, PODS):
             columns["requested", name][row] = min(entry.requested[name], MAX_AMOUNT)
         for name in SCORED:

@@ -18,6 +18,8 @@ from kubesched.state._node_entry import NO_ROW, WhatIf
 from kubesched.state._node_table import SCORED
 from kubesched.state._pod_table import as_array
 
+HYPOTHETICAL = -1
+
 
 class View:
     """Implements `Nodes`. Without `rows` it is the whole cluster, and its columns are not copied."""
@@ -53,6 +55,24 @@ class View:
     @property
     def cluster(self) -> View:
         return self if self._rows is None and not self._shifts else View(self._cache)
+
+    @property
+    def cluster_size(self) -> int:
+        return len(self._table.entries)
+
+    @property
+    def rows(self) -> IntArray:
+        return np.arange(self._size) if self._rows is None else self._rows
+
+    @cached_property
+    def stamps(self) -> IntArray:
+        """For each node a positive number, new after any change to it or its pods, or else HYPOTHETICAL."""
+        stamps = self._column("stamp")
+        if self._shifts:
+            stamps = stamps.copy()
+            for pods, sign in self._shifts:
+                stamps[pods.position[sign != 0]] = HYPOTHETICAL
+        return stamps
 
     def get(self, name: str) -> NodeInfo | None:
         position = self.position(name)

@@ -1,17 +1,16 @@
 """If any change turns a pod from infeasible to feasible, the pod is woken."""
 
-import asyncio
 import random
 from dataclasses import replace
 
-import looptime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubesched import Change, Node, Pod
+from kubesched.cluster._memory import merge
 from kubesched.objects import Namespace
-from kubesched.state._queue import Pool
+from kubesched.state._pending import Pool
 from kubesched_plugins._inter_pod_affinity import InterPodAffinity
 from kubesched_plugins._node_affinity import NodeAffinity
 from kubesched_plugins._node_ports import NodePorts
@@ -22,20 +21,10 @@ from kubesched_plugins._pod_topology_spread.workloads import Service
 from kubesched_plugins._taint_toleration import TaintToleration
 from tests.support.builders import ZONE, enabling
 from tests.support.generator import FEATURES, Generator, Step, fixtures
-from tests.support.rig import scheduling, watching
+from tests.support.rig import in_virtual_time, scheduling, watching, would_wake
 
 HARD_DEFAULT = {"topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "maxSkew": 1, "minDomains": 3}
 PROFILE = enabling(PodTopologySpread={"defaultingType": "List", "defaultConstraints": [HARD_DEFAULT]})
-
-
-async def take(rig, step):
-    verb, manifest, change = step
-    if verb == "create":
-        await rig.put(manifest)
-    elif verb == "delete":
-        await rig.remove(manifest)
-    else:
-        await rig.patch(manifest, change or {"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}})
 
 
 async def overslept(features, seed, changes):
@@ -44,17 +33,19 @@ async def overslept(features, seed, changes):
     generator = Generator(dice, features)
     async with scheduling(*fixtures(), profile=PROFILE, graceful=True) as rig:
         for step in generator.populate(dice.randint(2, 3), dice.randint(2, 6)):
-            await take(rig, step)
+            await rig.take(step)
         for _ in range(changes):
             # Pods that fit are taken away again, so that those left are many and the cluster stays small.
             for _ in range(3 * (rig.engine.queue.size(Pool.UNSCHEDULABLE) < 6)):
-                await take(rig, Step("create", pod := generator.pending()))
+                await rig.take(Step("create", pod := generator.pending()))
                 if rig.get(pod)["spec"].get("nodeName"):
                     await rig.remove(pod)
                 elif dice.random() < 0.3:
                     generator.pods.append(pod)
+                elif dice.random() < 0.5:  # A twin, to follow it in a cohort.
+                    await rig.put(merge(pod, {"metadata": {"name": pod["metadata"]["name"] + "-twin"}}))
             for step in generator.change():
-                await take(rig, step)
+                await rig.take(step)
                 for pending in [each for each in rig.engine.queue if each.pool is Pool.UNSCHEDULABLE]:
                     if node := (await rig.explain(pending.pod.name, pending.pod.namespace)).node:
                         return f"{pending.pod.manifest()} fits {node} after {step}, but sleeps"
@@ -77,26 +68,19 @@ async def unheard(features, seed, changes):
                 return {node.name: decision.verdicts[at].plugin for at, node in enumerate(decision.nodes)}
 
         for step in generator.populate(4, 10):
-            await take(rig, step)
+            await rig.take(step)
         pods = [Pod.from_manifest(generator.pending()) for _ in range(12)]
         known = [await objections(pod) for pod in pods]
         for step in (step for _ in range(changes) for step in generator.change()):
             events.clear()
-            await take(rig, step)
+            await rig.take(step)
             for index, pod in enumerate(pods):
                 before, known[index] = known[index], await objections(pod)
                 for name in [name for name, plugin in known[index].items() if not plugin]:
                     for plugin in filter(None, [before[name]] if name in before else before.values()):
-                        hints = ((h, e) for e in events for h in rules.hints("default-scheduler", plugin, e))
-                        if not any(hint(pod, event.old, event.new) for hint, event in hints):
+                        if not would_wake(rig.engine, pod, [plugin], events):
                             return f"{pod.manifest()} fits {name} after {step}, but {plugin} lets it sleep"
     return None
-
-
-def run(coroutine):
-    """Each example gets a loop of its own, on virtual time."""
-    with asyncio.Runner(loop_factory=lambda: looptime.patch_event_loop(asyncio.new_event_loop())) as runner:
-        return runner.run(coroutine)
 
 
 clusters = given(st.sets(st.sampled_from(FEATURES), min_size=1, max_size=3), st.integers(0, 1 << 32))
@@ -105,13 +89,13 @@ clusters = given(st.sets(st.sampled_from(FEATURES), min_size=1, max_size=3), st.
 @settings(max_examples=settings().max_examples // 5)
 @clusters
 def test_no_pod_that_fits_is_left_asleep(features, seed):
-    assert run(overslept(features, seed, changes=20)) is None
+    assert in_virtual_time(overslept(features, seed, changes=20)) is None
 
 
 @settings(max_examples=settings().max_examples // 4)
 @clusters
 def test_every_node_that_comes_to_fit_is_announced(features, seed):
-    assert run(unheard(features, seed, changes=25)) is None
+    assert in_virtual_time(unheard(features, seed, changes=25)) is None
 
 
 def deaf(plugin, kind, change, *features, default=False):
@@ -128,7 +112,7 @@ def deafen(monkeypatch, plugin, kind, change):
 
 def test_a_pod_oversleeps_when_a_plugin_is_deaf_to_deletions(monkeypatch):
     deafen(monkeypatch, InterPodAffinity, Pod, Change.DELETE)
-    assert any(run(overslept(["affinity"], seed, changes=20)) for seed in range(100))
+    assert any(in_virtual_time(overslept(["affinity"], seed, changes=20)) for seed in range(100))
 
 
 @pytest.mark.parametrize(
@@ -165,4 +149,4 @@ def test_a_pod_oversleeps_when_a_plugin_is_deaf_to_deletions(monkeypatch):
 )
 def test_each_change_that_a_plugin_listens_to_would_be_missed(monkeypatch, plugin, kind, change, features):
     deafen(monkeypatch, plugin, kind, change)
-    assert any(run(unheard(features, seed, changes=25)) for seed in range(200))
+    assert any(in_virtual_time(unheard(features, seed, changes=25)) for seed in range(200))

@@ -8,7 +8,7 @@ import pytest
 from kubesched.cluster._memory import merge
 from kubesched.objects import Pod
 from tests.support.builders import HOST, ZONE, node, pod
-from tests.support.rig import scheduling, watching
+from tests.support.rig import scheduling, watching, would_wake
 from tests.support.storage import (
     BIND_COMPLETED,
     DRIVER,
@@ -262,12 +262,8 @@ async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true
 
 
 def woken(rig, name, answer, events):
-    return any(
-        hint(rig.pod(name), event.old, event.new)
-        for plugin in {each.plugin for each in answer.nodes.values()}
-        for event in events
-        for hint in rig.engine.rules.hints("default-scheduler", plugin, event)
-    )
+    plugins = {each.plugin for each in answer.nodes.values()}
+    return would_wake(rig.engine, rig.pod(name), plugins, events)
 
 
 def reasons(answer):

@@ -1,0 +1,48 @@
+"""For queueing hints: whether one node could take a waiting pod, if need be by preemption."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from kubesched import NodeInfo
+
+
+class Demand(NamedTuple):
+    priority: int
+    amounts: tuple[tuple[str, int], ...]
+
+    def rounded_down(self) -> "Demand":
+        """Pods of many sizes fall into few classes, and room for a pod is room for its class."""
+        return Demand(self.priority, tuple((name, _leading_bits(amount)) for name, amount in self.amounts))
+
+
+class Room:
+    def __init__(self, node: NodeInfo | None) -> None:
+        self._node = node
+        self._free: dict[int, Counter[str]] = {}
+
+    def holds(self, demand: Demand) -> bool:
+        if self._node is None:
+            return False
+        if demand.priority not in self._free:
+            self._free[demand.priority] = _free(self._node, demand.priority)
+        free = self._free[demand.priority]
+        for name, amount in demand.amounts:  # noqa: SIM110 (three times as fast as all())
+            if amount > free[name]:
+                return False
+        return True
+
+
+def _free(node: NodeInfo, priority: int) -> Counter[str]:
+    """With every pod of lower priority gone."""
+    free = Counter(node.allocatable)
+    free.subtract(node.requested)
+    for pod in node.pods:
+        if pod.spec.priority < priority:
+            free.update(pod.requests)
+            free["pods"] += 1
+    return free
+
+
+def _leading_bits(amount: int) -> int:
+    dropped = max(amount.bit_length() - 2, 0)
+    return amount >> dropped << dropped

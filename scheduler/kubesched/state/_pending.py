@@ -1,0 +1,58 @@
+"""What the queue holds, and what it hears."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+from kubesched.framework._events import Change
+from kubesched.framework._status import Status
+from kubesched.objects import Object, Pod
+
+ANY_PLUGIN = "*"
+"""Stands for the rejecting plugin when there is none, as in a cluster without nodes."""
+
+
+class Pool(Enum):
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    UNSCHEDULABLE = "unschedulable"
+    GATED = "gated"
+    IN_FLIGHT = "in flight"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
+
+class Event(NamedTuple):
+    kind: type[Object]
+    change: Change
+    old: Any
+    new: Any
+
+
+@dataclass(slots=True, eq=False)
+class PendingPod:
+    pod: Pod
+    timestamp: float
+    pool: Pool = Pool.GATED
+    attempts: int = 0
+    first_attempt: float | None = None
+    rejections: int = 0
+    errors: int = 0
+    """In a row. Errors back off on their own count."""
+    rejected_by: Collection[str] = ()
+    pending_on: Collection[str] = ()
+    gate: Status | None = None
+    awaited_key: Any = None
+    """What an async QueueSort plugin last answered."""
+    reported: tuple[str, str, str] | None = None
+    """The reason, message and nominated node last written to the pod's status."""
+    reported_generation: int = 0
+    echoes: list[str] = field(default_factory=list)
+    """Nominations that we wrote and the watch has yet to show."""
+    _events_seen: int = 0
+    _hold: float = 0.0
+    _urgent: bool = False
+    _woken: Pool | None = None
+    _likeness: Hashable = None
+    _long_shot: bool = False
