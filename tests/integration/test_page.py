@@ -4,8 +4,10 @@ import re
 import shlex
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
-from kubesched import Plugin, Status
+from kubesched import Plugin, Scheduler, Status
 from kubesched.service._page import page_file
 from tests.support.browser import END, ENTER, RIGHT, TAB, chromium
 from tests.support.builders import node, pod
@@ -111,6 +113,16 @@ async def test_it_refreshes_but_not_under_the_readers_hands(browser):
             await browser.click("#decisions summary")
             await browser.wait_for("#decisions", "default/second")
         await browser.wait_for("#trouble", "Cannot reach the scheduler")
+
+
+async def test_an_embedded_scheduler_serves_it_under_its_prefix(plane, admin, browser):
+    app = web.Application()
+    scheduler = Scheduler(kubeconfig=plane.kubeconfig, leader_elect=False, app=app, debug_routes=True)
+    async with scheduler, TestServer(app, host="127.0.0.1") as server:
+        await admin.create(node("a"), pod("web", schedulerName="kubesched"))
+        await browser.open(str(server.make_url("/kubesched/debug/page")))
+        await browser.wait_for("#decisions .route", "default/web → a")
+        assert await browser.complaints() == []
 
 
 async def test_signing_in_as_the_manual_says(plane, admin, processes, browser):

@@ -65,7 +65,7 @@ function decisionRow(decision, longest) {
   const chosen = !decision.message && chosenIn(decision), node = decision.node ?? decision.nominatedNode;
   const route = make(
     "span.route",
-    make("span.name.clipped", decision.pod),
+    make("span.name", decision.pod), // Never clipped: replicas differ only at the end.
     node && make("span.name.clipped", make("span.faint", " \u2192 "), node),
     decision.rank && make("span.faint", `rank ${count(decision.rank)}`),
   );
