@@ -182,7 +182,7 @@ async def _best(decision: Decision, filters: Filters, dice: random.Random) -> st
     nodes = decision.nodes.select(decision.feasible)
     if len(nodes) == 1:
         return nodes[0].name
-    vetted = decision.verdicts if filters.judge_all and not profile.extenders else None
+    vetted = None if filters.walked or profile.extenders else decision.verdicts
     decision.scores = await score(profile, decision.state, pod, nodes, vetted)
     if asked := [each for each in profile.extenders if each.config.prioritize_verb and each.concerns(pod)]:
         candidates = [info.node for info in nodes]

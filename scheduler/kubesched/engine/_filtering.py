@@ -32,6 +32,8 @@ class Filters:
     names: Set[str] | None = None
     """It can fit only on these nodes, says `narrowed_by`."""
     narrowed_by: list[str] = field(default_factory=list)
+    walked: bool = False
+    """Per-node filters have run, so a node without a verdict may not have been asked about."""
 
     @staticmethod
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
@@ -57,11 +59,6 @@ class Filters:
         self.hooks = [hook for hook in profile.filter if hook.plugin not in self.skipped]
         return self
 
-    @property
-    def judge_all(self) -> bool:
-        """Whether a node without a verdict has passed, as opposed to not having been asked about."""
-        return all(hook.columns for hook in self.hooks)
-
     async def run(self, nodes: View, order: IntArray, wanted: int) -> tuple[Verdicts, IntArray]:
         """The verdicts, and the first `wanted` feasible positions in `order`.
 
@@ -80,6 +77,7 @@ class Filters:
 
         hooks = [*referrals.among(self.hooks)] if referrals else self.hooks
         if per_node := [hook for hook in hooks if not hook.columns]:
+            self.walked = True
             walk = NodeWalk(self.profile, self.state, self.pod, nodes, crowded, verdicts)
             found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
