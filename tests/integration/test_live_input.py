@@ -43,7 +43,11 @@ async def test_missing_permissions_are_named_together(plane, admin):
     status, _, errors = await kubesched("simulate", "--kubeconfig", kubeconfig)
     assert (status, errors.count("\n")) == (2, 1)
     assert "missing permission" in errors
-    assert {"nodes", "pods", "replicasets.apps"} <= set(errors.split("list ")[1].split()[0].split(","))
+    rules = {
+        rule["apiGroups"][0]: rule["resources"] for rule in yaml.safe_load(f"[{errors.split('yours: ')[1]}]")
+    }
+    assert {"nodes", "pods"} <= set(rules[""])
+    assert "replicasets" in rules["apps"]
 
 
 async def test_a_deployment_is_compared_with_what_the_server_made_of_it(plane, admin, processes):

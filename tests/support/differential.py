@@ -10,6 +10,7 @@ from kubesched.cluster._credentials import load_credentials
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.engine._explanation import Explanation
+from kubesched.engine._supposition import supposing
 from kubesched.objects import Pod
 from tests.support.admin import eventually
 from tests.support.generator import GATED, Step, fixtures
@@ -82,8 +83,9 @@ class Comparison:
 
     async def _explain(self, pod):
         async def judge(engine):
-            async with engine.explain(pod, engine.rules.profile_of(pod)) as decision:
-                return Explanation._of(decision), [each.uid for each in getattr(decision.plan, "victims", ())]
+            async with supposing(engine, pod, engine.rules.profile_of(pod)) as judged:
+                victims = getattr(judged.decision.plan, "victims", ())
+                return Explanation._of(judged.decision), [each.uid for each in victims]
 
         plain, extended = self._engines
         said, victims = await judge(plain)

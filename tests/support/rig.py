@@ -11,6 +11,7 @@ from kubesched.cluster._memory import merge
 from kubesched.cluster._recorder import Event
 from kubesched.config._v1 import Configuration
 from kubesched.engine._explanation import Explanation, explain
+from kubesched.engine._supposition import supposing
 from kubesched.objects import Pod
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox
@@ -80,8 +81,8 @@ class Rig:
     async def judge(self, name):
         """Like `explain`, without the causes and fixes, which take several decisions more."""
         pod = self.pod(name)
-        async with self.engine.explain(pod, self.engine.rules.profile_of(pod)) as decision:
-            return Explanation._of(decision)
+        async with supposing(self.engine, pod, self.engine.rules.profile_of(pod)) as judged:
+            return Explanation._of(judged.decision)
 
 
 @asynccontextmanager

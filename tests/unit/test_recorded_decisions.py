@@ -18,7 +18,7 @@ def cases():
 
 
 @pytest.mark.parametrize("case", list(cases()), ids=lambda case: case["name"])
-async def test_same_decision(case):
+async def test_same_decision(case, caplog):
     probes = case["probes"]
     async with watching(
         *case["objects"], *(probe["pod"] for probe in probes), profile=case["profile"]
@@ -28,6 +28,8 @@ async def test_same_decision(case):
             answer = await rig.explain(metadata["name"], metadata.get("namespace", "default"))
             feasible = {name: node for name, node in answer.nodes.items() if node.feasible}
             assert sorted(feasible) == expected.get("feasible", []), answer
+            blamed = {name for cause in answer.causes for name in cause.nodes}
+            assert blamed == answer.nodes.keys() - feasible.keys(), answer
             if not feasible:
                 assert answer.message.startswith(expected["message"])
                 assert answer.nominated_node == expected["nominatedNode"], answer
@@ -39,3 +41,4 @@ async def test_same_decision(case):
                     name: {k: v for k, v in node.scores.items() if v} for name, node in feasible.items()
                 }
                 assert scores == expected["scores"], answer.pod
+    assert not [each for each in caplog.messages if "blocked the event loop" not in each]

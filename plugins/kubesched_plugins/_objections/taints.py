@@ -37,16 +37,18 @@ def taint_objections(
             # A condition comes as a NoSchedule and a NoExecute taint at once.
             groups[Taint(taint.key, "NoSchedule") if taint.key in _CONDITIONS else taint][position] = None
     taints = sorted(groups, key=lambda each: (each != CORDON, -len(groups[each])))
-    named = len(taints) if len(nodes) == 1 or len(taints) <= _MAX_TAINTS else _MAX_TAINTS - 2
+    named = len(taints)
+    if len(nodes) > 1 and named > _MAX_TAINTS:
+        named = sum(each == CORDON or len(groups[each]) > 1 for each in taints[: _MAX_TAINTS - 1])
     for taint in taints[:named]:
         text, remedy = _describe(pod, taint, nodes[next(iter(groups[taint]))].node)
         yield Objection(text, [remedy], mask=np.bincount([*groups[taint]], minlength=len(nodes)) > 0)
     if rest := taints[named:]:
         carried = np.bincount([*chain.from_iterable(map(groups.__getitem__, rest))], minlength=len(nodes))
-        yield Objection(
-            f"{len(rest):,} other untolerated taints, such as {_spelt(rest[0])}", mask=carried > 0
-        )
-        yield Objection("more than one of those other taints", mask=carried > 1)
+        _, remedy = _describe(pod, rest[0], nodes[next(iter(groups[rest[0]]))].node)
+        text = f"one of {len(rest):,} rarer untolerated taints, such as {_spelt(rest[0])}"
+        yield Objection(text, [remedy], mask=carried > 0)
+        yield Objection("a second of those rarer taints", mask=carried > 1)
 
 
 def uncordon(node: Node) -> Remedy:

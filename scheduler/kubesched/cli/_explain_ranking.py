@@ -21,8 +21,7 @@ def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
     place = ranks(answer)
     if len(place) < 2:  # The only node is not scored.
         return
-    marked = [name for name in (answer.bound_to or answer.node,) if name in place]
-    shown = list(dict.fromkeys([*list(place)[:limit], *marked]))
+    shown = list(dict.fromkeys([*list(place)[:limit], *filter(place.__contains__, [answer.bound_to or ""])]))
     scores = [answer.nodes[name].scores or {} for name in shown]
     differing = [plugin for plugin in scores[0] if len({each[plugin] for each in scores}) > 1]
     needed = sum(len(each) + _GAP for each in ("", "RANK", "SCORE", *differing))
@@ -31,7 +30,7 @@ def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
     rows = [
         (
             f"{place[name]:,}",
-            name + " *" * (name in marked),
+            name + " *" * (name == answer.bound_to),
             str(sum(own.values())),
             *(str(own[each]) for each in differing),
         )
@@ -39,10 +38,7 @@ def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
     ]
     yield from layout.numbers([("RANK", "NODE", "SCORE", *headings), *rows], name_column=1)
     if rest := len(place) - len(shown):
-        tied = sum(rank == 1 for rank in place.values())
-        yield f"  and {rest:,} more" + (
-            f"; {tied:,} tie for first, and one is taken at random" if tied > limit else ""
-        )
+        yield f"  and {rest:,} more"
     if not fits:
         yield from layout.rows([(", ".join(map("=".join, zip(headings, differing, strict=True))),)])
     if same := [f"{plugin} {score}" for plugin, score in scores[0].items() if plugin not in differing]:

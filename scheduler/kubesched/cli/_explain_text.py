@@ -26,7 +26,7 @@ class _Detail(NamedTuple):
 
 
 _DETAILS = [
-    _Detail(16, 8, 3, 10, 4),
+    _Detail(16, 12, 3, 10, 4),
     _Detail(10, 6, 3, 8, 3),
     _Detail(8, 5, 2, 5, 2),
     _Detail(6, 4, 1, 5, 2),
@@ -84,19 +84,21 @@ def _headline(subject: Subject, layout: Layout) -> Iterator[str]:
     elif answer.bound_to and answer.nodes:
         now = "but would not fit there now" if answer.bound_to in answer.nodes else "but that node is gone"
         if answer.bound_to in place:
-            now = f"which ranks {place[answer.bound_to]:,} of the {len(place):,} that it fits"
+            now = f"which ranks {place[answer.bound_to]:,} of the {nodes(len(place))} that it fits"
         yield from layout.text(f"{answer.pod} is on {answer.bound_to}, {now}.")
         yield from layout.text("This is the cluster as it is now, not as it was when the pod was placed.")
     elif answer.node:
-        yield from layout.text(f"{answer.pod} goes to {answer.node}. It fits {len(place):,} of {total}.")
+        tied = sum(rank == 1 for rank in place.values()) - 1
+        tie = f", or to {'one' if tied == 1 else f'any of {tied:,}'} with the same score" if tied > 0 else ""
+        yield from layout.text(f"{answer.pod} goes to {answer.node}{tie}. It fits {len(place):,} of {total}.")
     elif _SUMMARY.match(answer.message):
-        yield from layout.text(
-            f"{answer.pod} fits {'none of ' if len(answer.nodes) > 1 else 'not on '}{total}."
-        )
+        none = f"none of {total}" if len(answer.nodes) > 1 else "no node"
+        yield from layout.text(f"{answer.pod} fits {none}.")
     else:
-        yield from layout.text(
-            f"{answer.pod} has to wait: {answer.message.partition('. For the next, ')[0]}."
-        )
+        why = answer.message.partition(". For the next, ")[0]
+        yield from layout.text(f"{answer.pod} stays pending: {why}.")
+        if place and not answer.nearest:
+            yield from layout.text(f"On its own it would fit {len(place):,} of {total}.")
     for note in _notes(subject, pod):
         yield from layout.text(note)
 
@@ -135,7 +137,7 @@ def _causes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[st
     shown = answer.causes[: detail.causes]
     rows = [(f"{len(each.nodes):,}", f"{each.alone:,}", each.text) for each in shown]
     extras = ["", *(f"({some(each.nodes, 2)})" for each in shown)]
-    yield f"{'Why not the others' if answer.node else 'Why not'} (ALONE: nodes with no other cause)"
+    yield f"{'Why not' if answer.nearest else 'Why not the others'} (ALONE: nodes with no other cause)"
     yield from layout.rows([("NODES", "ALONE", "CAUSE"), *rows], right=2, extras=extras)
     if rest := len(answer.causes) - len(shown):
         yield f"  and {rest:,} more; -o json has all"
@@ -178,11 +180,11 @@ def _preemption(subject: Subject, layout: Layout) -> Iterator[str]:
     elif asked:
         counts = [int(each) for each in re.findall(r"(?:: |, )(\d+) (?!Preemption is not helpful)", outcome)]
         lacking = sum(map(int, _NO_VICTIMS.findall(outcome)))
-        why = "no cause is of a kind that evicting pods cures"
+        why = "each node has a cause that evicting cannot cure"
         if counts:
-            why = f"evicting every pod below its priority of {pod.priority} frees too little"
+            why = f"evicting every pod with a priority below {pod.priority} is not enough"
         if counts == [lacking]:
-            why = f"where evicting could, no pod is below its priority of {pod.priority}"
+            why = f"no pod in its way has a priority below {pod.priority}"
         yield from layout.text(f"Preemption does not help: {why}.")
     elif _SUMMARY.match(answer.message) and (remark := answer.message.partition(". ")[2]):
         yield from layout.text(f"PostFilter: {remark}")
@@ -190,7 +192,7 @@ def _preemption(subject: Subject, layout: Layout) -> Iterator[str]:
 
 def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
     if not answer.fixes:
-        if answer.causes and not answer.node and not answer.bound_to and not answer.nominated_node:
+        if answer.nearest and not answer.bound_to and not answer.nominated_node:
             yield from layout.text("No change to the pod, a node or another pod was found that makes it fit.")
         return
     single = len(answer.fixes[0].changes) == 1
@@ -202,7 +204,8 @@ def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str
     for number, fix in enumerate(answer.fixes[: detail.fixes if single else max(1, detail.nearest - 1)]):
         where = f"fits {fix.node}" if fix.fits == 1 else f"fits {nodes(fix.fits)}, goes to {fix.node}"
         if single:
-            yield from layout.rows([("-", f"{fix.changes[0]}: {where}")], gap=" ")
+            obvious = fix.fits == 1 and fix.node in fix.changes[0].replace(",", " ").split()
+            yield from layout.rows([("-", fix.changes[0] + f": {where}" * (not obvious))], gap=" ")
         else:
             yield from ["Or these"] if number else []
             yield from layout.rows(

@@ -16,8 +16,6 @@ from kubesched.config._errors import InputError
 from kubesched.config._gates import DEFAULT_GATES
 from kubesched.config._v1 import Configuration
 from kubesched.engine._context import Context, RunAhead
-from kubesched.engine._decision import Decision, decide
-from kubesched.engine._gang_trial import judge_with_gang
 from kubesched.engine._given import GivenPlugin, registry_of
 from kubesched.engine._intake import Intake, Snapshot
 from kubesched.engine._lineup import Lineup
@@ -156,17 +154,6 @@ class Engine:
         await self.loop.abort()
         self.writes.withdraw()
         self._events.withdraw()
-
-    @asynccontextmanager
-    async def explain(self, pod: Pod, profile: Profile) -> AsyncIterator[Decision]:
-        """Judge the pod on every node, and change nothing. The cache stands still while the body reads."""
-        async with self.context.snapshot:
-            with self.cache.trial():
-                if self.cache.remove_pod(pod.uid):  # It must not be in its own way.
-                    pod = pod.with_spec(node_name="")
-                decision = await decide(profile, pod, self.cache, self.context.random, exhaustive=True)
-                await judge_with_gang(self.context, self.rules, decision)
-                yield decision
 
     async def reconfigure(self, config: Configuration) -> None:
         """Replace the profiles and extenders between two cycles. On InputError, all stays as it was."""

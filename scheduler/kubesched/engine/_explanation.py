@@ -8,7 +8,7 @@ import numpy as np
 
 from kubesched.engine._decision import Decision
 from kubesched.engine._engine import Engine
-from kubesched.engine._fixes import Fix, fixes, proposals
+from kubesched.engine._fixes import Fix, Proposals, fixes
 from kubesched.engine._supposition import supposing
 from kubesched.engine._survey import Finding, Survey
 from kubesched.framework._status import Code
@@ -99,10 +99,10 @@ async def explain(engine: Engine, pod: Pod, in_full: Collection[str] = ()) -> Ex
             return answer
         async with judged.survey() as survey:
             await _add_causes(answer, survey, [*in_full, pod.node_name])
-            proposed = [] if answer.node or answer.bound_to else await proposals(survey)
-    # A running scheduler gets its turn between the tries.
-    if not answer.node and not answer.bound_to:
-        answer.fixes = await fixes(engine, pod, profile, proposed, answer.nearest)
+            if answer.bound_to or not answer.nearest:
+                return answer
+            proposals = await Proposals.of(survey)
+    answer.fixes = await fixes(engine, pod, profile, proposals)  # A running scheduler gets turns meanwhile.
     return answer
 
 
@@ -121,7 +121,7 @@ async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[s
     answer.causes = sorted(map(cause, survey.findings), key=lambda each: (-each.alone, -len(each.nodes)))
     if survey.decision.pod.key != answer.pod:
         answer.gang_member = survey.decision.pod.key
-    if not answer.node:
+    if survey.counts.all():
         answer.nearest = names[nearest[:_NEAREST]].tolist()
     for name in dict.fromkeys((*answer.nearest, *in_full)):
         if (position := nodes.position(name)) is not None:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -22,12 +24,13 @@ logger = logging.getLogger(__name__)
 
 # Each try is a decision, for which a running scheduler has to wait.
 _MAX_CAUSES = 8
-_MAX_TRIES = 16
-_MAX_FIXES = 8
+_MAX_TRIES = 12
 _MAX_STEPS = 5
 _MAX_SECONDS = 5.0
 _NODES_TO_COMBINE_ON = 3
 _NODES_TO_REMOVE_FROM = 100
+
+_SYSTEM_CRITICAL = 2_000_000_000
 
 
 class Fix(msgspec.Struct):
@@ -38,40 +41,53 @@ class Fix(msgspec.Struct):
     fits: int
 
 
-async def proposals(survey: Survey) -> list[Remedy]:
-    """What might help on its own, the likeliest first."""
-    nearest, asked = survey.nearest, []
-    alone = nearest[survey.counts[nearest] == 1]
-    # Asked about just the nodes that have nothing else against them, a plugin gets its numbers right.
-    groups = [np.flatnonzero(np.isin(alone, each.positions)) for each in survey.findings]
-    for ranks in sorted(filter(len, groups), key=lambda each: each[0])[:_MAX_CAUSES]:
-        asked.append((await survey.about(alone[ranks]))[0].remedies)
-    remedies = [*(each[0] for each in asked if each), *await _removals(survey)]
-    remedies += [remedy for each in asked for remedy in each[1:]]
-    if len(alone) < len(nearest):  # One change can cure two causes.
-        findings = await survey.about(nearest[survey.counts[nearest] > 1][:1])
-        remedies += [remedy for finding in findings for remedy in finding.remedies]
-    return list({each.text: each for each in remedies}.values())[:_MAX_TRIES]
+@dataclass(frozen=True, slots=True)
+class Proposals:
+    """What a survey suggests, as data that outlives it."""
+
+    pod: Pod
+    """The one that was surveyed, which may be another member of the gang."""
+    likely: Sequence[Remedy]
+    """For nodes with one cause."""
+    unlikely: Sequence[Remedy]
+    """For the nearest miss that has several, which one change may yet cure."""
+    nearest: Sequence[str]
+
+    @staticmethod
+    async def of(survey: Survey) -> "Proposals":
+        nearest, asked = survey.nearest, []
+        alone, others = nearest[survey.counts[nearest] == 1], nearest[survey.counts[nearest] > 1]
+        # Asked about just the nodes that have nothing else against them, a plugin gets its numbers right.
+        groups = [np.flatnonzero(np.isin(alone, each.positions)) for each in survey.findings]
+        for ranks in sorted(filter(len, groups), key=lambda each: each[0])[:_MAX_CAUSES]:
+            asked += [finding.remedies for finding in (await survey.about(alone[ranks]))[:1]]
+        likely = [*(each[0] for each in asked if each), *await _removals(survey)]
+        likely += [remedy for each in asked for remedy in each[1:]]
+        unlikely = [remedy for finding in await survey.about(others[:1]) for remedy in finding.remedies]
+        names = [survey.decision.nodes[each].name for each in nearest[:_NODES_TO_COMBINE_ON].tolist()]
+        return Proposals(survey.decision.pod, likely, unlikely, names)
 
 
-async def fixes(
-    engine: Engine, pod: Pod, profile: Profile, proposed: Sequence[Remedy], nearest: Sequence[str]
-) -> list[Fix]:
+async def fixes(engine: Engine, pod: Pod, profile: Profile, proposals: Proposals) -> list[Fix]:
     """The proposals that work. If none does, several changes that work together on a nearest miss."""
-    search, found = _Search(engine, pod, profile), list[Fix]()
-    for remedy in proposed:
-        if len(found) < _MAX_FIXES and (fix := await search.verify([remedy])):
-            found.append(fix)
-    if found:
-        return found
-    combined = [await search.combine(name) for name in nearest[:_NODES_TO_COMBINE_ON]]
-    distinct = {frozenset(fix.changes): fix for fix in combined if fix}
-    return sorted(distinct.values(), key=lambda fix: len(fix.changes))[:2]
+    search = _Search(engine, pod, profile, proposals.pod)
+    for remedies in (proposals.likely, proposals.unlikely):
+        distinct = [*{each.text: each for each in remedies}.values()][:_MAX_TRIES]
+        if found := [fix for each in distinct if (fix := await search.verify([each]))]:
+            return found
+    kinds: dict[frozenset[str], Fix] = {}
+    for name in proposals.nearest:
+        if fix := await search.combine(name):
+            # The same changes with other numbers, or on another node, are no alternative.
+            kinds.setdefault(
+                frozenset(re.sub(r"[\d.]+", "", each.replace(name, "")) for each in fix.changes), fix
+            )
+    return sorted(kinds.values(), key=lambda fix: len(fix.changes))
 
 
 class _Search:
-    def __init__(self, engine: Engine, pod: Pod, profile: Profile) -> None:
-        self._subject = engine, pod, profile
+    def __init__(self, engine: Engine, pod: Pod, profile: Profile, changed: Pod) -> None:
+        self._subject, self._changed = (engine, pod, profile), changed
         self._now = asyncio.get_running_loop().time
         self._deadline = self._now() + _MAX_SECONDS
 
@@ -99,13 +115,15 @@ class _Search:
         if self._now() > self._deadline:
             return None
         try:
-            async with supposing(*self._subject, remedies) as judged:
+            async with supposing(*self._subject, remedies, self._changed) as judged:
                 if judged.node:
                     return Fix([each.text for each in remedies], judged.node, len(judged.decision.feasible))
                 position = judged.decision.nodes.position(node_name) if node_name else None
                 if position is None:
                     return None
                 async with judged.survey() as survey:
+                    if survey.decision.pod.uid != self._changed.uid:
+                        return None
                     findings = await survey.about(np.array([position]))
                     offered = [remedy for finding in findings for remedy in finding.remedies]
                     offered = offered or await _removals(survey, position)
@@ -144,8 +162,9 @@ async def _removals(survey: Survey, only: int | None = None) -> list[Remedy]:
 
 
 def _is_movable(pod: Pod) -> bool:
-    """A DaemonSet's pod, or a static one, would come straight back."""
-    return pod.terminating or not pod.controller or pod.controller.kind not in ("DaemonSet", "Node")
+    """A DaemonSet's pod or a static one would come straight back, and the cluster needs a critical one."""
+    pinned = pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+    return pod.terminating or not (pinned or pod.priority >= _SYSTEM_CRITICAL)
 
 
 def _removal(pod: Pod) -> Remedy:

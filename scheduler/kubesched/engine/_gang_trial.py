@@ -221,7 +221,7 @@ class Trial:
 
 
 async def judge_with_gang(
-    context: Context, rules: QueueRules, decision: Decision, revised: Callable[[Pod], Pod] = lambda pod: pod
+    context: Context, rules: QueueRules, decision: Decision, revised: Callable[[Pod], Pod]
 ) -> Trial | None:
     """For `explain`: however a member fares alone, it goes where its gang's trial puts it, or nowhere."""
     pod = decision.pod

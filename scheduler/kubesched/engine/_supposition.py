@@ -58,18 +58,18 @@ class Judgement:
 
 @asynccontextmanager
 async def supposing(
-    engine: Engine, pod: Pod, profile: Profile, remedies: Sequence[Remedy] = ()
+    engine: Engine, pod: Pod, profile: Profile, remedies: Sequence[Remedy] = (), changed: Pod | None = None
 ) -> AsyncIterator[Judgement]:
     """Judge the pod on every node. The cache stands still while the body reads.
 
+    The patches are for the pod `changed`, and the members of its gang that are like it.
     Raises ValueError for a remedy whose patch breaks the object.
     """
     context, cache = engine.context, engine.cache
     patches = [each.patch for each in remedies if each.patch and each.node is None]
 
     def revised(member: Pod) -> Pod:
-        """A change to a pod is a change to its template, and so to the members of its gang that are alike."""
-        if replace(member.spec, volumes=()) == replace(pod.spec, volumes=()):
+        if changed and replace(member.spec, volumes=()) == replace(changed.spec, volumes=()):
             for patch in patches:
                 member = _patched(member, patch)
         return member.with_spec(node_name="") if member.node_name else member

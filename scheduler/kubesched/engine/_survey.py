@@ -50,6 +50,7 @@ class Survey:
     findings: list[Finding] = field(default_factory=list)
     """For the whole cluster."""
     _state: CycleState = field(default_factory=CycleState)
+    _broken: set[str] = field(default_factory=set)
     _ruled_out: list[BoolArray] = field(default_factory=list)
 
     @staticmethod
@@ -148,13 +149,15 @@ class Survey:
 
     async def _findings(self, plugin: str, positions: IntArray) -> list[Finding]:
         decision, findings = self.decision, []
-        if plugin in decision.profile.plugins and (hook := decision.profile.hook(plugin, "explain")):
+        speaks = plugin in decision.profile.plugins and plugin not in self._broken
+        if speaks and (hook := decision.profile.hook(plugin, "explain")):
             nodes = decision.nodes.select(positions)
             crowded, _ = nodes.with_nominees(decision.pod) or (nodes, None)
             try:
                 findings = list(_checked(hook, await hook(self._state, decision.pod, crowded), positions))
             except AttemptError as error:
                 logger.warning("%s", error)
+                self._broken.add(plugin)
         told = np.concatenate([positions[:0], *(each.positions for each in findings)])
         return [*findings, *_reasons(plugin, self.verdicts[plugin], positions[~np.isin(positions, told)])]
 
@@ -167,9 +170,10 @@ def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[Findin
     for each in result:
         if not isinstance(each, Objection):
             raise hook.error(f"gave {type(each).__name__} instead of an Objection")
-        mask = np.ones(len(positions), bool) if each.mask is None else np.asarray(each.mask)
-        shortfall = np.ones(len(positions)) if each.shortfall is None else np.asarray(each.shortfall)
-        if not mask.shape == shortfall.shape == positions.shape or mask.dtype != bool:
+        mask = np.ones(len(positions), bool) if each.mask is None else each.mask
+        shortfall = np.ones(len(positions)) if each.shortfall is None else each.shortfall
+        arrays = all(isinstance(it, np.ndarray) and it.shape == positions.shape for it in (mask, shortfall))
+        if not arrays or mask.dtype != bool:
             raise hook.error("an Objection's mask and shortfall must be arrays with one entry for each node")
         if shortfall.dtype.kind not in "fiub":
             raise hook.error("an Objection's shortfall must be numbers")
@@ -184,8 +188,9 @@ def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[F
             nodes[reason or f"rejected by {plugin}, which gives no reason"].append(position)
     groups = sorted(nodes.items(), key=lambda each: -len(each[1]))
     if len(positions) > 1 and len(groups) > _MAX_REASONS:
-        groups, rest = groups[: _MAX_REASONS - 2], groups[_MAX_REASONS - 2 :]
+        named = sum(len(each) > 1 for _, each in groups[: _MAX_REASONS - 2])
+        groups, rest = groups[:named], groups[named:]
         others = sorted({position for _, each in rest for position in each})
-        groups.append((f"{len(rest):,} other reasons, such as: {rest[0][0]}", others))
+        groups.append((f"one of {len(rest):,} reasons, such as: {rest[0][0]}", others))
     for reason, group in groups:
         yield Finding(plugin, reason, np.array(group, np.int64), np.ones(len(group)))

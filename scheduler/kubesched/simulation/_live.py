@@ -27,20 +27,22 @@ class LiveCluster:
         self._listed.update(
             zip(new, await asyncio.gather(*(self._list(wanted[key]) for key in new)), strict=True)
         )
-        denied = []
+        denied: dict[str, list[str]] = {}
         for key, kind in wanted.items():
             pages = self._listed[key]
             if isinstance(pages, list):
                 for page in pages:
                     into.load(kind, page)
             elif pages.status == 403:
-                denied.append(f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".rstrip("."))
+                denied.setdefault(kind.api_version.rpartition("/")[0], []).append(kind.plural)
             elif pages.status != 404:  # A kind that the server lacks has no objects.
                 raise InputError(f"cannot list {kind.plural} at {self.host}: {pages}")
         if denied:
-            raise InputError(
-                f"missing permission at {self.host}: list {','.join(sorted(denied))} in all namespaces"
+            rules = ", ".join(
+                f'{{apiGroups: ["{group}"], resources: [{", ".join(sorted(plurals))}], verbs: [list]}}'
+                for group, plurals in sorted(denied.items())
             )
+            raise InputError(f"missing permission at {self.host}. Add to a ClusterRole of yours: {rules}")
 
     async def _list(self, kind: type[Object], attempts: int = _ATTEMPTS) -> list[Page] | ApiError:
         try:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from kubesched import Change, Node, Pod
 from kubesched.cluster._memory import merge
+from kubesched.engine._supposition import supposing
 from kubesched.objects import Namespace
 from kubesched.state._pending import Pool
 from kubesched_plugins._inter_pod_affinity import InterPodAffinity
@@ -64,7 +65,8 @@ async def unheard(features, seed, changes):
         rules, rig.engine.queue.notify = rig.engine.rules, events.append
 
         async def objections(pod):
-            async with rig.engine.explain(pod, rules.profile_of(pod)) as decision:
+            async with supposing(rig.engine, pod, rules.profile_of(pod)) as judged:
+                decision = judged.decision
                 return {node.name: decision.verdicts[at].plugin for at, node in enumerate(decision.nodes)}
 
         for step in generator.populate(4, 10):
