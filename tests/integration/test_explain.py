@@ -46,7 +46,8 @@ async def cluster(admin):
     await admin.create(
         node("full"), node("no-disk"), node("no-gpu"), priority_class("gold", 10),
         storage.local_class(), storage.volume("v1", on="full"), storage.volume("v2", on="no-gpu"),
-        devices.device_class(), *(devices.resource_slice(each, devices.gpus(1)) for each in ("full", "no-disk")),
+        devices.device_class(),
+        *(devices.resource_slice(each, devices.gpus(1)) for each in ("full", "no-disk")),
         pod("low", "2", on="full"), *needing_all("db", priorityClassName="gold", schedulerName="another"),
     )  # fmt: skip
 

@@ -107,9 +107,11 @@ def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
     answer, scheduler = subject.answer, pod.spec.scheduler_name
     if subject.alike and pod.controller:
         owner = f"{pod.controller.kind} {pod.controller.name}"
-        yield f"It is the first of {subject.alike + 1:,} such pods of {owner}, each judged alone."
+        yield f"It is the first of {subject.alike + 1:,} such pods of {owner}, judged alone; simulate places all."
     if answer.gang_member:
         yield f"What follows is about {answer.gang_member}, once the members that fit are placed."
+    if answer.message.startswith("no nodes available"):
+        yield "Files alone need the nodes among them. With --live, they are judged against your cluster."
     if pod.terminating:
         yield "It is being deleted."
     if scheduler not in ("default-scheduler", "kubesched") and not subject.configured:

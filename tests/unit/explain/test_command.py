@@ -138,8 +138,8 @@ def test_what_it_says(explain, objects, expected):
 
 class Moody(Plugin):
     def filter(self, state, pod, node):
-        if pod.name == "stuck":
-            return Status.unresolvable(f"{node.name} is \x1b[2J not\nin the mood " + "at all " * 50)
+        reason = f"{node.name} is \x1b[2J not\nin the mood " + "at all " * 50
+        return Status.unresolvable(reason) if pod.name == "stuck" else None
 
 
 async def test_it_fits_a_screen_when_every_node_has_a_reason_of_its_own():

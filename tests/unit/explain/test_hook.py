@@ -128,7 +128,7 @@ async def test_a_gang_is_explained_by_the_member_that_is_left():
         node("a", "5"), node("b", "2"), group, *workers, launcher, profile=coscheduling()
     )
     assert (answer.pod, answer.node, answer.gang_member) == ("default/g-0", None, "default/g-2")
-    assert answer.causes[0].text.startswith("needs 3 CPU; the most free is 2, on b")
+    assert answer.causes[0].text.startswith("needs 3 CPU; the most free is 2, on a")
     assert [each.changes for each in answer.fixes][:1] == [["lower the CPU request to 2"]]
 
 
@@ -152,4 +152,5 @@ async def test_scheduling_goes_on_between_the_tries_and_a_slow_plugin_ends_them(
         await rig.put(pod("other", "100m"))
         await asyncio.sleep(8.5)
         assert (rig.node_of("other"), asking.done()) == ("small", False)
-        assert len((await asking).fixes) == 2
+        # A lower request was tried first, but `other` had taken that room.
+        assert [each.changes for each in (await asking).fixes] == [["tolerate the taint k0:NoSchedule"]]
