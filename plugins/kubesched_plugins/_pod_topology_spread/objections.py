@@ -6,7 +6,7 @@ import numpy as np
 
 from kubesched import Nodes, Objection, Pod, Remedy
 from kubesched.objects import TopologySpreadConstraint
-from kubesched_plugins._objections.wording import selector, some, topology
+from kubesched_plugins._objections.wording import selector, topology
 from kubesched_plugins._pod_topology_spread.skew import Skew
 
 _LISTED_DOMAINS = 4
@@ -29,7 +29,7 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Sequence[Skew]) -> Iterator[O
         text += f"; {_tally(counts, own)}"
         remedies = _changed(pod, rule, f"raise maxSkew of the {spread} to {enough}", maxSkew=enough)
         if 0 < len(counts) < rule.min_domains:
-            text += f"; with fewer than minDomains {rule.min_domains}, the emptiest counts as 0"
+            text += f"; below minDomains {rule.min_domains}, the least counts as 0"
             lower = f"lower minDomains of the {spread} to {len(counts)}"
             remedies = _changed(pod, rule, lower, minDomains=len(counts)) + remedies
         shortfall = 1 - 1 / (1 + np.maximum(excess, 0))
@@ -41,10 +41,10 @@ def _tally(counts: dict[str, int], own: str | None) -> str:
         return "no domain takes part"
     if len(counts) <= _LISTED_DOMAINS:
         return "it has " + ", ".join(f"{count} in {name}" for name, count in sorted(counts.items()))
-    lowest = min(counts.values())
+    emptiest = min(counts, key=counts.__getitem__)
     fullest = own if own is not None and own in counts else max(counts, key=counts.__getitem__)
-    emptiest = some((name for name, count in counts.items() if count == lowest), 2)
-    return f"of {len(counts):,} domains, it has {counts[fullest]} in {fullest}, and {lowest} in {emptiest}"
+    least = "as few as any" if counts[emptiest] == counts[fullest] else f"{counts[emptiest]} in {emptiest}"
+    return f"it has {counts[fullest]} in {fullest}, {least} ({len(counts):,} domains)"
 
 
 def _changed(pod: Pod, rule: TopologySpreadConstraint, text: str, **fields: object) -> list[Remedy]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kubesched import Handle, Nodes, Objection, Pod, Status, Store
+from kubesched import Handle, NodeInfo, Nodes, Objection, Pod, Status, Store
 from kubesched_plugins._objections.wording import alternatives, counted, size, some
-from kubesched_plugins._volumes.attachments import Attachments, as_migrated
+from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated
 from kubesched_plugins._volumes.claims import claim_name, existing_claims, usable_claims
 from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher
@@ -81,15 +81,21 @@ def _lack(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> st
 
 def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attachments) -> Iterator[Objection]:
     wanted = attachments.of_pod(pod)
-    usages = [attachments.usage(node.name, node.pods) for node in nodes]
+
+    def admits(node: NodeInfo, own: set[Attachable]) -> bool:
+        return (
+            attachments.usage(node.name, node.pods).admits(own)
+            if node.added
+            else attachments.admits(node.name, own)
+        )
+
     for driver in sorted({each.driver for each in as_migrated(wanted)}):
         own = {each for each in wanted if any(it.driver == driver for it in as_migrated({each}))}
-        full = np.array([not usage.admits(own) for usage in usages])
-        if full.any():
-            best = max(np.flatnonzero(full).tolist(), key=lambda position: usages[position].room[driver])
-            name, csi_node = nodes[best].name, handle.store(CSINode).get(nodes[best].name)
-            assert csi_node
+        full = np.array([not admits(node, own) for node in nodes])
+        node = nodes[int(full.argmax())]
+        if full.any() and (csi_node := handle.store(CSINode).get(node.name)):
             limit = csi_node.limits[driver]
-            attached = limit - usages[best].room[driver]
-            found = f"{'it' if len(nodes) == 1 else name} has {attached} of {limit} attached"
+            attached = limit - attachments.usage(node.name, node.pods).room[driver]
+            subject = "it" if len(nodes) == 1 else f"{node.name}, for one,"
+            found = f"{subject} has {attached} of {limit} attached"
             yield Objection(f"needs {counted(len(own), 'volume')} of {driver}; {found}", mask=full)

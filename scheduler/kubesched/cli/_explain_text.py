@@ -107,7 +107,7 @@ def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
     answer, scheduler = subject.answer, pod.spec.scheduler_name
     if subject.alike and pod.controller:
         owner = f"{pod.controller.kind} {pod.controller.name}"
-        yield f"It is the first of {subject.alike + 1:,} such pods of {owner}, judged alone; simulate places all."
+        yield f"It is one of {subject.alike + 1:,} such pods of {owner}. `simulate` places them together."
     if answer.gang_member:
         yield f"What follows is about {answer.gang_member}, once the members that fit are placed."
     if answer.message.startswith("no nodes available"):
@@ -195,7 +195,7 @@ def _preemption(subject: Subject, layout: Layout) -> Iterator[str]:
 def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
     if not answer.fixes:
         if answer.nearest and not answer.bound_to and not answer.nominated_node:
-            yield from layout.text("No change to the pod, a node or another pod was found that makes it fit.")
+            yield from layout.text("No fix was found in changing the pod or a node, or in removing one pod.")
         return
     single = len(answer.fixes[0].changes) == 1
     yield (

@@ -98,7 +98,7 @@ def test_a_wrong_name_gets_one_line(explain, arguments, complaint):
 
 
 def test_one_pod_stands_for_a_workload(explain):
-    assert "It is the first of 3 such pods of ReplicaSet web-" in explain(objects=SHOP)[1]
+    assert "It is one of 3 such pods of ReplicaSet web-" in explain(objects=SHOP)[1]
     assert len(json.loads(explain("-o", "json", objects=SHOP)[1])["pods"]) == 2
 
 
