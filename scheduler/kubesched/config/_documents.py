@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from kubesched.config._errors import InputError
 from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Positions, YamlError
 from kubesched.objects._object import without_nulls
 
+logger = logging.getLogger(__name__)
 _MAX_MANIFEST_MIB = 1024
 _MAX_CONFIGURATION_MIB = 4
 
@@ -41,12 +43,12 @@ class _DuplicateKeyError(ValueError):
 
 def read_documents(path: Path) -> list[Any]:
     """The file's documents, without the empty ones."""
-    return [data for data, _ in _parse(str(path), _read(path, _MAX_MANIFEST_MIB), locate=False)]
+    return _manifests(str(path), _read(path, _MAX_MANIFEST_MIB))
 
 
 def read_stream(name: str, stream: BinaryIO) -> list[Any]:
     """The same from a stream, such as standard input."""
-    return [data for data, _ in _parse(name, _text(name, stream, 0, _MAX_MANIFEST_MIB), locate=False)]
+    return _manifests(name, _text(name, stream, 0, _MAX_MANIFEST_MIB))
 
 
 def read_document(path: Path) -> Document:
@@ -64,6 +66,15 @@ def parse_document(name: str, text: str) -> Document:
     if not isinstance(data, dict):
         raise InputError(f"{name}: expected a mapping with an apiVersion and a kind")
     return Document(name, without_nulls(data), positions)
+
+
+def _manifests(name: str, text: str) -> list[Any]:
+    """Many Helm charts give a label twice, and Helm and kubectl take the last."""
+    documents = _parse(name, text, locate=False)
+    if repeated := [each for _, positions in documents for each in positions.repeated]:
+        (key, line), others = repeated[0], f", as with {len(repeated) - 1} more" * (len(repeated) > 1)
+        logger.warning("%s:%d: duplicate key %r; the last counts%s", name, line, key, others)
+    return [data for data, _ in documents]
 
 
 def _read(path: Path, max_mib: int) -> str:

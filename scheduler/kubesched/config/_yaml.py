@@ -66,6 +66,8 @@ class Positions:
     lines: dict[FieldPath, int] = field(default_factory=dict)
     duplicates: list[tuple[FieldPath, int]] = field(default_factory=list)
     """Each with the line of its first occurrence."""
+    repeated: list[tuple[str, int]] = field(default_factory=list)
+    """Instead, if fields are not located: each such key, with the line of the occurrence that counts."""
 
 
 class _Open:
@@ -89,7 +91,7 @@ def number(text: str) -> int | float | str:
 
 
 def parse(text: str, *, locate: bool = False) -> Iterator[tuple[Any, Positions]]:
-    """Each document that is not empty. Unless it is to `locate` fields, a duplicate key is an error."""
+    """Each document that is not empty. Unless it is to `locate` fields, a duplicate top key is an error."""
     try:
         yield from _Builder(text, locate).documents()
     except yaml.MarkedYAMLError as error:
@@ -154,7 +156,9 @@ class _Builder:
                 self._positions.duplicates.append((path, self._positions.lines[path]))
             self._positions.lines[path] = event.start_mark.line + 1
         elif key in top.value:
-            raise _error(event, f"duplicate key {key!r}")
+            if top is self._stack[1]:
+                raise _error(event, f"duplicate key {key!r}; is a --- missing before it?")
+            self._positions.repeated.append((key, event.start_mark.line + 1))
 
     def _item(self, top: _Open, event: Any) -> FieldPath:
         """The path of the value that begins here."""

@@ -32,14 +32,16 @@ class Driver:
             sum(1 for _ in box.engine.queue) - len(controllers.pods.made),
         )
         self._outcomes = self._bindings = 0
-        self._last_tried: dict[str, int] = {}
-        """For each pod, how many others had been bound by then."""
+        self._tried: set[str] = set()
+        self._last_failed: dict[str, int] = {}
+        """For each pod that failed in this run, how many had been bound by then."""
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
         self.stuck = False
         box.engine.context.reporter.listeners.append(self._heard)
 
     async def run(self) -> None:
+        self._last_failed.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as self._scope:
                 while await self._settle():
@@ -63,20 +65,17 @@ class Driver:
         if all(self._failures[each.pod.uid] >= _WAITED_OUT_ATTEMPTS for each in waiting):
             return False
         before = self._outcomes
-        return await self._loop.until(
-            lambda: self._outcomes != before or not self._box.idle, _LONGEST_WAIT, hurry=True
+        return await self._loop.skip_until(
+            lambda: self._outcomes != before or not self._box.idle,
+            _LONGEST_WAIT,
+            patiently=bool(self._engine.context.waiting),  # The approval may be on its way from outside.
         )
 
     def _try_again(self) -> bool:
         """As the scheduler would within five minutes. It also makes each reason one about the final state."""
-        stale = [
-            each.pod.uid
-            for each in self._engine.queue
-            if each.pool is Pool.UNSCHEDULABLE
-            and self._last_tried.get(each.pod.uid, self._bindings) < self._bindings
-        ]
+        stale = [uid for uid, bindings in self._last_failed.items() if bindings < self._bindings]
         for uid in stale:
-            self._last_tried[uid] = self._bindings
+            del self._last_failed[uid]
             self._engine.queue.activate(uid)
         return bool(stale)
 
@@ -86,12 +85,14 @@ class Driver:
         if outcome.node:
             self._bindings += 1
             self._failures.clear()
+            self._last_failed.pop(uid, None)
         else:
             self._failures[uid] += 1
+            self._last_failed[uid] = self._bindings
             if self._failures[uid] > _MAX_ATTEMPTS:
                 self._give_up(f"{outcome.pod.key} was tried {_MAX_ATTEMPTS} times in a row")
-        self._last_tried[uid] = self._bindings
-        self._on_progress(len(self._last_tried), self._waiting + len(self._controllers.pods.made))
+        self._tried.add(uid)
+        self._on_progress(len(self._tried), self._waiting + len(self._controllers.pods.made))
 
     def _give_up(self, why: str) -> None:
         if not self.stuck:

@@ -12,7 +12,7 @@ from kubesched.objects import LabelSelector, Manifest, Node, Pod, Requirement, S
 from kubesched.simulation._controllers import Controllers
 from kubesched.simulation._kinds import CSINode, CSIStorageCapacity, PodDisruptionBudget, ResourceSlice
 from kubesched.simulation._pods import copy_of, is_daemon, is_mirror, pin, workload_of
-from kubesched.simulation._provisioner import HOSTNAME, ZONE
+from kubesched.simulation._provisioner import HOSTNAME
 from kubesched.simulation._sandbox import Sandbox
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
@@ -24,6 +24,7 @@ _PASSING_TAINTS = (
     "ToBeDeletedBy",
     "DeletionCandidateOf",
 )
+_NAMES_A_NODE = re.compile(r"(host|node)[-_]?(name|id)?$", re.IGNORECASE)  # As the key of a label.
 _REQUIREMENT = re.compile(
     r"\s*(?P<absent>!)?\s*(?P<key>[\w./-]+)\s*"
     r"(?:(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?\s*(?:,|$)"
@@ -140,7 +141,10 @@ def _for_node(part: Manifest, own_names: set[str], name: str) -> Manifest:
 
 
 def _renamed(labels: dict[str, str], own_names: set[str], name: str) -> dict[str, str]:
-    return {key: name if value in own_names and key != ZONE else value for key, value in labels.items()}
+    return {
+        key: name if value in own_names and _NAMES_A_NODE.search(key) else value
+        for key, value in labels.items()
+    }
 
 
 def _selector(text: str) -> Selector | None:

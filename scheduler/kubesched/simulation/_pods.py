@@ -45,9 +45,14 @@ class Pods:
                 self._owned[owner.kind, pod.namespace, owner.name][pod.name] = None
             else:
                 self._orphans[pod.namespace].append(pod)
+        self._by_stem: defaultdict[tuple[str, str], list[Owner]] = defaultdict(list)
+        for kind, namespace, name in self._owned:
+            if kind == "ReplicaSet":
+                self._by_stem[namespace, name.rpartition("-")[0]].append((kind, namespace, name))
 
-    def owners(self, kind: str, namespace: str) -> list[str]:
-        return [owner[2] for owner in self._owned if owner[:2] == (kind, namespace)]
+    def replica_sets(self, deployment: str, namespace: str) -> list[Owner]:
+        """Those that have pods, and whose names a Deployment of this name would give."""
+        return self._by_stem[namespace, deployment]
 
     def owned(self, owner: Owner) -> Iterator[Pod]:
         """Those that count as replicas: neither finished nor on their way out."""

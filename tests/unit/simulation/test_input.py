@@ -47,6 +47,13 @@ def test_helm_output_on_standard_input(command, monkeypatch):
     assert (status, pods(output)) == (0, ["shop/app", "shop/migrate"])
 
 
+def test_a_repeated_key_is_an_error_only_where_documents_have_run_together(command, caplog):
+    text = yaml.safe_dump(pod("p", "9")).replace("cpu: '9'", "cpu: '9'\n        cpu: '1'")
+    assert command("simulate", "-f", "a", "f", a=[node("a")], f=text)[0] == 0
+    assert caplog.messages == ["f:14: duplicate key 'cpu'; the last counts"]
+    assert "is a --- missing" in command("simulate", "-f", "f", f=text + text)[2]
+
+
 def test_nothing_on_standard_input_is_not_a_pass(command, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO()))
     assert command("simulate", "-f", "-") == (2, "", "kubesched: standard input has no objects\n")

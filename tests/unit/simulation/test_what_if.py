@@ -64,6 +64,11 @@ def test_new_nodes_come_with_daemons_and_static_pods_alone(simulate, agent):
     assert usage(report) == {"a": 3000, "a-new-1": 2000, "a-new-2": 3000}
 
 
+def test_a_label_that_only_happens_to_be_the_name_is_kept(simulate):
+    pods = [pod(name, "4", nodeSelector={"pool": "gpu"}) for name in "pq"]
+    assert simulate([node("gpu", labels={"pool": "gpu"}), *pods], "--add-nodes=1:gpu")["fits"]
+
+
 def test_new_nodes_have_the_same_volume_limit(simulate):
     pods = [user(f"p{number}", ephemeral()) for number in range(3)]
     storage = [storage_class("local"), csi_node("a", {DRIVER: 1})]

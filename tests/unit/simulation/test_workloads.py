@@ -96,6 +96,13 @@ def test_a_rollout_needs_room_for_its_surge(simulate, strategy, room, fits):
         assert report["stalled"] == [{"workload": "Deployment default/web", "unmade": 1}]
 
 
+def test_undoing_a_stuck_rollout_keeps_the_old_pods(simulate):
+    good, bad = (workload("Deployment", "web", {"cpu": cpu}, replicas=2) for cpu in ("1", "99"))
+    stuck = json.loads(json.dumps(running(bad, None)).replace("old", "new"))
+    report = simulate([node("a"), *stuck, *running(good, "a", "a")[1:], good])
+    assert (report["pods"], [each["pod"] for each in report["removed"]]) == ([], ["default/web-new-0"])
+
+
 def test_a_paused_deployment_rolls_nothing_out(simulate):
     old = running(workload("Deployment", "web"), "a")
     assert simulate([node("a"), *old, workload("Deployment", "web", {"cpu": "2"}, paused=True)])["pods"] == []

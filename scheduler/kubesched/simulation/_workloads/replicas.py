@@ -74,13 +74,11 @@ class Deployment(Workload):
         """Its ReplicaSets need not be in the input: their names and their pods' labels give them away."""
         hashed = Selector((Requirement(TEMPLATE_HASH, "Exists"),))
         self._pods.adopt(self.key, self._selector & hashed)
-        owners = [self.key]
-        for name in self._pods.owners("ReplicaSet", self.namespace):
-            if name.rpartition("-")[0] == self.name:
-                owner = "ReplicaSet", self.namespace, name
-                if all(self._selector.matches(pod.labels) for pod in self._pods.owned(owner)):
-                    owners.append(owner)
-        return owners
+        return [self.key] + [
+            owner
+            for owner in self._pods.replica_sets(self.name, self.namespace)
+            if all(self._selector.matches(pod.labels) for pod in self._pods.owned(owner))
+        ]
 
     def _is_outdated(self, pod: Pod) -> bool:
         if self._spec.paused:
