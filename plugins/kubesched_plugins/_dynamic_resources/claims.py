@@ -36,7 +36,11 @@ def claims_of(pod: Pod, store: Store[ResourceClaim]) -> list[ResourceClaim]:
 
 
 def uses(pod: Pod, claim: ResourceClaim) -> bool:
-    return claim.namespace == pod.namespace and any(name == claim.name for name, _ in _names(pod))
+    return (claim.namespace, claim.name) in claim_keys(pod)
+
+
+def claim_keys(pod: Pod) -> list[tuple[str, str | None]]:
+    return [(pod.namespace, name) for name, _ in _names(pod)]
 
 
 def has_room_for(pod: Pod, claim: ResourceClaim) -> bool:

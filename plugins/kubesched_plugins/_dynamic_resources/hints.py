@@ -1,14 +1,15 @@
 """The changes that could help a pod that DynamicResources rejected."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from itertools import chain
 from typing import Any, TypeAlias
 
-from kubesched import Change, Node, Pod, Store, WakeOn
+from kubesched import Change, Node, Pod, Store, Topics, WakeOn
 from kubesched_plugins._dynamic_resources.allocator import Catalog
 from kubesched_plugins._dynamic_resources.claims import (
     ClaimError,
     UnschedulableError,
+    claim_keys,
     claims_of,
     has_room_for,
     may_deallocate,
@@ -58,7 +59,7 @@ class Hints:
         self._last: tuple[object, object, _Offer] | None = None
 
     def __iter__(self) -> Iterator[WakeOn]:
-        yield WakeOn(ResourceClaim, Change.ANY, self._claim_changed)
+        yield WakeOn(ResourceClaim, Change.ANY, self._claim_changed, Topics(claim_keys, _concerned))
         yield WakeOn(ResourceSlice, Change.ANY, self._slice_changed)
         yield WakeOn(DeviceClass, Change.ADD | Change.UPDATE, self._class_changed)
         yield WakeOn(Node, Change.ADD | Change.LABELS, self._node_changed)
@@ -154,6 +155,15 @@ class Hints:
                 key, frozenset(each.expressions for _, ways in requests for each in ways)
             )
         return wishes
+
+
+def _concerned(
+    topics: Set[Hashable], old: ResourceClaim | None, new: ResourceClaim | None
+) -> Iterable[Hashable]:
+    """A claim is its users' business alone, until it gives devices up."""
+    if devices_held(old) - devices_held(new):
+        return topics
+    return [(new.namespace, new.name)] if new else ()
 
 
 def _eased(pod: Pod, old: ResourceClaim, new: ResourceClaim) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kubesched import Handle, Pod
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.claims import claim_name, foreign
+from kubesched_plugins._volumes.claims import by_volume, claim_keys, claim_name, foreign
 from kubesched_plugins._volumes.kinds import (
     ClaimKey,
     CSINode,
@@ -53,7 +53,7 @@ class Attachments:
         self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
         self._classes, self._csi_nodes = handle.store(StorageClass), handle.store(CSINode)
         self._attachments = handle.store(VolumeAttachment)
-        self._claim_users = Users(handle, _claim_keys)
+        self._claim_users = Users(handle, claim_keys)
         self._residents = Users(handle, lambda pod: [pod.node_name])
         self._usage: dict[str, Usage] = {}
         self._by_room: dict[str, dict[int, dict[str, frozenset[Attachable]]]] = {}
@@ -75,6 +75,11 @@ class Attachments:
             elif (claim := self._claims.get(name, pod.namespace)) and not foreign(pod, volume, claim):
                 found.add(self._of_claim(claim))
         return {each for each in found if each}
+
+    def volumes_like(self, pod: Pod) -> list[PersistentVolume]:
+        """Those that are the same disk as one of the pod's."""
+        disks = as_migrated(self.of_pod(pod))
+        return [volume for disk in disks for volume in self._volumes.lookup(_by_attachable, disk)]
 
     def full_nodes(self, wanted: Set[Attachable]) -> list[str]:
         """The nodes that cannot take these volumes."""
@@ -128,7 +133,7 @@ class Attachments:
         if volume is None or (old and new and _of_volume(old) == _of_volume(new)):
             return set()
         names = {each.spec.node_name for each in self._attachments.lookup(_by_attached_volume, volume.name)}
-        claims = self._claims.lookup(_by_volume, volume.name)
+        claims = self._claims.lookup(by_volume, volume.name)
         return names.union(*[self.nodes_of_claim(claim, None) for claim in claims])
 
     def nodes_of_class(self, old: StorageClass | None, new: StorageClass | None) -> set[str]:
@@ -207,10 +212,6 @@ def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:
     return claim.spec.volume_name, claim.class_name, claim.controller
 
 
-def _claim_keys(pod: Pod) -> list[ClaimKey]:
-    return [(pod.namespace, name) for volume in pod.spec.volumes if (name := claim_name(pod, volume))]
-
-
 def _by_node(attachment: VolumeAttachment) -> list[str]:
     return [attachment.spec.node_name]
 
@@ -223,5 +224,5 @@ def _by_class(claim: PersistentVolumeClaim) -> list[str]:
     return [claim.class_name]
 
 
-def _by_volume(claim: PersistentVolumeClaim) -> list[str]:
-    return [claim.spec.volume_name] if claim.spec.volume_name else []
+def _by_attachable(volume: PersistentVolume) -> frozenset[Attachable]:
+    return as_migrated(filter(None, [_of_volume(volume)]))

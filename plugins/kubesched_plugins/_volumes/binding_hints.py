@@ -1,8 +1,11 @@
 """The changes that could help a pod that VolumeBinding rejected."""
 
+from collections.abc import Hashable, Iterable, Set
+
 from kubesched import Change, Handle, Node, Pod, Status, WakeOn
 from kubesched_plugins._volumes.claims import existing_claims, usable_claims, uses
 from kubesched_plugins._volumes.kinds import (
+    ClaimKey,
     CSIDriver,
     CSINode,
     CSIStorageCapacity,
@@ -13,6 +16,7 @@ from kubesched_plugins._volumes.kinds import (
 from kubesched_plugins._volumes.matching import Matcher, suits
 from kubesched_plugins._volumes.migration import in_tree
 from kubesched_plugins._volumes.reach import reaches
+from kubesched_plugins._volumes.topics import claims_naming, the_claim, touching
 
 _WRITTEN = Change.ADD | Change.UPDATE
 
@@ -24,13 +28,13 @@ class BindingHints:
 
     def events(self) -> list[WakeOn]:
         return [
-            WakeOn(PersistentVolumeClaim, _WRITTEN, self._claim),
-            WakeOn(PersistentVolume, Change.ANY, self._volume),
+            WakeOn(PersistentVolumeClaim, _WRITTEN, self._claim, touching(the_claim)),
+            WakeOn(PersistentVolume, Change.ANY, self._volume, touching(self._takers)),
             WakeOn(StorageClass, _WRITTEN, self._storage_class),
             WakeOn(Node, Change.ADD | Change.LABELS, self._node),
-            WakeOn(CSINode, Change.ANY, self._csi_node),
+            WakeOn(CSINode, Change.ANY, self._csi_node, touching(_if_migrated)),
             WakeOn(CSIDriver, Change.UPDATE | Change.DELETE, self._driver),
-            WakeOn(CSIStorageCapacity, _WRITTEN, self._capacity),
+            WakeOn(CSIStorageCapacity, _WRITTEN, self._capacity, touching(self._seeking_room)),
         ]
 
     def _claim(self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
@@ -51,6 +55,14 @@ class BindingHints:
                 return True
         return False
 
+    def _takers(
+        self, topics: object, old: PersistentVolume | None, new: PersistentVolume | None
+    ) -> list[ClaimKey]:
+        """The claims that name the volume, that it names, or that it is free for."""
+        named = [(ref.namespace, ref.name) for each in (old, new) if each and (ref := each.spec.claim_ref)]
+        seeking = self._seeking(new.class_name) if new and new.free else ()
+        return [*claims_naming(self._claims, new), *named, *seeking]
+
     def _storage_class(self, pod: Pod, old: StorageClass | None, new: StorageClass) -> bool:
         changed = old is None or old.allowed_topologies != new.allowed_topologies or old.uid != new.uid
         return changed and any(each.name == new.name for _, each in self._delayed(pod))
@@ -62,10 +74,9 @@ class BindingHints:
         return old is None or any(self._may_differ(old, new, claim) for claim in claims)
 
     def _csi_node(self, pod: Pod, old: CSINode | None, new: CSINode | None) -> bool:
-        before, after = (set(each.migrated_plugins if each else ()) for each in (old, new))
         volumes = (self._volumes.get(claim.spec.volume_name) for claim in existing_claims(pod, self._claims))
         plugins = (in_tree(volume.spec) for volume in volumes if volume)
-        return any(each.plugin in before ^ after for each in plugins if each)
+        return any(each.plugin in _migrations(old, new) for each in plugins if each)
 
     def _driver(self, pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
         stopped = old.spec.storage_capacity and not (new and new.spec.storage_capacity)
@@ -74,6 +85,12 @@ class BindingHints:
     def _capacity(self, pod: Pod, old: CSIStorageCapacity | None, new: CSIStorageCapacity) -> bool:
         same_nodes = old if old and old.node_topology == new.node_topology else None
         return any(_holds(new, claim) and not _holds(same_nodes, claim) for claim, _ in self._delayed(pod))
+
+    def _seeking_room(self, topics: object, old: object, new: CSIStorageCapacity) -> list[ClaimKey]:
+        return self._seeking(new.storage_class_name)
+
+    def _seeking(self, class_name: str) -> list[ClaimKey]:
+        return [(each.namespace, each.name) for each in self._claims.lookup(_unbound_by_class, class_name)]
 
     def _may_serve(self, node: Node, claim: PersistentVolumeClaim) -> bool:
         """Exact for a bound claim. Looking for a free volume is left to the next attempt."""
@@ -91,6 +108,20 @@ class BindingHints:
     def _delayed(self, pod: Pod) -> list[tuple[PersistentVolumeClaim, StorageClass]]:
         claims = existing_claims(pod, self._claims)
         return [(claim, found) for claim in claims if (found := self._matcher.delayed_class(claim))]
+
+
+def _unbound_by_class(claim: PersistentVolumeClaim) -> list[str]:
+    return [] if claim.spec.volume_name else [claim.class_name]
+
+
+def _migrations(old: CSINode | None, new: CSINode | None) -> set[str]:
+    """The in-tree plugins that the node has begun or ceased to hand to a driver."""
+    before, after = (set(filter(None, each.migrated_plugins if each else ())) for each in (old, new))
+    return before ^ after
+
+
+def _if_migrated(topics: Set[Hashable], old: CSINode | None, new: CSINode | None) -> Iterable[Hashable]:
+    return topics if _migrations(old, new) else ()
 
 
 def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 from kubesched import Pod, Status, Store
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.kinds import PersistentVolumeClaim
+from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 
 SKIP = Status.skip()
 
@@ -12,6 +12,14 @@ def claim_name(pod: Pod, volume: Volume) -> str | None:
     if volume.persistent_volume_claim is not None:
         return volume.persistent_volume_claim.claim_name
     return None if volume.ephemeral is None else f"{pod.name}-{volume.name}"
+
+
+def claim_keys(pod: Pod) -> list[ClaimKey]:
+    return [(pod.namespace, name) for volume in pod.spec.volumes if (name := claim_name(pod, volume))]
+
+
+def by_volume(claim: PersistentVolumeClaim) -> list[str]:
+    return [claim.spec.volume_name] if claim.spec.volume_name else []
 
 
 def named_claims(pod: Pod) -> list[str]:

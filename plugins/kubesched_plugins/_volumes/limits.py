@@ -1,6 +1,6 @@
 """NodeVolumeLimits: a node attaches no more of a CSI driver's volumes than its CSINode allows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,7 @@ from kubesched_plugins._volumes.kinds import (
 )
 from kubesched_plugins._volumes.migration import PORTWORX
 from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
+from kubesched_plugins._volumes.topics import INLINE, claims_naming, storage_topics, the_claim, touching
 from kubesched_plugins._volumes.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
@@ -80,12 +81,12 @@ class NodeVolumeLimits(Plugin):
     def wake_on(self) -> Iterable[WakeOn]:
         return [
             WakeOn(Node, Change.ADD, lambda pod, old, new: self._fits(pod, [new.name])),
-            WakeOn(Pod, Change.DELETE, self._pod_left),
-            WakeOn(Pod, Change.ADD, self._pod_came),
+            WakeOn(Pod, Change.DELETE, self._pod_left, touching(_if_it_had_storage)),
+            WakeOn(Pod, Change.ADD, self._pod_came, touching(self._sharers)),
             WakeOn(CSINode, Change.UPDATE | Change.DELETE, self._limit_changed),
             WakeOn(VolumeAttachment, Change.DELETE, self._detached),
-            WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed),
-            WakeOn(PersistentVolume, Change.ANY, self._volume_changed),
+            WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed, touching(self._touched_by_claim)),
+            WakeOn(PersistentVolume, Change.ANY, self._volume_changed, touching(self._touched_by_volume)),
             WakeOn(StorageClass, Change.DELETE, self._class_deleted),
         ]
 
@@ -125,6 +126,15 @@ class NodeVolumeLimits(Plugin):
         of_pod = self._attachments.of_pod
         return uses_storage(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
 
+    def _sharers(self, topics: object, old: None, new: Pod) -> list[Hashable]:
+        if not uses_storage(new):
+            return []
+        return [
+            INLINE,
+            *storage_topics(new),
+            *claims_naming(self._claims, *self._attachments.volumes_like(new)),
+        ]
+
     def _limit_changed(self, pod: Pod, old: CSINode, new: CSINode | None) -> bool:
         before, after = old.limits, new.limits if new else {}
         limited = self._drivers(pod).intersection(before)
@@ -142,6 +152,18 @@ class NodeVolumeLimits(Plugin):
             return retargeted(old, new)
         return old is not None and self._fits(pod, self._attachments.nodes_of_claim(old, new))
 
+    def _touched_by_claim(
+        self, topics: Set[Hashable], old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> Iterable[Hashable]:
+        return topics if old and self._attachments.nodes_of_claim(old, new) else the_claim(topics, old, new)
+
+    def _touched_by_volume(
+        self, topics: Set[Hashable], old: PersistentVolume | None, new: PersistentVolume | None
+    ) -> Iterable[Hashable]:
+        return (
+            topics if self._attachments.nodes_of_volume(old, new) else claims_naming(self._claims, old, new)
+        )
+
     def _volume_changed(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None) -> bool:
         name = next(each.name for each in (old, new) if each)
         if any(claim.spec.volume_name == name for claim in existing_claims(pod, self._claims)):
@@ -152,6 +174,10 @@ class NodeVolumeLimits(Plugin):
         """Its claims that have no volume yet no longer count, be they this pod's or others'."""
         own = any(claim.class_name == old.name for claim in existing_claims(pod, self._claims))
         return own or self._fits(pod, self._attachments.nodes_of_class(old, None))
+
+
+def _if_it_had_storage(topics: Set[Hashable], old: Pod, new: None) -> Iterable[Hashable]:
+    return topics if uses_storage(old) else ()
 
 
 def _uids(node: NodeInfo) -> set[str]:

@@ -25,6 +25,7 @@ from kubesched_plugins._objections.wording import only, removal, some
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 from kubesched_plugins._volumes.objections import unusable_claims
+from kubesched_plugins._volumes.topics import storage_topics, the_claim, touching
 from kubesched_plugins._volumes.users import Users, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -101,10 +102,10 @@ class VolumeRestrictions(Plugin):
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
-            WakeOn(Pod, Change.DELETE, self._user_left),
+            WakeOn(Pod, Change.DELETE, self._user_left, touching(lambda _, old, new: storage_topics(old))),
             WakeOn(Node, Change.ADD, lambda pod, old, new: bool(_disks(pod))),
             WakeOn(Node, Change.DELETE, self._node_left),
-            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared),
+            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared, touching(the_claim)),
         ]
 
     def _wanted(self, pod: Pod) -> _Wanted | Status:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Generic, TypeAlias, TypeVar
 
 from kubesched import Handle, Pod
+from kubesched.objects import Volume
 from kubesched_plugins._volumes.migration import in_tree
 
 Key = TypeVar("Key", bound=Hashable)
@@ -13,15 +14,13 @@ _Observer: TypeAlias = Callable[[Pod | None, Pod | None], None]
 def uses_storage(pod: Pod) -> bool:
     """Whether the pod has a claim or an inline disk, rather than only tokens, ConfigMaps and the like."""
     for each in pod.spec.volumes:
-        if (
-            each.persistent_volume_claim
-            or each.ephemeral is not None
-            or each.iscsi
-            or each.rbd
-            or in_tree(each)
-        ):
+        if each.persistent_volume_claim or each.ephemeral is not None or is_disk(each):
             return True
     return False
+
+
+def is_disk(volume: Volume) -> bool:
+    return bool(volume.iscsi or volume.rbd or in_tree(volume))
 
 
 class StoragePods:

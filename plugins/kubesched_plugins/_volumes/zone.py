@@ -25,6 +25,7 @@ from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found, ret
 from kubesched_plugins._volumes.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
 from kubesched_plugins._volumes.objections import claim_troubles
+from kubesched_plugins._volumes.topics import claims_naming, the_claim, touching
 
 _LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
 _SUCCESSORS = {BETA_ZONE: ZONE, BETA_REGION: REGION}
@@ -76,10 +77,11 @@ class VolumeZone(Plugin):
                 yield Objection(text, mask=~nodes.matches(selector))
 
     def wake_on(self) -> Iterable[WakeOn]:
+        its_claims = touching(lambda _, old, new: claims_naming(self._claims, new))
         return [
             WakeOn(Node, Change.ADD | Change.LABELS, self._node_moved),
-            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_changed),
-            WakeOn(PersistentVolume, Change.ADD | Change.UPDATE, self._volume_changed),
+            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_changed, touching(the_claim)),
+            WakeOn(PersistentVolume, Change.ADD | Change.UPDATE, self._volume_changed, its_claims),
             WakeOn(StorageClass, Change.ADD, self._class_added),
         ]
 

@@ -1,0 +1,30 @@
+"""Waiting pods are filed under their claims, since most changes to storage concern one claim."""
+
+from collections.abc import Callable, Hashable, Iterable, Set
+from typing import Any
+
+from kubesched import Pod, Store, Topics
+from kubesched_plugins._volumes.claims import by_volume, claim_keys
+from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolume, PersistentVolumeClaim
+from kubesched_plugins._volumes.users import is_disk
+
+INLINE = "inline disks"
+
+
+def storage_topics(pod: Pod) -> list[Hashable]:
+    return [*claim_keys(pod), *([INLINE] if any(map(is_disk, pod.spec.volumes)) else ())]
+
+
+def touching(touched: Callable[[Set[Any], Any, Any], Iterable[Hashable]]) -> Topics:
+    return Topics(storage_topics, touched)
+
+
+def the_claim(
+    topics: object, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+) -> list[ClaimKey]:
+    return [(each.namespace, each.name) for each in (old, new) if each]
+
+
+def claims_naming(claims: Store[PersistentVolumeClaim], *volumes: PersistentVolume | None) -> list[ClaimKey]:
+    found = (claim for volume in volumes if volume for claim in claims.lookup(by_volume, volume.name))
+    return [(claim.namespace, claim.name) for claim in found]
