@@ -8,6 +8,7 @@ import uvloop
 
 from kubesched import InputError
 from kubesched.config._gates import parse_gates
+from tests.benchmarks.claims import claims
 from tests.benchmarks.cluster import BenchmarkError
 from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
@@ -59,12 +60,13 @@ _OPTIONS = {
 _COMMON = {"nodes": 5000, "running": 5000, "pods": 2000, "percentage": 0, "feature_gates": ""}
 _TYPICAL = ["basic", "spread", "anti-affinity", "mixed", "many-apps"]
 _MODES = {
-    race: ([*WORKLOADS], {"arrivals": 100, "rate": 20}),
+    race: ([*WORKLOADS], {"pods": 1000, "arrivals": 100, "rate": 20}),
     engine: ([*WORKLOADS], {"rounds": 1, "profile": None}),
     scale: (_TYPICAL, {"running": 150_000, "pods": 1000, "rounds": 3}),
     lag: (["mixed"], {"running": 150_000}),
     waiting: (["mixed"], {"waiting": 10_000, "arrivals": 1000, "rate": 100}),
     growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
+    claims: ([], {"pods": 50}),
     endpoints: ([], {"running": 135_000, "pods": 15_000}),
 }
 

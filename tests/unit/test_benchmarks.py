@@ -47,6 +47,11 @@ def test_each_endpoint_is_timed(capsys):
     assert "`/debug/cache`" in [each[0] for each in rows(capsys.readouterr().out)]
 
 
+def test_claims_are_timed_cold_and_warm(capsys):
+    assert main(["claims", *TINY]) == 0
+    assert "Fits nowhere" in [each[0] for each in rows(capsys.readouterr().out)]
+
+
 def test_a_workload_that_cannot_fit_is_refused(capsys):
     assert main(["anti-affinity", "--nodes=5"]) == 1
     assert "needs a node, and there are 5" in capsys.readouterr().err
