@@ -78,6 +78,8 @@ async def test_it_needs_only_to_list_and_changes_nothing(plane, admin, cluster):
 
     assert (await explain("low")).startswith("default/low is on full, which ranks 1 of the 3 nodes")
 
+    assert await explain("-n", "kube-system") == "No pod is pending.\n"
+
     *claims, new = needing_all("new", priorityClassName="silver")
     template = {"metadata": {"labels": {"app": "new"}}, "spec": new["spec"]}
     spec = {"replicas": 2, "selector": {"matchLabels": {"app": "new"}}, "template": template}

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kubesched.cli._explain_text import Subject, screen
+from kubesched.cli._explain_summary import Subject
+from kubesched.cli._explain_text import screen
 from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands
 from kubesched.cli._output import print_json
@@ -47,6 +48,8 @@ async def _explain(options: argparse.Namespace) -> int:
             raise InputError(f"there is no node {options.node}{suggestion(options.node, names)}")
         if options.pod is None:
             groups = _pending(box, given, each_alone=options.output == "json")
+            if options.namespace and not options.files:
+                groups = [pods for pods in groups if pods[0].namespace == options.namespace]
         else:
             groups = [[_named(box, options.pod, given.namespace)]]
         answers = [await explain(box.engine, pods[0], in_full) for pods in groups]

@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 from kubesched import Plugin, Status
-from kubesched.cli._explain_text import Subject, screen
+from kubesched.cli._explain_summary import Subject
+from kubesched.cli._explain_text import screen
 from kubesched.cli._main import main
 from tests.support.builders import HOST, REQUIRED, manifest, node, pod, term
+from tests.support.devices import consumer
 from tests.support.examples import ROOT
 from tests.support.rig import watching
 
@@ -128,6 +130,7 @@ LEAVING["metadata"]["deletionTimestamp"] = "2025-01-01T00:00:00Z"
         ([pod("p", schedulerName="other")], "It asks for the scheduler other. These are the default rules"),
         ([pod("p", status=REFUSED)], "Its scheduler last said otherwise: the queue is closed"),
         ([pod("p", "5", on="n")], "is on n, but would not fit there now."),
+        ([consumer("p", on="n")], "is on n. If it were pending: could not find ResourceClaim"),
         ([pod("p", on="gone")], "is on gone, but that node is gone."),
         ([pod("p", schedulingGates=[{"name": "quota"}])], "- remove the scheduling gate quota: fits n"),
     ],
