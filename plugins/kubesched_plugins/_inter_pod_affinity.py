@@ -30,6 +30,7 @@ from kubesched import (
 from kubesched.objects import AffinityTerm, Namespace, PodSelector
 from kubesched_plugins._domains import domain_totals
 from kubesched_plugins._objections.pod_affinity import apart, neighbours, repelled, unwelcome
+from kubesched_plugins._scores import largest, smallest
 from kubesched_plugins._topics import label_topics, selector_topics
 
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
@@ -159,8 +160,8 @@ class InterPodAffinity(Plugin):
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
-        above_lowest = scores - scores.min()
-        normalized: IntArray = (MAX_SCORE * (above_lowest / max(above_lowest.max(), 1))).astype(np.int64)
+        above_lowest = scores - smallest(scores)
+        normalized: IntArray = (MAX_SCORE * (above_lowest / max(largest(above_lowest), 1))).astype(np.int64)
         return normalized
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:

@@ -209,7 +209,7 @@ def test_sampling_order_takes_a_node_from_each_zone_in_turn():
     cache = Cache()
     for name in ("a1", "a2", "a3", "b1", "c1", "c2"):
         cache.put_node(Node.from_manifest(node(name, zone=name[0])))
-    view = View(cache).select(cache.node_table.order)
+    view = View(cache).select(cache.node_table.order_from(0))
     assert [each.name for each in view] == ["a1", "b1", "c1", "a2", "c2", "a3"]
 
 

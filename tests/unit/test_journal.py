@@ -2,14 +2,12 @@
 
 import asyncio
 import random
-import tracemalloc
 
-import numpy as np
 import pytest
 
-from kubesched import Plugin, Status
-from kubesched.engine import _journal
-from kubesched.engine._journal import Journal, Record, Scores
+from kubesched import Plugin, Pod, Status
+from kubesched.engine._explanation import explain
+from kubesched.engine._journal import Journal, Record
 from kubesched.service._decisions import as_json
 from tests.support.builders import manifest, node, pod
 from tests.support.endpoints import served
@@ -91,35 +89,21 @@ async def test_each_member_of_a_gang_has_its_record(cpu, result):
             assert [each["node"] for each in made] == [rig.node_of(f"job-{n}") for n in range(3)]
 
 
-def test_the_best_nodes_and_the_rank_agree_with_sorting():
-    dice = random.Random(0)
-    for size in (2, 3, 4, 5, 50) * 20:
-        rows, names = np.array(dice.sample(range(60), size)), [f"n{row}" for row in range(60)]
-        by_plugin = {name: np.array([dice.randrange(4) for _ in rows]) for name in "AB"}
-        total = {names[row]: int(by_plugin["A"][n] + by_plugin["B"][n]) for n, row in enumerate(rows)}
-        scores = Scores(chosen := int(dice.choice(rows)), names, rows, by_plugin)
-        own, best = total.pop(names[chosen]), scores.best().best()
-        assert best.names[0] == names[chosen]
-        assert best.totals().tolist() == [own, *sorted(total.values(), reverse=True)[:3]]
-        assert [total[name] for name in best.names[1:]] == best.totals().tolist()[1:]
-        assert scores.rank() == 1 + sum(each > own for each in total.values())
-
-
-@pytest.mark.parametrize(("apart", "with_scores"), [(0.1, range(1000, 1001)), (0.001, range(40, 80))])
-def test_memory_is_bounded_with_every_node_scored_and_nodes_leaving(apart, with_scores):
-    journal, names = Journal(), [f"n{row}" for row in range(5000)]
-    tracemalloc.start()
-    try:
-        for number in range(1100):
-            scores = Scores(0, names[:], np.arange(5000), {name: np.arange(5000) for name in "ABCDEF"})
-            journal.add(Record("default/web", "", "", "n0", scores=scores, time=number * apart))
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    kept = journal.newest_first()
-    assert held < _journal.MAX_BYTES + (3 << 20)
-    assert [each.number for each in kept] == list(range(1100, 100, -1))
-    assert sum(each.scores is not None for each in kept) in with_scores
+@virtual_time
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 50])
+async def test_the_best_nodes_agree_with_sorting(size):
+    dice = random.Random(size)
+    nodes = [node(f"n{number}", cpu=f"{dice.randrange(2, 9)}") for number in range(size)]
+    async with scheduling(node("full", cpu="0"), *nodes) as rig:
+        for number in range(size):
+            verdicts = (await explain(rig.engine, Pod.from_manifest(pod("probe")))).nodes
+            await rig.put(pod(f"web-{number}"))
+            total = {name: each.score for name, each in verdicts.items() if each.feasible}
+            ranking = rig.engine.context.journal.newest_first()[0].ranking
+            assert ranking.names[0] == rig.node_of(f"web-{number}")
+            assert ranking.totals() == sorted(total.values(), reverse=True)[:4]
+            assert ranking.totals() == [total[name] for name in dict.fromkeys(ranking.names)]
+            assert ranking.scores.base is None  # It keeps no array of all nodes alive.
 
 
 def test_a_flood_of_failures_leaves_the_placements():

@@ -35,7 +35,7 @@ from kubesched_plugins._node_resources.names import (
 )
 from kubesched_plugins._node_resources.room import Demand, Room
 from kubesched_plugins._objections.resources import shortages
-from kubesched_plugins._scores import rounded
+from kubesched_plugins._scores import largest, rounded
 from kubesched_plugins._shape import Shape, score_table
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
@@ -113,7 +113,7 @@ class NodeResourcesFit(Plugin):
         return shortages(pod, nodes, self.filter_nodes(state, pod, nodes))
 
     def sign(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items()), tuple(_scored_requests(pod).items())
+        return *pod.requests.items(), None, *_scored_requests(pod).items()
 
     def wake_on(self) -> Iterable[WakeOn]:
         sizes = Topics(self._size_class, self._with_room)
@@ -169,7 +169,7 @@ def _scored_requests(pod: Pod) -> Resources:
 
 
 def _percent(part: IntArray, whole: IntArray) -> IntArray:
-    if whole.max() > 1 << 56:  # Some file systems report exabytes, which would overflow.
+    if largest(whole) > 1 << 56:  # Some file systems report exabytes, which would overflow.
         scale = np.where(whole > 1 << 56, 7, 0)
         part, whole = part >> scale, whole >> scale
     return part * MAX_SCORE // np.maximum(whole, 1)

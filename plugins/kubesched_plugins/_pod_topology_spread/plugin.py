@@ -36,7 +36,7 @@ from kubesched_plugins._pod_topology_spread.constraints import (
 from kubesched_plugins._pod_topology_spread.objections import skew_objections
 from kubesched_plugins._pod_topology_spread.skew import Skew
 from kubesched_plugins._pod_topology_spread.workloads import CONTROLLERS, Service, default_selector
-from kubesched_plugins._scores import rounded
+from kubesched_plugins._scores import largest, rounded, smallest
 from kubesched_plugins._taint_toleration import repels
 from kubesched_plugins._topics import label_topics, selector_topics
 
@@ -122,8 +122,8 @@ class PodTopologySpread(Plugin):
         counted = scores[scored]
         if not np.count_nonzero(counted):
             return MAX_SCORE * scored.astype(np.int64)
-        highest = counted.max()
-        normalized: IntArray = MAX_SCORE * (highest + counted.min() - scores) // highest * scored
+        highest = largest(counted)
+        normalized: IntArray = MAX_SCORE * (highest + smallest(counted) - scores) // highest * scored
         return normalized
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:

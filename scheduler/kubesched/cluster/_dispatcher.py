@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 
 from kubesched.cluster._seam import Cluster, Request
 from kubesched.framework._handle import ApiError
@@ -15,7 +14,7 @@ _MAX_RETRY_AFTER = 30.0
 
 
 class TokenBucket:
-    """`qps` requests a second on average and `burst` at once, for one taker. Negative is no limit."""
+    """`qps` requests a second on average and `burst` at once. Negative is no limit."""
 
     def __init__(self, qps: float, burst: int) -> None:
         self._qps, self._burst = qps, max(burst, 1)
@@ -23,13 +22,20 @@ class TokenBucket:
         self._tokens, self._filled = float(self._burst), self._now()
 
     async def take(self) -> None:
-        if self._qps < 0:
-            return
-        now = self._now()
-        self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps) - 1
-        self._filled = now
-        if self._tokens < 0:
+        if not self.take_nowait():
+            self._tokens -= 1
             await asyncio.sleep(-self._tokens / self._qps)
+
+    def take_nowait(self) -> bool:
+        if self._qps < 0:
+            return True
+        now = self._now()
+        self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps)
+        self._filled = now
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True
 
 
 @dataclass(slots=True, eq=False)
@@ -57,6 +63,7 @@ class Dispatcher:
         self._chains: dict[object, deque[_Write]] = {}  # Only the head of a chain is in a lane, or sent.
         self._urgent: deque[_Write] = deque()
         self._background: deque[_Write] = deque()
+        self._turn = 0
         self._ready = asyncio.Event()
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._drained = asyncio.Event()
@@ -92,29 +99,32 @@ class Dispatcher:
         for chain in self._chains.values():
             for write in chain:
                 write.reply.cancel()
-        self._lane(0)
+        self._lane()
 
     async def drain(self) -> None:
         await self._drained.wait()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as sending:
-            for turn in count():
+            while True:
                 await self._slots.acquire()
-                while self._lane(turn) is None:
+                while self._lane() is None:
                     self._ready.clear()
                     await self._ready.wait()
                 await self._bucket.take()
-                if lane := self._lane(turn):  # Chosen afresh: something urgent may have come meanwhile.
-                    write = lane.popleft()
-                    write.sent = True
-                    sending.create_task(self._send(write), name="request")
+                if lane := self._lane():  # Chosen afresh: something urgent may have come meanwhile.
+                    sending.create_task(self._send_on(self._next(lane)), name="request")
                 else:
                     self._slots.release()
 
-    def _lane(self, turn: int) -> deque[_Write] | None:
+    def _next(self, lane: deque[_Write]) -> _Write:
+        self._turn += 1
+        lane[0].sent = True
+        return lane.popleft()
+
+    def _lane(self) -> deque[_Write] | None:
         first, second = (
-            (self._background, self._urgent) if turn % 4 == 3 else (self._urgent, self._background)
+            (self._background, self._urgent) if self._turn % 4 == 3 else (self._urgent, self._background)
         )
         for lane in (first, second):
             while lane and lane[0].reply.cancelled():
@@ -137,6 +147,15 @@ class Dispatcher:
         if not self._chains:
             self._drained.set()
 
+    async def _send_on(self, write: _Write) -> None:
+        """Under a backlog a task keeps its slot for the next request, which spares turns of the loop."""
+        try:
+            await self._send(write)
+            while self._slots.locked() and (lane := self._lane()) and self._bucket.take_nowait():
+                await self._send(self._next(lane))
+        finally:
+            self._slots.release()
+
     async def _send(self, write: _Write) -> None:
         try:
             data = await self._attempts(write)
@@ -146,7 +165,6 @@ class Dispatcher:
             if not write.reply.done():
                 write.reply.set_exception(error)
         finally:
-            self._slots.release()
             self._finish(write)
 
     async def _attempts(self, write: _Write) -> bytes:

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import socket
+import time
 from collections import OrderedDict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 
 from kubesched.cluster._dispatcher import Dispatcher
 from kubesched.cluster._seam import Request
@@ -70,15 +71,15 @@ class Recorder:
         if self.only is not None and reason not in self.only:
             return
         key = (controller, regarding.uid, reason, action, note)
-        moment = datetime.now(UTC)
-        observed = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
-        if series := self._series.get(key):
+        moment = time.time_ns()
+        observed = f"{_second(moment // 10**9)}.{moment // 1000 % 10**6:06}Z"
+        if repeats and (series := self._series.get(key)):
             series.count, series.seen, series.observed = series.count + 1, self._now(), observed
             self._series.move_to_end(key)
             if series.count == 2:
                 self._refresh(series)
             return
-        self._stamp = max(self._stamp + 1, int(moment.timestamp() * 1e9))
+        self._stamp = max(self._stamp + 1, moment)
         body = {
             "apiVersion": Event.api_version,
             "kind": Event.kind,
@@ -141,6 +142,11 @@ class Recorder:
         elif status not in (403, 412) and not self._warned:  # Those two have been reported as what they are.
             self._warned = True
             logger.warning("Cannot record Events: %s", error)
+
+
+@lru_cache(maxsize=1)
+def _second(since_1970: int) -> str:
+    return datetime.fromtimestamp(since_1970, UTC).strftime("%Y-%m-%dT%H:%M:%S")
 
 
 def _reference(obj: Object) -> Manifest:

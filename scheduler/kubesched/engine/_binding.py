@@ -132,7 +132,7 @@ class Binding:
         now = asyncio.get_running_loop().time
         began, rejection = now(), await waiting.outcome
         result = rejection.code if rejection else Code.SUCCESS
-        self._context.metrics.permit_wait[result.value,].observe(now() - began)
+        self._context.metrics.permit_wait.observe(now() - began, result.value)
         return rejection
 
     async def _bind(self) -> Failure | None:

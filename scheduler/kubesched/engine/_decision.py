@@ -18,10 +18,12 @@ from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Verdicts, unavailable
 from kubesched.objects import Pod
 from kubesched.state._cache import Cache
+from kubesched.state._columns import frozen
 from kubesched.state._pending import ANY_PLUGIN
 from kubesched.state._view import View
 
 _MIN_NODES_TO_FIND = 100
+_NONE = frozen(np.empty(0, np.int64))
 _NOT_EXAMINED = Status.unresolvable()._from(ANY_PLUGIN)
 
 
@@ -64,10 +66,11 @@ class Decision:
     node: str | None = None
     failure: Failure | None = None
     plan: Plan | None = None
-    feasible: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
+    feasible: IntArray = field(default_factory=lambda: _NONE)
     """Positions of the feasible nodes that were found."""
     scores: dict[str, IntArray] = field(default_factory=dict)
     """Weighted, by plugin or extender, in the order of `feasible`."""
+    totals: IntArray = field(default_factory=lambda: _NONE)
     examined: int = 0
     """How far the search went, which is where the next one starts."""
     likeness: Hashable = None
@@ -139,12 +142,12 @@ async def _if_it_fits(decision: Decision, filters: Filters, node_name: str) -> s
 
 
 async def _search(decision: Decision, filters: Filters, cache: Cache, start: int, exhaustive: bool) -> None:
-    nodes, order, profile = decision.nodes, cache.node_table.order, decision.profile
-    if filters.names is not None:
-        order = order[nodes.named(filters.names)[order]]
-    if len(order):
-        start %= len(order)
-        order = np.concatenate((order[start:], order[:start]))
+    nodes, profile = decision.nodes, decision.profile
+    if filters.names is None:
+        order = cache.node_table.order_from(start)
+    else:
+        order = cache.node_table.order_from(0)
+        order = np.roll(order[nodes.named(filters.names)[order]], -start)
     choosy = profile.score or any(extender.chooses for extender in profile.extenders)
     wanted = len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if choosy else 1
 
@@ -159,10 +162,16 @@ async def _search(decision: Decision, filters: Filters, cache: Cache, start: int
         decision.verdicts.adopt(order, verdicts)
         found = order[positions]
 
-    decision.examined = int((order == found[-1]).argmax()) + 1 if 0 < len(found) == wanted else len(order)
+    decision.examined = _reach(order, found) if 0 < len(found) == wanted else len(order)
     decision.feasible = await _ask_extenders(decision, nodes, found, decision.verdicts)
     if len(found) and not len(decision.feasible):
         decision.verdicts.reject(decision.verdicts.feasible, _NOT_EXAMINED)
+
+
+def _reach(order: IntArray, found: IntArray) -> int:
+    if order[len(found) - 1] == found[-1]:
+        return len(found)
+    return int((order == found[-1]).argmax()) + 1
 
 
 async def _ask_extenders(decision: Decision, nodes: View, found: IntArray, verdicts: Verdicts) -> IntArray:
@@ -189,10 +198,10 @@ async def _best(decision: Decision, filters: Filters, dice: random.Random) -> st
         answers = await asyncio.gather(*(extender.prioritize(pod, candidates) for extender in asked))
         for extender, scores in zip(asked, answers, strict=True):
             decision.scores[extender.name] = decision.scores.get(extender.name, 0) + scores
-    totals = np.zeros(len(nodes), np.int64)
+    totals = decision.totals = np.zeros(len(nodes), np.int64)
     for scores in decision.scores.values():
         totals += scores
-    (tied,) = (totals == totals.max()).nonzero()
+    (tied,) = (totals == totals[totals.argmax()]).nonzero()  # Twice as fast as max().
     return nodes[tied[dice.randrange(len(tied))]].name
 
 

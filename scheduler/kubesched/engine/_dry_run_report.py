@@ -77,7 +77,7 @@ class Report:
 
 
 def _gap(record: Record) -> str:
-    if record.scores is None or record.rank == 1:
+    if record.ranking is None or record.rank == 1:
         return ""
-    own, best, *_ = record.scores.totals().tolist()
-    return f" (score {own}, against {best} on {record.scores.names[1]})"
+    own, best, *_ = record.ranking.totals()
+    return f" (score {own}, against {best} on {record.ranking.names[1]})"

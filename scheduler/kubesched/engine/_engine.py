@@ -206,12 +206,12 @@ class Engine:
     def _expose_sizes(self) -> None:
         metrics, cache = self.metrics, self.cache
         for pool in (Pool.ACTIVE, Pool.BACKOFF, Pool.UNSCHEDULABLE, Pool.GATED):
-            metrics.pending_pods[pool.value,].set_function(partial(self.queue.size, pool))
-        metrics.cache_size["nodes",].set_function(lambda: len(cache.node_table.entries))
-        metrics.cache_size["pods",].set_function(lambda: cache.pod_count)
-        metrics.cache_size["assumed_pods",].set_function(lambda: len(cache.assumed))
-        metrics.tasks["binding",].set_function(lambda: self.loop.bindings)
-        metrics.tasks["PostFilter",].set_function(
+            metrics.pending_pods.labels(pool.value).set_function(partial(self.queue.size, pool))
+        metrics.cache_size.labels("nodes").set_function(lambda: len(cache.node_table.entries))
+        metrics.cache_size.labels("pods").set_function(lambda: cache.pod_count)
+        metrics.cache_size.labels("assumed_pods").set_function(lambda: len(cache.assumed))
+        metrics.tasks.labels("binding").set_function(lambda: self.loop.bindings)
+        metrics.tasks.labels("PostFilter").set_function(
             lambda: max(0, len(self.context.tasks) - self.loop.bindings)
         )
         metrics.unschedulable_pods.read = self.queue.rejections

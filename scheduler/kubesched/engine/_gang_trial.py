@@ -201,7 +201,7 @@ class Trial:
         )  # fmt: skip
         context.advance(decision)
         if first_choice is None or decision.node != first_choice:
-            record = self.records[member.pod.uid] = Record.of(decision, context.cache)
+            record = self.records[member.pod.uid] = Record.of(decision)
             record.gang = self.roll.gang.name
         self._involved.update(status.plugin for status in decision.verdicts.counts())
         return decision

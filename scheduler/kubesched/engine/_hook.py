@@ -52,12 +52,19 @@ class Hook:
     async def __call__(self, *args: object) -> Any:
         if not self.is_async:
             return self.plain(*args)
-        limit = asyncio.timeout(self.timeout) if self.timeout else None
+        limit, began = None, perf_counter()
         try:
-            if limit is None:
-                return await self._watched(self.method(*args))
-            async with limit:
-                return await self._watched(self.method(*args))
+            coroutine = self.method(*args)
+            try:
+                waits_for = coroutine.send(None)
+            except StopIteration as end:  # Most calls never wait, and need no timer.
+                return end.value
+            finally:
+                self.blocked(perf_counter() - began)
+            if not self.timeout:
+                return await self._watched(coroutine, waits_for)
+            async with asyncio.timeout(self.timeout) as limit:
+                return await self._watched(coroutine, waits_for)
         except Exception as error:
             if limit and limit.expired():
                 raise self.error(
@@ -134,11 +141,14 @@ class Hook:
         return news
 
     @types.coroutine
-    def _watched(self, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
-        """Await the coroutine, timing each stretch between two of its own awaits."""
-        resume: Callable[[Any], Any] = coroutine.send
-        value = None
+    def _watched(self, coroutine: Coroutine[Any, Any, T], waits_for: object) -> Generator[Any, Any, T]:
+        """Await the rest of a coroutine, timing each stretch between two of its own awaits."""
+        resume: Callable[[Any], Any]
         while True:
+            try:
+                resume, value = coroutine.send, (yield waits_for)
+            except BaseException as error:
+                resume, value = coroutine.throw, error
             began = perf_counter()
             try:
                 waits_for = resume(value)
@@ -147,10 +157,6 @@ class Hook:
                 return result
             finally:
                 self.blocked(perf_counter() - began)
-            try:
-                resume, value = coroutine.send, (yield waits_for)
-            except BaseException as error:
-                resume, value = coroutine.throw, error
 
 
 class FanOut:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 from operator import attrgetter
@@ -13,15 +13,12 @@ import numpy as np
 from kubesched.engine._decision import Decision, Failure
 from kubesched.framework._nodes import IntArray
 from kubesched.objects import Pod
-from kubesched.state._cache import Cache
-from kubesched.state._node_entry import NO_ROW
 
 KEPT = 1000
 RUNNERS_UP = 3
 MAX_MESSAGE = 2048
 MAX_VICTIMS = 32
-MAX_BYTES = 8 << 20
-_CUTS_AT_ONCE, _CUTS_A_SECOND = 100, 20
+_TAKEN = -(1 << 63)
 
 Result: TypeAlias = Literal[
     "binding", "bound", "unschedulable", "error", "abandoned", "feasible", "infeasible", "skipped"
@@ -29,34 +26,32 @@ Result: TypeAlias = Literal[
 """The last three are a dry run's verdicts on another scheduler's choice."""
 
 
-class Scores(NamedTuple):
-    """A decision's own arrays, with the names that their rows had at the time."""
+class Ranking(NamedTuple):
+    """The chosen node, if it was scored, and after it the best of the others."""
 
-    chosen: int
     names: Sequence[str]
-    rows: IntArray
-    by_plugin: Mapping[str, IntArray]
-    """Weighted, in the order of `rows`."""
+    plugins: Sequence[str]
+    scores: IntArray
+    """Weighted: a row for each plugin, and a column for each node."""
 
-    def totals(self) -> IntArray:
-        return sum(self.by_plugin.values(), np.zeros(len(self.rows), np.int64))
-
-    def rank(self) -> int:
-        """One more than the number of nodes that scored higher than the chosen one."""
-        totals = self.totals()
-        return 1 + int((totals > totals[self.rows == self.chosen].max(initial=0)).sum())
-
-    def best(self) -> "Scores":
-        """Only the chosen node, if it was scored, and after it the best of the others in their order."""
-        totals = self.totals()
-        scored = np.flatnonzero(self.rows == self.chosen).tolist()
-        places = [*scored]
+    @staticmethod
+    def of(decision: Decision) -> "Ranking":
+        nodes, feasible, totals = decision.nodes, decision.feasible, decision.totals.copy()
+        places = (feasible == nodes.position(decision.node or "")).nonzero()[0].tolist()
+        for place in places:
+            totals[place] = _TAKEN
         for _ in range(min(RUNNERS_UP, len(totals) - len(places))):  # Far cheaper than sorting.
-            totals[places] = np.iinfo(np.int64).min
-            places.append(int(totals.argmax()))
-        names = [self.names[row] for row in self.rows[places].tolist()]
-        by_plugin = {plugin: scores[places] for plugin, scores in self.by_plugin.items()}
-        return Scores(0 if scored else NO_ROW, names, np.arange(len(places)), by_plugin)
+            places.append(place := totals.argmax())
+            totals[place] = _TAKEN
+        columns = np.array(places)
+        names = [nodes[row].name for row in feasible[columns].tolist()]
+        return Ranking(
+            names, tuple(decision.scores), np.array([each[columns] for each in decision.scores.values()])
+        )
+
+    def totals(self) -> list[int]:
+        totals: list[int] = self.scores.sum(axis=0).tolist()
+        return totals
 
 
 @dataclass(slots=True, eq=False)
@@ -70,7 +65,7 @@ class Record:
     nodes: int = 0
     examined: int = 0
     feasible: int = 0
-    scores: Scores | None = None
+    ranking: Ranking | None = None
     rank: int = 0
     """In a dry run: that of `node`, among all feasible nodes."""
     gang: str = ""
@@ -84,14 +79,14 @@ class Record:
     number: int = 0
 
     @classmethod
-    def of(cls, decision: Decision, cache: Cache) -> Self:
+    def of(cls, decision: Decision) -> Self:
         pod, nodes, feasible = decision.pod, decision.nodes, decision.feasible
         self = cls(
             pod.key, pod.uid, decision.profile.name, decision.node,
             len(nodes), decision.examined, len(feasible),
         )  # fmt: skip
-        if decision.scores and decision.node and (chosen := cache.node(decision.node)):
-            self.scores = Scores(chosen.row, cache.node_table.names, feasible, decision.scores)
+        if decision.scores and decision.node:
+            self.ranking = Ranking.of(decision)
         elif decision.node and not len(feasible):  # Its nominated node was tried first, and fitted.
             self.examined = self.feasible = 1
         return self
@@ -110,28 +105,17 @@ class Record:
 
 
 class Journal:
-    """Placements and the rest are kept apart, so that a flood of either leaves the other to be read.
-
-    Finding a decision's best nodes costs several times as much as recording it. So the latest records keep
-    the scores of all nodes, up to `MAX_BYTES`, and are cut down only as they are displaced. In a long burst
-    there is no time even for that, and most of the displaced records lose their scores.
-    """
+    """Placements and the rest are kept apart, so that a flood of either leaves the other to be read."""
 
     def __init__(self) -> None:
         self._placed: deque[Record] = deque(maxlen=KEPT)
         self._others: deque[Record] = deque(maxlen=KEPT)
         self._numbers = count(1)
-        self._uncut: deque[tuple[Record, int]] = deque()
-        self._bytes = 0
-        self._names: Sequence[str] = ()
-        self._cuts_paid_until = 0.0
 
     def add(self, record: Record) -> Record:
         record.number = next(self._numbers)
         placed = record.node and record.result in ("binding", "feasible", "skipped")
         (self._placed if placed else self._others).append(record)
-        if record.scores:
-            self._count_in(record, record.scores)
         return record
 
     def newest_first(self, of_each_sort: int = KEPT) -> list[Record]:
@@ -144,18 +128,3 @@ class Journal:
         for record in self._placed:
             if record.result == "binding":
                 record.end("abandoned", "the scheduler stopped, or lost its Lease")
-
-    def _count_in(self, record: Record, scores: Scores) -> None:
-        size = scores.rows.nbytes * (len(scores.by_plugin) + 1)
-        if scores.names is not self._names:  # Records share this list until a node is deleted.
-            size, self._names = size + 8 * len(scores.names), scores.names
-        self._uncut.append((record, size))
-        self._bytes += size
-        while self._bytes > MAX_BYTES or len(self._uncut) > KEPT:
-            oldest, size = self._uncut.popleft()
-            self._bytes -= size
-            if oldest.scores and self._cuts_paid_until - record.time < _CUTS_AT_ONCE / _CUTS_A_SECOND:
-                oldest.scores = oldest.scores.best()
-                self._cuts_paid_until = max(self._cuts_paid_until, record.time) + 1 / _CUTS_A_SECOND
-            else:
-                oldest.scores = None

@@ -35,7 +35,7 @@ async def serve(
             await _finish(engine)
             await engine.abort()
         return
-    engine.metrics.leader[elector.name,].set_function(lambda: elector.leading)
+    engine.metrics.leader.labels(elector.name).set_function(lambda: elector.leading)
     if engine.watches.started:  # One that cannot even list must not keep the Lease from one that can.
         await engine.synced()
     try:

@@ -96,7 +96,7 @@ class Loop:
         context, pod, profile = self._context, attempt.pending.pod, attempt.profile
         decision = await decide(profile, pod, context.cache, context.random, start=context.start)
         context.advance(decision)
-        attempt.record = context.journal.add(Record.of(decision, context.cache))
+        attempt.record = context.journal.add(Record.of(decision))
         context.metrics.algorithm_duration.observe(attempt.seconds)
         if decision.node or decision.plan:
             context.queue.placed(attempt.pending)

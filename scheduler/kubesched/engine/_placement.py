@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from kubesched.engine._decision import Decision, decide
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import Record
@@ -32,7 +34,7 @@ class Placement:
                     self._profile(engine), self.pod, cache, context.random,
                     exhaustive=True, first_choice=self.node, post_filter=False,
                 )  # fmt: skip
-                record = self._record(decision, cache)
+                record = self._record(decision)
                 if record.result == "infeasible" and self._doubt is None:
                     entry = cache.node(self.node)
                     self._doubt, self._neighbours = record, [*entry.pods] if entry else []
@@ -67,9 +69,9 @@ class Placement:
             for each in gone:
                 cache.assume(each, self.node)
 
-    def _record(self, decision: Decision, cache: Cache) -> Record:
+    def _record(self, decision: Decision) -> Record:
         fits, row = decision.node == self.node, decision.nodes.position(self.node)
-        record = Record.of(decision, cache)
+        record = Record.of(decision)
         record.node = self.node
         if decision.failure and not decision.failure.rejected_by:
             record.end("error", decision.failure.message)
@@ -80,6 +82,6 @@ class Placement:
             record.end("infeasible", status.message or f"rejected by {status.plugin}")
             record.rejected_by = frozenset({status.plugin})
         else:
-            record.result, record.rank = "feasible", record.scores.rank() if record.scores else 1
-        record.scores = record.scores and record.scores.best()
+            better = decision.totals > record.ranking.totals()[0] if record.ranking else ()
+            record.result, record.rank = "feasible", 1 + int(np.count_nonzero(better))
         return record

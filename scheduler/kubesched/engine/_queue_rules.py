@@ -106,9 +106,9 @@ class QueueRules:
 
     def entered(self, pool: Pool, cause: str | Event) -> None:
         queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool
-        self._context.metrics.incoming_pods[
-            cause if isinstance(cause, str) else _label(cause), queue.value
-        ].inc()
+        self._context.metrics.incoming_pods.inc(
+            cause if isinstance(cause, str) else _label(cause), queue._value_
+        )
 
     async def _ask(self, pending: PendingPod) -> None:
         uid, sort = pending.pod.uid, self._first.queue_sort

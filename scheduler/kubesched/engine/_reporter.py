@@ -45,7 +45,7 @@ class Reporter:
         metrics.attempted(profile, "scheduled", seconds)
         metrics.pod_attempts.observe(pending.attempts)
         attempts = str(pending.attempts) if pending.attempts < 15 else "15+"
-        metrics.pod_duration[attempts,].observe(self._now() - (pending.first_attempt or 0))
+        metrics.pod_duration.observe(self._now() - (pending.first_attempt or 0), attempts)
 
     def failed(
         self, profile: str, pending: PendingPod, failure: Failure, nominated: str, seconds: float

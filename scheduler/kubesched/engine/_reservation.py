@@ -1,6 +1,7 @@
 """A pod's hold on a node: in the cache, and with the Reserve plugins."""
 
 import logging
+from collections.abc import Awaitable
 
 from kubesched.engine._decision import Failure
 from kubesched.engine._hook import AttemptError, Hook
@@ -27,8 +28,8 @@ class Reservation:
     async def unreserve(self) -> None:
         await self.run_all("Unreserve", self.profile.unreserve)
 
-    async def call(self, hook: Hook) -> object:
-        return await hook(self._state, self.pod, self.node_name)
+    def call(self, hook: Hook) -> Awaitable[object]:
+        return hook(self._state, self.pod, self.node_name)
 
     async def run_until_rejected(self, point: str, hooks: list[Hook]) -> Failure | None:
         with self.profile.timers.point(point) as stopwatch:

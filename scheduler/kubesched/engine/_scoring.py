@@ -15,6 +15,8 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.state._view import View
 
+_INT64 = np.dtype(np.int64)
+
 
 async def score(
     profile: Profile, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None = None
@@ -55,10 +57,9 @@ async def _weighted(
         scores = await _raw(profile, hook, state, pod, nodes)
     if normalize := profile.normalize_score.get(hook.plugin):
         scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
-    outside = scores.view(np.uint64) > MAX_SCORE  # Negative numbers are huge as unsigned ones.
-    if np.count_nonzero(outside):
-        first = int(outside.argmax())
-        raise hook.error(f"gave {nodes[first].name} the score {scores[first]}, not one from 0 to {MAX_SCORE}")
+    worst = int(scores.view(np.uint64).argmax())  # Negative numbers are huge as unsigned ones.
+    if not 0 <= scores.item(worst) <= MAX_SCORE:
+        raise hook.error(f"gave {nodes[worst].name} the score {scores[worst]}, not one from 0 to {MAX_SCORE}")
     weight = profile.spec.weights[hook.plugin]
     return scores if weight == 1 else scores * weight
 
@@ -98,6 +99,8 @@ async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, no
 
 
 def _integers(hook: Hook, result: object, size: int) -> IntArray:
+    if type(result) is np.ndarray and result.dtype == _INT64 and result.shape == (size,):
+        return result
     try:
         scores = np.asarray(result)
     except ValueError:

@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from time import perf_counter
+from types import GeneratorType
 from typing import Any
 
 from kubesched.engine._hook import Hook
@@ -35,7 +35,7 @@ class Timers:
             began, result = perf_counter(), _RAISED
             try:
                 result = method(*args)
-                if isinstance(result, Iterator):  # A generator has done nothing yet.
+                if isinstance(result, GeneratorType):  # A generator has done nothing yet.
                     result = list(result)  # type: ignore[assignment]
                 return result
             finally:
@@ -57,13 +57,13 @@ class Timers:
             return
         code = result.code if isinstance(result, Status) else Code.SUCCESS
         point = "ScoreExtensionNormalize" if hook.point == "NormalizeScore" else hook.point
-        self._metrics.plugin_duration[point, hook.plugin, code.value].observe(seconds)
+        self._metrics.plugin_duration.observe(seconds, point, hook.plugin, code._value_)
 
     def _finished(self, point: str, code: Code, seconds: float) -> None:
-        self._metrics.point_duration.observe((point, self._profile, code._value_), seconds)
+        self._metrics.point_duration.observe(seconds, point, self._profile, code._value_)
         if self._per_node and point in ("Filter", "PostFilter", "Score"):
             for (where, plugin), total in self._per_node.items():
-                self._metrics.plugin_duration[where, plugin, Code.SUCCESS.value].observe(total)
+                self._metrics.plugin_duration.observe(total, where, plugin, Code.SUCCESS.value)
             self._per_node.clear()
 
 

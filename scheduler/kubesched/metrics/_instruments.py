@@ -1,48 +1,14 @@
 """One scheduler's metrics."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import Generic, TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
-from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client import CollectorRegistry, Gauge, Metric
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
-Instrument = TypeVar("Instrument", Counter, Gauge, Histogram)
-
-
-class Children(dict[tuple[str, ...], Instrument], Generic[Instrument]):
-    """An instrument's children by label values. `labels()` takes a lock and is ten times slower."""
-
-    def __init__(self, parent: Instrument) -> None:
-        self._parent: Instrument = parent
-
-    def __missing__(self, values: tuple[str, ...]) -> Instrument:
-        child = self[values] = self._parent.labels(*values)
-        return child
-
-
-class LeanHistogram(Collector):
-    """For what is observed ten times a pod. The library's takes two locks and walks its buckets each time."""
-
-    def __init__(self, name: str, text: str, labels: tuple[str, ...], bounds: list[float]) -> None:
-        self._name, self._text, self._labels, self._bounds = name, text, labels, bounds
-        self._series: dict[tuple[str, ...], list[float]] = {}  # A count for each bucket, then the sum.
-
-    def observe(self, labels: tuple[str, ...], value: float) -> None:
-        series = self._series.get(labels) or self._series.setdefault(labels, [0] * (len(self._bounds) + 2))
-        series[bisect_left(self._bounds, value)] += 1
-        series[-1] += value
-
-    def collect(self) -> Iterator[Metric]:
-        family = HistogramMetricFamily(self._name, self._text, labels=self._labels)
-        bounds = [*map(floatToGoString, self._bounds), "+Inf"]
-        for labels, (*counts, total) in list(self._series.items()):
-            family.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
-        yield family
+from kubesched.metrics._lean import LeanCounter, LeanHistogram
 
 
 class UnschedulablePods(Collector):
@@ -75,98 +41,61 @@ class Metrics:
     def __init__(self, registry: CollectorRegistry | None = None) -> None:
         self.registry = registry = registry or CollectorRegistry()
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"scheduler_{name}", text, labels, registry=registry)
+        def counter(name: str, text: str, *labels: str, prefix: str = "scheduler_") -> LeanCounter:
+            registry.register(made := LeanCounter(prefix + name, text, labels))
+            return made
 
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"scheduler_{name}", text, labels, registry=registry)
+        def gauge(name: str, text: str, *labels: str, prefix: str = "scheduler_") -> Gauge:
+            return Gauge(prefix + name, text, labels, registry=registry)
 
         def histogram(
             name: str, text: str, first: float, count: int, *labels: str, factor: float = 2
-        ) -> Histogram:
+        ) -> LeanHistogram:
             buckets = list(accumulate([first] + [factor] * (count - 1), lambda bound, by: bound * by))
-            return Histogram(f"scheduler_{name}", text, labels, registry=registry, buckets=buckets)
+            registry.register(made := LeanHistogram(f"scheduler_{name}", text, labels, buckets))
+            return made
 
-        self.attempts = Children(
-            counter("schedule_attempts", "Attempts to schedule a pod.", "profile", "result")
-        )
-        self.attempt_duration = Children(
-            histogram(
-                "scheduling_attempt_duration_seconds",
-                "Time to decide on a pod and bind it.",
-                0.001,
-                15,
-                "profile",
-                "result",
-            )
-        )
+        self._attempts = counter("schedule_attempts", "Attempts to schedule a pod.", "profile", "result")
+        self._attempt_duration = histogram(
+            "scheduling_attempt_duration_seconds", "Time to decide on a pod and bind it.",
+            0.001, 15, "profile", "result",
+        )  # fmt: skip
         self.algorithm_duration = histogram(
             "scheduling_algorithm_duration_seconds", "Time to decide on a pod.", 0.001, 15
         )
-        self.pod_duration = Children(
-            histogram(
-                "pod_scheduling_sli_duration_seconds",
-                "Time from a pod's first attempt to its binding.",
-                0.01,
-                20,
-                "attempts",
-            )
-        )
+        self.pod_duration = histogram(
+            "pod_scheduling_sli_duration_seconds", "Time from a pod's first attempt to its binding.",
+            0.01, 20, "attempts",
+        )  # fmt: skip
         self.pod_attempts = histogram("pod_scheduling_attempts", "Attempts that a bound pod needed.", 1, 5)
-        self.pending_pods = Children(
-            gauge("pending_pods", "Pending pods in each pool of the queue.", "queue")
+        self.pending_pods = gauge("pending_pods", "Pending pods in each pool of the queue.", "queue")
+        self.incoming_pods = counter(
+            "queue_incoming_pods", "Pods that entered a pool of the queue, by cause.", "event", "queue"
         )
-        self.incoming_pods = Children(
-            counter(
-                "queue_incoming_pods", "Pods that entered a pool of the queue, by cause.", "event", "queue"
-            )
-        )
-        self.permit_wait = Children(
-            histogram("permit_wait_duration_seconds", "Time that pods waited in Permit.", 0.001, 15, "result")
+        self.permit_wait = histogram(
+            "permit_wait_duration_seconds", "Time that pods waited in Permit.", 0.001, 15, "result"
         )
         self.preemption_attempts = counter("preemption_attempts", "Attempts to make room for a pod.")
         self.preemption_victims = histogram("preemption_victims", "Victims of one preemption.", 1, 7)
-        self.cache_size = Children(gauge("cache_size", "Nodes, pods and assumed pods in the cache.", "type"))
-
-        self.point_duration = LeanHistogram(
-            "scheduler_framework_extension_point_duration_seconds",
-            "Time in all plugins of an extension point.",
-            ("extension_point", "profile", "status"),
-            [0.0001 * 2**step for step in range(12)],
-        )
-        registry.register(self.point_duration)
-        self.plugin_duration = Children(
-            histogram(
-                "plugin_execution_duration_seconds",
-                "Time in one plugin, over all nodes, in one attempt in ten.",
-                0.00001,
-                20,
-                "extension_point",
-                "plugin",
-                "status",
-                factor=1.5,
-            )
-        )
-        self.tasks = Children(gauge("goroutines", "Running asyncio tasks, by what they do.", "operation"))
+        self.cache_size = gauge("cache_size", "Nodes, pods and assumed pods in the cache.", "type")
+        self.point_duration = histogram(
+            "framework_extension_point_duration_seconds", "Time in all plugins of an extension point.",
+            0.0001, 12, "extension_point", "profile", "status",
+        )  # fmt: skip
+        self.plugin_duration = histogram(
+            "plugin_execution_duration_seconds", "Time in one plugin, over all nodes, in one attempt in ten.",
+            0.00001, 20, "extension_point", "plugin", "status", factor=1.5,
+        )  # fmt: skip
+        self.tasks = gauge("goroutines", "Running asyncio tasks, by what they do.", "operation")
         self.unschedulable_pods = UnschedulablePods()
         registry.register(self.unschedulable_pods)
-        self.leader = Children(
-            Gauge(
-                "leader_election_master_status",
-                "1 while this process holds the Lease.",
-                ("name",),
-                registry=registry,
-            )
+        self.leader = gauge(
+            "leader_election_master_status", "1 while this process holds the Lease.", "name", prefix=""
         )
-        self._requests = Children(
-            Counter(
-                "rest_client_requests",
-                "Requests to the API server.",
-                ("code", "host", "method"),
-                registry=registry,
-            )
+        self._requests = counter(
+            "rest_client_requests", "Requests to the API server.", "code", "host", "method", prefix=""
         )
-        self._reloads = Children(counter("config_reloads", "Attempts to reload the configuration.", "result"))
+        self._reloads = counter("config_reloads", "Attempts to reload the configuration.", "result")
         self._reloaded = gauge("config_last_reload_successful", "0 while the configuration file is refused.")
         self._reloaded.set(1)
 
@@ -186,12 +115,12 @@ class Metrics:
             host.unregister(mirror)
 
     def replied(self, host: str, method: str, status: int) -> None:
-        self._requests[str(status) if status else "<error>", host, method].inc()
+        self._requests.inc(str(status) if status else "<error>", host, method)
 
     def config_reloaded(self, success: bool) -> None:
-        self._reloads["success" if success else "failure",].inc()
+        self._reloads.inc("success" if success else "failure")
         self._reloaded.set(success)
 
     def attempted(self, profile: str, result: str, seconds: float) -> None:
-        self.attempts[profile, result].inc()
-        self.attempt_duration[profile, result].observe(seconds)
+        self._attempts.inc(profile, result)
+        self._attempt_duration.observe(seconds, profile, result)

@@ -59,12 +59,10 @@ def as_json(record: Record) -> Manifest:
 
 
 def _ranking(record: Record) -> list[Manifest]:
-    if record.scores is None:
+    if record.ranking is None:
         return []
-    best = record.scores = record.scores.best()
-    columns = {plugin: scores.tolist() for plugin, scores in best.by_plugin.items()}
-    each = [{plugin: scores[row] for plugin, scores in columns.items()} for row in range(len(best.names))]
+    names, plugins, scores = record.ranking
     return [
-        {"node": name, "score": sum(scores.values()), "scores": scores}
-        for name, scores in zip(best.names, each, strict=True)
+        {"node": name, "score": sum(own), "scores": dict(zip(plugins, own, strict=True))}
+        for name, own in zip(names, scores.T.tolist(), strict=True)
     ]

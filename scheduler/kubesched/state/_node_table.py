@@ -34,7 +34,6 @@ class NodeTable:
     def __init__(self) -> None:
         self.entries: list[NodeEntry] = []
         self.names: list[str] = []
-        """By row. Once handed out it is only appended to, so it goes on naming the rows of that time."""
         self.columns = Columns()
         self.version = 0  # Counts changes to Node objects and to rows.
         self._stamps = count(1)
@@ -64,7 +63,7 @@ class NodeTable:
     def remove(self, entry: NodeEntry) -> None:
         """The last row moves into the gap."""
         self._leave_zone(entry)
-        last, self.names = self.entries.pop(), self.names[:-1]
+        last, _ = self.entries.pop(), self.names.pop()
         for column in self.columns.values():
             column[entry.row] = column[last.row] = 0
         self.version += 1
@@ -88,13 +87,14 @@ class NodeTable:
         self._write_requested(entry, pod.requests)
         self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
 
-    @property
-    def order(self) -> IntArray:
-        """The rows in sampling order, which takes a node from each zone in turn."""
+    def order_from(self, start: int) -> IntArray:
+        """The rows in sampling order, which takes a node from each zone in turn and goes round."""
         if self._order is None:
             turns = chain.from_iterable(zip_longest(*(zone.values() for zone in self._zones.values())))
-            self._order = np.array([entry.row for entry in turns if entry], np.int64)
-        return self._order
+            # Twice over, so that every rotation is a slice.
+            self._order = frozen(np.tile(np.array([entry.row for entry in turns if entry], np.int64), 2))
+        start %= max(len(self.entries), 1)
+        return self._order[start : start + len(self.entries)]
 
     def derive(self, key: Hashable, compute: Callable[[Node], Any], dtype: type[Scalar]) -> NDArray[Scalar]:
         if key not in self._derived:
@@ -123,7 +123,7 @@ class NodeTable:
     def validate(self) -> None:
         check([entry.row for entry in self.entries] == list(range(len(self.entries))), "row numbers")
         check([entry.name for entry in self.entries] == self.names, "names of rows")
-        check(sorted(self.order.tolist()) == list(range(len(self.entries))), "sampling order")
+        check(sorted(self.order_from(0).tolist()) == list(range(len(self.entries))), "sampling order")
         check(all(entry.name in self._zones[zone_of(entry.node)] for entry in self.entries), "zones")
         fresh = NodeTable()
         for entry in self.entries:
