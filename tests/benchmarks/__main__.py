@@ -84,7 +84,9 @@ def _parser():
             parse, text = _OPTIONS[name]
             text += f" (default: {default})" if default else ""
             mode.add_argument(f"--{name.replace('_', '-')}", type=parse, default=default, help=text)
-        if run is not race:
+        if run is race:
+            mode.add_argument("--alone", action="store_true", help="leave kube-scheduler out, as for py-spy")
+        else:
             mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
     return parser
 

@@ -12,13 +12,14 @@ from tests.benchmarks.devices import GPUS, gpus_of, selector
 from tests.benchmarks.report import heading, ms, row
 from tests.support.devices import OWN, claim, consumer, device_class, request, same
 
+_A100 = selector("a100")
 _OPAQUE = f'cel.bind(it, {OWN}, it.model == "none")'  # Its text does not tell which attributes it reads.
 _CLAIMS = {
     "No claim": None,
-    "Two devices on one NUMA node": claim("a", request("r", selector("a100"), count=2), constraints=[same("numa")]),
-    "Fits nowhere": claim("b", request("r", selector("a100"), count=GPUS + 1)),
+    "Two devices on one NUMA node": claim("a", request("r", _A100, count=2), constraints=[same("numa")]),
+    "Fits nowhere": claim("b", request("r", _A100, count=GPUS + 1)),
     "Fits nowhere, with a selector that must be evaluated on each device": claim("c", request("r", _OPAQUE)),
-}  # fmt: skip
+}
 
 
 async def claims(options):

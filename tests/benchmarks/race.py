@@ -46,14 +46,16 @@ async def race(options):
             heading(_caption(options), "Workload", *_COLUMNS)
             for name, needed in fixtures.items():
                 await track.create(needed)
-                theirs, ours = [await _heat(track, who, WORKLOADS[name], options) for who in (ORIGINAL, OURS)]
-                row(name, *map(_cell, ours, theirs))
+                theirs = None if options.alone else await _heat(track, ORIGINAL, WORKLOADS[name], options)
+                ours = await _heat(track, OURS, WORKLOADS[name], options)
+                row(name, *(map(_cell, ours, theirs) if theirs else map(figure, ours)))
                 await track.delete(needed)
 
 
 def _caption(options):
+    who = OURS if options.alone else f"{OURS} / {ORIGINAL} {VERSION}"
     return (
-        f"kubesched / kube-scheduler {VERSION}, with {options.nodes:,} nodes,"
+        f"{who}, with {options.nodes:,} nodes,"
         f" {options.running:,} running pods and a backlog of {options.pods:,}.\n"
         f"Latency is for {options.arrivals:,} more pods, at {options.rate} a second."
     )
