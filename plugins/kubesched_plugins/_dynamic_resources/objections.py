@@ -1,5 +1,6 @@
 """What the plugin tells `explain`: which request, how many devices there are, and who has them."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from kubesched_plugins._dynamic_resources.inventory import Stock
 from kubesched_plugins._dynamic_resources.objects import Allocation, ResourceClaim, devices_held
 from kubesched_plugins._dynamic_resources.search import Option, Puzzle
 from kubesched_plugins._objections.wording import alternatives, counted, some
+
+_NODES_IN_A_TURN = 500
 
 
 class _Supply(NamedTuple):
@@ -37,12 +40,17 @@ async def shortages(
     """Nothing is said of a node whose search ran out of time."""
     known, fits, _ = allocator.answers(nodes)
     failed = known & ~fits
-    positions = np.flatnonzero(failed).tolist()
-    posed = {position: await allocator.puzzle(nodes[position].node) for position in positions}
+    stocks: dict[int, Stock] = {}
+    supplies: list[dict[int, _Supply]] = [{} for _ in allocator.requests]
+    for asked, position in enumerate(np.flatnonzero(failed).tolist(), 1):
+        puzzle, stocks[position] = await allocator.puzzle(nodes[position].node)
+        for need, each in enumerate(supplies):
+            each[position] = _supply(need, puzzle, stocks[position])
+        if asked % _NODES_IN_A_TURN == 0:
+            await asyncio.sleep(0)
     objections, short_of_any = [], np.zeros(len(nodes), bool)
     for need, (number, ways) in enumerate(allocator.requests):
-        supplies = {position: _supply(need, *each) for position, each in posed.items()}
-        short = {position: supply for position, supply in supplies.items() if supply.missing > 0}
+        short = {position: supply for position, supply in supplies[need].items() if supply.missing > 0}
         asks = f"claim {pending[number].name} needs {' or '.join(dict.fromkeys(map(_asked, ways)))}"
         if lacking := [position for position, supply in short.items() if not supply.matching]:
             objections.append(Objection(f"{asks}; no device there matches", mask=_mask(nodes, lacking)))
@@ -53,7 +61,7 @@ async def shortages(
             found = f"{supply.free.bit_count()} of {supply.matching.bit_count()} free"
             if len(scarce) > 1:
                 found = f"at best {found}, on {nodes[best].name}"
-            if holders := _holders(posed[best][1], supply.matching & ~supply.free, everyones):
+            if holders := _holders(stocks[best], supply.matching & ~supply.free, everyones):
                 found += f"; held by {some(holders, 2)}"
             objections.append(Objection(f"{asks}; {found}", mask=_mask(nodes, scarce), shortfall=shortfall))
         short_of_any |= _mask(nodes, short)

@@ -62,7 +62,7 @@ async def supposing(
 ) -> AsyncIterator[Judgement]:
     """Judge the pod on every node. The cache stands still while the body reads.
 
-    The patches are for the pod `changed`, and the members of its gang that are like it.
+    The patches are for the pod `changed` and the members of its gang like it. It must then fit unaided.
     Raises ValueError for a remedy whose patch breaks the object.
     """
     context, cache = engine.context, engine.cache
@@ -86,7 +86,7 @@ async def supposing(
             judged = revised(pod)
             gate = await engine.rules.awaited_gate(judged)
             decision = await decide(
-                profile, judged, cache, context.random, exhaustive=True, post_filter=not (gate or remedies)
+                profile, judged, cache, context.random, exhaustive=True, post_filter=changed is None
             )
             gang = await judge_with_gang(context, engine.rules, decision, revised)
             yield Judgement(engine, gate, decision, gang)
