@@ -63,7 +63,8 @@ def _measures(report: Report) -> dict[str, str]:
 
 
 def _placements(report: Report) -> Iterator[str]:
-    if len(placed := [each for each in report.pods if each.node]) <= _ROWS:
+    successors = {each.successor for each in report.removed}  # They are shown with the evictions.
+    if len(placed := [each for each in report.pods if each.node and each.pod not in successors]) <= _ROWS:
         return _limited(("POD", "NODE"), [(each.pod, each.node) for each in placed], _ROWS)
     zone_of, groups = {node.name: node.zone for node in report.nodes}, defaultdict(list)
     for each in report.pods:
@@ -95,7 +96,7 @@ def _removals(report: Report) -> Iterator[str]:
         for each in sorted(report.removed, key=lambda each: each.cause != "preempted")
         if each.cause in ("preempted", "drained")
     ]
-    return _limited(("EVICTED", "FROM", "WHY", "TO"), rows, _FEW_ROWS)
+    return _limited(("EVICTED", "FROM", "WHY", "TO"), rows, _ROWS)
 
 
 def _pending(report: Report, under: str = "") -> Iterator[str]:

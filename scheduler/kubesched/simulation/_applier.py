@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from kubesched.cluster._memory import MemoryCluster, merge
 from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.simulation._admission import CONSULTED, Admission
-from kubesched.simulation._kinds import WORKLOADS, ResourceClaimTemplate
+from kubesched.simulation._kinds import WORKLOADS, CSINode, ResourceClaimTemplate
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._overlay import covers, overlay
 
 logger = logging.getLogger(__name__)
+_OWN: tuple[type[Object], ...] = (Namespace, *CONSULTED, *WORKLOADS, ResourceClaimTemplate, CSINode)
+_OWN_BY_NAME = {(kind.api_version, kind.kind): kind for kind in _OWN}
 
 
 class Applier:
@@ -18,8 +20,7 @@ class Applier:
 
     def __init__(self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str) -> None:
         self._cluster, self.namespace = cluster, namespace
-        known: tuple[type[Object], ...] = (Namespace, *CONSULTED, *WORKLOADS, ResourceClaimTemplate, *kinds)
-        self._kinds = {(kind.api_version, kind.kind): kind for kind in known}
+        self._kinds = _OWN_BY_NAME | {(kind.api_version, kind.kind): kind for kind in kinds}
         self._admission = Admission(cluster)
         self._namespaces: set[str] = set()
         self._made: set[tuple[str, str, str]] = set()
@@ -41,7 +42,7 @@ class Applier:
                 if (source.kind in Admission.KINDS) is consulted:
                     first = origins.setdefault((kind, source.namespace, source.name, source.dumped), source)
                     with source.blamed():
-                        kind.from_manifest(source.manifest)  # Decoding first gives the best messages.
+                        _check(kind, source.manifest)
                         if first is not source and not (source.dumped and _uid(first) == _uid(source)):
                             raise ValueError(f"already defined in {first.path}")
                         self._store(kind, source)
@@ -60,7 +61,8 @@ class Applier:
                 self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
                 self._made.add(("Namespace", "", name))
         data = self._cluster.put(manifest)
-        if kind := self._kinds.get((manifest["apiVersion"], manifest["kind"])):
+        kind = self._kinds.get((manifest["apiVersion"], manifest["kind"]))
+        if kind and "resourceVersion" not in manifest["metadata"]:
             kind.from_json(data)  # A reflector would only pass over what it cannot read.
 
     def delete(self, sources: Sequence[Source]) -> None:
@@ -105,6 +107,12 @@ class Applier:
             if meant := [each for each in self._kinds if _resembles(name, each[1])]:
                 problem = f"{name} of {version} is not read; did you mean {meant[0][1]} of {meant[0][0]}?"
                 logger.warning("%s", source.error(problem))
+
+
+def _check(kind: type[Object], manifest: Manifest) -> None:
+    """Decoding first gives the best messages. A plugin's model need not have all that is read here."""
+    for model in dict.fromkeys((kind, _OWN_BY_NAME.get((kind.api_version, kind.kind), kind))):
+        model.from_manifest(manifest)
 
 
 def _uid(source: Source) -> object:

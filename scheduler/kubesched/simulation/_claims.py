@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from kubesched.cluster._memory import merge
 from kubesched.objects import Manifest, Pod
 from kubesched.simulation._kinds import (
+    ClaimTemplate,
     PersistentVolume,
     PersistentVolumeClaim,
     ResourceClaim,
@@ -23,9 +24,16 @@ class Claims:
     def provide(self, pod: Manifest, device_templates: Mapping[str, Manifest] | None = None) -> None:
         """Make the claims of a pod's ephemeral volumes and ResourceClaimTemplates, and note them in it."""
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        for volume in pod["spec"].get("volumes", ()):
+        for index, volume in enumerate(pod["spec"].get("volumes", ())):
             if "ephemeral" in volume:
-                template = volume["ephemeral"]["volumeClaimTemplate"]
+                template = volume["ephemeral"].get("volumeClaimTemplate")
+                try:
+                    ClaimTemplate.from_manifest(template)
+                except ValueError as error:
+                    problem = str(error).replace("`$.", "`")
+                    raise ValueError(
+                        f"spec.volumes[{index}].ephemeral.volumeClaimTemplate: {problem}"
+                    ) from None
                 claim = from_template(PersistentVolumeClaim, f"{name}-{volume['name']}", namespace, template)
                 claim["metadata"]["ownerReferences"] = [reference_to(pod)]
                 self.ensure(claim)

@@ -2,32 +2,46 @@
 
 import msgspec
 
-from kubesched.objects import Manifest, Object, Struct
+from kubesched.objects import Manifest, Metadata, Object, Resources, Struct
+from kubesched.objects._pod import PodSpec
 
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
 
 
-class Deployment(Object, frozen=True):
+class Template(Struct, frozen=True):
+    spec: PodSpec
+    metadata: Metadata = Metadata()
+
+
+class _WorkloadSpec(Struct, frozen=True):
+    template: Template | None = None
+
+
+class _Workload(Object, frozen=True):
+    spec: _WorkloadSpec = _WorkloadSpec()
+
+
+class Deployment(_Workload, frozen=True):
     api_version, kind, plural = "apps/v1", "Deployment", "deployments"
 
 
-class ReplicaSet(Object, frozen=True):
+class ReplicaSet(_Workload, frozen=True):
     api_version, kind, plural = "apps/v1", "ReplicaSet", "replicasets"
 
 
-class ReplicationController(Object, frozen=True):
+class ReplicationController(_Workload, frozen=True):
     api_version, kind, plural = "v1", "ReplicationController", "replicationcontrollers"
 
 
-class StatefulSet(Object, frozen=True):
+class StatefulSet(_Workload, frozen=True):
     api_version, kind, plural = "apps/v1", "StatefulSet", "statefulsets"
 
 
-class DaemonSet(Object, frozen=True):
+class DaemonSet(_Workload, frozen=True):
     api_version, kind, plural = "apps/v1", "DaemonSet", "daemonsets"
 
 
-class Job(Object, frozen=True):
+class Job(_Workload, frozen=True):
     api_version, kind, plural = "batch/v1", "Job", "jobs"
 
 
@@ -43,12 +57,39 @@ class PersistentVolumeClaim(Object, frozen=True):
     api_version, kind, plural = "v1", "PersistentVolumeClaim", "persistentvolumeclaims"
 
 
+class _Requests(Struct, frozen=True):
+    requests: Resources
+
+
+class _ClaimSpec(Struct, frozen=True):
+    resources: _Requests
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+
+
+class ClaimTemplate(Object, frozen=True, kw_only=True):
+    """For a PersistentVolumeClaim."""
+
+    metadata: Metadata = Metadata()
+    spec: _ClaimSpec
+
+
 class StorageClass(Object, frozen=True):
     api_version, kind, plural, namespaced = _STORAGE, "StorageClass", "storageclasses", False
 
 
+class _NodeDriver(Struct, frozen=True):
+    name: str
+    topology_keys: tuple[str, ...] = ()
+
+
+class _NodeDrivers(Struct, frozen=True):
+    drivers: tuple[_NodeDriver, ...] = ()
+
+
 class CSINode(Object, frozen=True):
     api_version, kind, plural, namespaced = _STORAGE, "CSINode", "csinodes", False
+    spec: _NodeDrivers = _NodeDrivers()
 
 
 class CSIDriver(Object, frozen=True):
@@ -67,13 +108,13 @@ class ResourceSlice(Object, frozen=True):
     api_version, kind, plural, namespaced = _RESOURCE, "ResourceSlice", "resourceslices", False
 
 
-class _ClaimTemplate(Struct, frozen=True):
+class _DeviceTemplate(Struct, frozen=True):
     spec: Manifest
 
 
 class ResourceClaimTemplate(Object, frozen=True, kw_only=True):
     api_version, kind, plural = _RESOURCE, "ResourceClaimTemplate", "resourceclaimtemplates"
-    spec: _ClaimTemplate
+    spec: _DeviceTemplate
 
 
 WORKLOADS: tuple[type[Object], ...] = (

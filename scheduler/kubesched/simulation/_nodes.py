@@ -62,7 +62,9 @@ def drain(box: Sandbox, controllers: Controllers, nodes: Sequence[Node]) -> None
     for budget in box.cluster.all(PodDisruptionBudget):
         metadata, status = budget["metadata"], budget.get("status", {})
         if status.get("expectedPods") and not status.get("disruptionsAllowed"):
-            selector = Selector.compile(msgspec.convert(budget["spec"].get("selector"), LabelSelector | None))
+            selector = Selector.compile(
+                msgspec.convert(budget.get("spec", {}).get("selector"), LabelSelector | None)
+            )
             if any(
                 pod.namespace == metadata["namespace"] and selector.matches(pod.labels) for pod in evicted
             ):

@@ -68,10 +68,10 @@ class Provisioner:
         Failing any word on that, a class that waits for a node is taken to make disks for its zone.
         """
         driver, labels = storage_class["provisioner"], node["metadata"].get("labels", {})
-        csi_node = self._cluster.get(CSINode, node["metadata"]["name"]) or {}
-        installed = [each for each in csi_node.get("spec", {}).get("drivers") or () if each["name"] == driver]
-        if installed:
-            keys = installed[0].get("topologyKeys") or []
+        csi_node = self._cluster.get(CSINode, node["metadata"]["name"])
+        drivers = CSINode.from_manifest(csi_node).spec.drivers if csi_node else ()
+        if installed := [each for each in drivers if each.name == driver]:
+            keys = [*installed[0].topology_keys]
         else:
             keys = [key for term in _allowed(storage_class) for key in term]
             if guess and not keys:

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from kubesched.cluster._memory import merge
-from tests.support.builders import node, pod, workload
+from tests.support.builders import manifest, node, pod, workload
 from tests.support.dumps import dumped, running
 
 WEB = workload("Deployment", "web")
@@ -77,7 +77,7 @@ def test_a_pod_is_made_anew_only_if_its_spec_differs(simulate):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "complaint"),
+    ("bad", "complaint"),
     [
         (workload("Deployment", "w", replicas="3"), "Expected `int`, got `str` - at `spec.replicas`"),
         (workload("Deployment", "w", replicas=-1), "at `spec.replicas`"),
@@ -93,6 +93,17 @@ def test_a_pod_is_made_anew_only_if_its_spec_differs(simulate):
         ),
         (workload("Deployment", "w", {"containers": []}), "spec.template.spec.containers is empty"),
         (workload("ReplicaSet", "w", {"labels": {"app": "other"}}), "spec.selector does not match"),
+        (
+            workload("Job", "w", {"volumes": [{"name": "v", "ephemeral": {}}]}),
+            "spec.template.spec.volumes[0].ephemeral",
+        ),
+        (workload("ReplicationController", "w") | {"spec": {"template": 5}}, "at `spec.template`"),
+        (
+            manifest(
+                "storage.k8s.io/v1", "CSINode", "w", spec={"drivers": [{"name": "d", "topologyKeys": 5}]}
+            ),
+            "at `spec.drivers[0].topologyKeys`",
+        ),
         (workload("Deployment", "w", selector=None), "spec.selector is missing"),
         (
             workload("Deployment", "w", template=None) | {"spec": {}},
@@ -108,10 +119,10 @@ def test_a_pod_is_made_anew_only_if_its_spec_differs(simulate):
         ),
     ],
 )
-def test_a_bad_workload_is_named_with_its_file_and_field(command, manifest, complaint):
-    status, output, errors = command("simulate", "-f", "f", f=[node("a"), manifest])
+def test_a_bad_manifest_is_named_with_its_file_and_field(command, bad, complaint):
+    status, output, errors = command("simulate", "-f", "f", f=[node("a"), bad])
     assert (status, output, errors.count("\n")) == (2, "", 1)
-    assert errors.startswith(f"kubesched: f: {manifest['kind']} w: ")
+    assert errors.startswith(f"kubesched: f: {bad['kind']} w: ")
     assert complaint in errors
 
 

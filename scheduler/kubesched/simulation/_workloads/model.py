@@ -4,19 +4,14 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-from kubesched.objects import LabelSelector, Metadata, Object, Resources, Struct
+from kubesched.objects import LabelSelector, Object, Struct
 from kubesched.objects._node import Condition
-from kubesched.objects._pod import PodSpec
+from kubesched.simulation._kinds import ClaimTemplate, Template
 
 _MAX_PODS = 150_000  # The most that Kubernetes supports in a cluster.
 _Count: TypeAlias = Annotated[int, Meta(ge=0, le=_MAX_PODS)]
 _Natural: TypeAlias = Annotated[int, Meta(ge=0)]
 _Share: TypeAlias = _Natural | Annotated[str, Meta(pattern=r"^\d{1,9}%$")]
-
-
-class Template(Struct, frozen=True):
-    spec: PodSpec
-    metadata: Metadata = Metadata()
 
 
 class _Rolling(Struct, frozen=True):
@@ -34,21 +29,6 @@ class _Ordinals(Struct, frozen=True):
     start: _Natural = 0
 
 
-class _Requests(Struct, frozen=True):
-    requests: Resources
-
-
-class _ClaimSpec(Struct, frozen=True):
-    resources: _Requests
-    access_modes: tuple[str, ...] = ()
-    storage_class_name: str = ""
-
-
-class _ClaimTemplate(Struct, frozen=True):
-    metadata: Metadata
-    spec: _ClaimSpec
-
-
 class Spec(Struct, frozen=True):
     template: Template
     selector: LabelSelector | None = None
@@ -60,7 +40,7 @@ class Spec(Struct, frozen=True):
     service_name: str = ""
     pod_management_policy: Literal["", "OrderedReady", "Parallel"] = ""
     ordinals: _Ordinals = _Ordinals()
-    volume_claim_templates: tuple[_ClaimTemplate, ...] = ()
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
     # A Job's.
     parallelism: _Count = 1
     completions: _Natural | None = None
