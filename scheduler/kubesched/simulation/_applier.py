@@ -1,6 +1,7 @@
 """Putting users' manifests into the in-memory cluster."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubesched.cluster._memory import MemoryCluster, merge
@@ -12,6 +13,7 @@ from kubesched.simulation._overlay import covers, overlay
 
 logger = logging.getLogger(__name__)
 _OWN: tuple[type[Object], ...] = (Namespace, *CONSULTED, *WORKLOADS, ResourceClaimTemplate, CSINode)
+_POD_KINDS = {Pod.kind, *(kind.kind for kind in WORKLOADS)}
 _OWN_BY_NAME = {(kind.api_version, kind.kind): kind for kind in _OWN}
 
 
@@ -106,6 +108,9 @@ class Applier:
             # Other kinds are expected among manifests. One that was meant to be read changes the answer.
             if meant := [each for each in self._kinds if _resembles(name, each[1])]:
                 problem = f"{name} of {version} is not read; did you mean {meant[0][1]} of {meant[0][0]}?"
+                # Without its pods, all would seem to fit. A group with a dot may have a Job of its own.
+                if "." not in version and meant[0][1] in _POD_KINDS:
+                    raise source.error(problem)
                 logger.warning("%s", source.error(problem))
 
 
@@ -121,5 +126,5 @@ def _uid(source: Source) -> object:
 
 
 def _resembles(written: str, kind: str) -> bool:
-    letters = "".join(filter(str.isalpha, written)).lower()
+    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFKC", written))).lower()
     return letters in (kind.lower(), f"{kind.lower()}s") or sorted(letters) == sorted(kind.lower())

@@ -15,7 +15,7 @@ from kubesched.config._errors import InputError
 from kubesched.objects import Manifest
 from kubesched.objects._object import without_nulls
 
-_STDIN = "-"
+_STDIN, _STDIN_NAME = "-", "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -69,22 +69,24 @@ def read_manifests(names: Iterable[str]) -> list[Source]:
     """Every object in these files and folders, with lists unpacked. `-` is standard input."""
     sources = []
     for name in dict.fromkeys(names):
-        found = [source for path, document in _documents(name) for source in _unpack(path, document)]
-        # Most likely the command before the pipe failed, and an empty simulation would pass.
-        if name == _STDIN and not found:
-            raise InputError("standard input has no objects")
-        sources += [source for source in found if _is_installed(source)]
+        # The command that was to fill it has most likely failed, and a simulation without it would pass.
+        if not (documents := list(_documents(name))):
+            raise InputError(f"{_STDIN_NAME if name == _STDIN else name}: empty")
+        sources += [each for document in documents for each in _unpack(*document) if _is_installed(each)]
     return _named(sources)
 
 
-def _documents(name: str) -> Iterator[tuple[Path | str, Any]]:
+def _documents(name: str) -> Iterator[tuple[Path | str, Any, str]]:
+    """Each with its file, and where in that it is."""
+    files: Iterable[tuple[Path | str, list[Any]]]
     if name == _STDIN:
-        for document in read_stream("standard input", sys.stdin.buffer) if sys.stdin else ():
-            yield "standard input", document
-        return
-    for path in _files_in(Path(name)) if os.path.isdir(name) else [Path(name)]:  # noqa: PTH112 (never raises)
-        for document in read_documents(path):
-            yield path, document
+        files = [(_STDIN_NAME, read_stream(_STDIN_NAME, sys.stdin.buffer) if sys.stdin else [])]
+    else:
+        paths = _files_in(Path(name)) if os.path.isdir(name) else [Path(name)]  # noqa: PTH112 (never raises)
+        files = ((path, read_documents(path)) for path in paths)
+    for path, documents in files:
+        for number, document in enumerate(documents, 1):
+            yield path, document, f" (document {number})" * (len(documents) > 1)
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -120,11 +122,13 @@ def _named(unpacked: Iterable[Source]) -> list[Source]:
     return sources
 
 
-def _unpack(path: Path | str, document: Any) -> Iterator[Source]:
+def _unpack(path: Path | str, document: Any, where: str = "") -> Iterator[Source]:
     if not isinstance(document, dict) or not all(
         isinstance(document.get(key), str) for key in ("apiVersion", "kind")
     ):
-        raise InputError(f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind")
+        raise InputError(
+            f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind{where}"
+        )
     kind = document["kind"]
     if ".config.k8s.io/" in document["apiVersion"]:  # For a tool, such as kustomize or this one.
         return
@@ -135,15 +139,17 @@ def _unpack(path: Path | str, document: Any) -> Iterator[Source]:
             if kind != "List"
             else {}
         )
-        for item in document.get("items") or ():
-            yield from _unpack(path, {**implied, **item} if isinstance(item, dict) else item)
+        for index, item in enumerate(document.get("items") or ()):
+            yield from _unpack(
+                path, {**implied, **item} if isinstance(item, dict) else item, f"{where} (items[{index}])"
+            )
         return
     manifest = without_nulls(document)  # Also a copy: YAML's aliases share what admission will change.
     metadata = manifest.get("metadata")
     if not isinstance(metadata, dict) or not isinstance(
         metadata.get("name") or metadata.get("generateName"), str
     ):
-        raise InputError(f"{path}: a {kind} has no metadata.name")
+        raise InputError(f"{path}: a {kind} has no metadata.name{where}")
     if not isinstance(metadata.get("namespace", ""), str):
-        raise InputError(f"{path}: a {kind} has a metadata.namespace that is not text")
+        raise InputError(f"{path}: a {kind} has a metadata.namespace that is not text{where}")
     yield Source(path, manifest)

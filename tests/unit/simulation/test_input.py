@@ -56,13 +56,19 @@ def test_a_repeated_key_is_an_error_only_where_documents_have_run_together(comma
 
 def test_nothing_on_standard_input_is_not_a_pass(command, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO()))
-    assert command("simulate", "-f", "-") == (2, "", "kubesched: standard input has no objects\n")
+    assert command("simulate", "-f", "-") == (2, "", "kubesched: standard input: empty\n")
+    assert command("simulate", "-f", "f", f="# Nothing.") == (2, "", "kubesched: f: empty\n")
 
 
 @pytest.mark.parametrize(("flags", "status"), [(["-f", "f"], 0), (["-f", "f", "--live"], 2), ([], 2)])
 def test_the_kubeconfig_is_read_only_without_files_or_when_asked(command, flags, status):
     result = command("simulate", *flags, f=[node("a")])
     assert (result[0], "no such kubeconfig" in result[2]) == (status, bool(status))
+
+
+def test_an_object_without_a_name_is_found_by_its_position(command):
+    listing = {"apiVersion": "v1", "kind": "List", "items": [node("b"), pod("")]}
+    assert command("simulate", "-f", "f", f=[node("a"), listing])[2].endswith("(document 2) (items[1])\n")
 
 
 def test_dumps_may_overlap_and_come_after_what_is_applied_over_them(simulate):
@@ -103,6 +109,10 @@ def test_a_pod_is_made_anew_only_if_its_spec_differs(simulate):
                 "storage.k8s.io/v1", "CSINode", "w", spec={"drivers": [{"name": "d", "topologyKeys": 5}]}
             ),
             "at `spec.drivers[0].topologyKeys`",
+        ),
+        (
+            workload("Deployment", "w") | {"apiVersion": "extensions/v1beta1"},
+            "did you mean Deployment of apps/v1?",
         ),
         (workload("Deployment", "w", selector=None), "spec.selector is missing"),
         (

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -195,3 +196,18 @@ def test_the_page_shows_the_result_without_the_copies(command):
     )
     page = Path("page").read_text(encoding="utf-8")
     assert ("huge" in page, "small-copy" in page) == (True, False)
+
+
+ROOT = Path(__file__).parents[3]
+SHOWN = re.findall(
+    r"^\$ kubesched (simulate [^|\n]*)(?:\| tail -(\d+))?\n(.*?)^```",
+    (ROOT / "docs/explain-and-simulate.md").read_text(),
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@pytest.mark.parametrize("example", range(3))
+def test_the_manual_shows_real_output(command, monkeypatch, example):
+    arguments, tail, shown = SHOWN[example]
+    monkeypatch.chdir(ROOT)
+    assert command(*arguments.split())[1].splitlines()[-int(tail or 0) :] == shown.splitlines()
