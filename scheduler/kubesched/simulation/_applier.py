@@ -76,7 +76,7 @@ class Applier:
     def _store(self, kind: type[Object], source: Source) -> None:
         manifest, key = source.manifest, (source.kind, source.namespace, source.name)
         old = self._cluster.get(kind, source.name, source.namespace)
-        if old and key in self._made:
+        if old and (key in self._made or source.dumped):
             if kind is Pod:
                 manifest["spec"].setdefault("nodeName", old["spec"].get("nodeName", ""))
         elif old and kind is Pod:
