@@ -150,7 +150,7 @@ async def retries_while_busy(stuck, newcomer, seconds=2):
 
 async def test_retries_that_miss_are_rationed_only_while_other_pods_arrive():
     (busy, _), after = await retries_while_busy(hopeless(300), node("b"))
-    assert (100 + 2 * 25 <= busy <= 100 + 2 * 25 + 2, after) == (True, 300)
+    assert (50 + 2 * 25 <= busy <= 50 + 2 * 25 + 2, after) == (True, 300)
 
 
 async def test_retries_of_higher_priority_are_not_rationed():

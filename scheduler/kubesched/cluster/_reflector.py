@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
-from typing import Generic, TypeAlias
+from itertools import islice
+from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 _Key: TypeAlias = tuple[str, str]
 _FIRST_DELAY, _MAX_DELAY = 0.1, 3.0
 _UNSERVED_DELAY = 10.0
+_AT_ONCE = 100
+T = TypeVar("T")
 
 
 class _Identity(Struct, frozen=True):
@@ -97,22 +100,28 @@ class Reflector(Generic[Kind]):
                 delay = min(2 * delay, _MAX_DELAY)
 
     async def _list(self) -> None:
-        gone, token = set(self.objects), ""
+        gone, token = set[_Key](), ""
+        async for keys in _in_turns(self.objects, 50 * _AT_ONCE):  # Only this task changes them.
+            gone.update(keys)
         while True:
             page = await self._cluster.list(self.kind, token)
             self._set_served(True)
-            for data in page.items:
-                identity = _IDENTIFIED.decode(data).metadata
-                key = identity.namespace, identity.name
-                gone.discard(key)
-                known = self.objects.get(key)
-                if known is None or known.metadata.resource_version != identity.resource_version:
-                    self._put(data)
+            async for items in _in_turns(page.items):
+                gone.difference_update([self._listed_as(data) for data in items])
             if not (token := page.token):
                 break
-        for key in gone:
-            self._on_change(self.objects.pop(key), None)
+        async for keys in _in_turns(gone):
+            for key in keys:
+                self._on_change(self.objects.pop(key), None)
         self.version, self.problem = page.version, None
+
+    def _listed_as(self, data: bytes) -> _Key:
+        identity = _IDENTIFIED.decode(data).metadata
+        key = identity.namespace, identity.name
+        known = self.objects.get(key)
+        if known is None or known.metadata.resource_version != identity.resource_version:
+            self._put(data)
+        return key
 
     async def _watch(self) -> None:
         async with aclosing(self._cluster.watch(self.kind, self.version)) as batches:
@@ -164,3 +173,12 @@ class Reflector(Generic[Kind]):
         if served != self._served:
             self._served = served
             self._on_served(served)
+
+
+async def _in_turns(items: Iterable[T], size: int = _AT_ONCE) -> AsyncIterator[list[T]]:
+    """In batches, with a turn for other tasks after each full one."""
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
+        if len(batch) == size:
+            await asyncio.sleep(0)

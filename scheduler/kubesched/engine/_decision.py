@@ -137,7 +137,7 @@ async def _if_it_fits(decision: Decision, filters: Filters, node_name: str) -> s
     only = decision.nodes.select(np.array([position]))
     if filters.names is not None and only[0].name not in filters.names:
         return None
-    verdicts, found = await filters.run(only, np.zeros(1, np.int64), 1)
+    verdicts, found = await filters.run(decision.state, only, np.zeros(1, np.int64), 1)
     return only[0].name if len(await _ask_extenders(decision, only, found, verdicts)) else None
 
 
@@ -152,9 +152,11 @@ async def _search(decision: Decision, filters: Filters, cache: Cache, start: int
     wanted = len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if choosy else 1
 
     if filters.names is None:
-        decision.verdicts, found = await filters.run(nodes, order, wanted)
+        decision.verdicts, found = await filters.run(decision.state, nodes, order, wanted)
     else:
-        verdicts, positions = await filters.run(nodes.select(order), np.arange(len(order)), wanted)
+        verdicts, positions = await filters.run(
+            decision.state, nodes.select(order), np.arange(len(order)), wanted
+        )
         reason = f"node(s) didn't satisfy plugin(s) [{' '.join(filters.narrowed_by)}]"
         decision.verdicts.reject(
             decision.verdicts.feasible, Status.unresolvable(reason)._from(filters.narrowed_by[0])

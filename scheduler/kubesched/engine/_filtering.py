@@ -20,10 +20,12 @@ from kubesched.state._view import View
 
 @dataclass(slots=True)
 class Filters:
-    """What PreFilter left to do for one pod. It is kept in the cycle state, for PostFilter's questions."""
+    """What PreFilter left to do for one pod. It is kept in the cycle state, for PostFilter's questions.
+
+    It does not refer back to the state, so that an attempt's arrays are freed without a garbage collection.
+    """
 
     profile: Profile
-    state: CycleState
     pod: Pod
     hooks: list[Hook] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)
@@ -37,7 +39,7 @@ class Filters:
 
     @staticmethod
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
-        self = Filters(profile, state, pod)
+        self = Filters(profile, pod)
         state.write(self)
         for hook in profile.pre_filter:
             result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
@@ -59,7 +61,9 @@ class Filters:
         self.hooks = [hook for hook in profile.filter if hook.plugin not in self.skipped]
         return self
 
-    async def run(self, nodes: View, order: IntArray, wanted: int) -> tuple[Verdicts, IntArray]:
+    async def run(
+        self, state: CycleState, nodes: View, order: IntArray, wanted: int
+    ) -> tuple[Verdicts, IntArray]:
         """The verdicts, and the first `wanted` feasible positions in `order`.
 
         The verdicts are complete if none is feasible or all are wanted. Otherwise per-node plugins have been
@@ -68,17 +72,17 @@ class Filters:
         # Nominated pods must still fit, but the pod may not rely on them: it has to pass with and without.
         crowded, contested = nodes.with_nominees(self.pod) or (nodes, None)
         referrals = Referrals()
-        verdicts = await self._by_columns(crowded, referrals)
+        verdicts = await self._by_columns(state, crowded, referrals)
         if contested is not None:
             again = np.unique(contested[verdicts.feasible[contested]])
             if len(again):
-                verdicts.adopt(again, await self._by_columns(nodes.select(again), referrals))
+                verdicts.adopt(again, await self._by_columns(state, nodes.select(again), referrals))
         found = order[verdicts.feasible[order]] if verdicts._rejects_any else order
 
         hooks = [*referrals.among(self.hooks)] if referrals else self.hooks
         if per_node := [hook for hook in hooks if not hook.columns]:
             self.walked = True
-            walk = NodeWalk(self.profile, self.state, self.pod, nodes, crowded, verdicts)
+            walk = NodeWalk(self.profile, state, self.pod, nodes, crowded, verdicts)
             found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
                 for earlier, positions in list(self._overtaken(hooks, verdicts, order)):
@@ -93,26 +97,32 @@ class Filters:
             reason = f"node(s) didn't satisfy {who if len(self.narrowed_by) > 1 else f'plugin {plugin}'}"
             self.rejection = Status.unresolvable(reason)._from(plugin)
 
-    async def _by_columns(self, nodes: View, referrals: Referrals) -> Verdicts:
+    async def _by_columns(self, state: CycleState, nodes: View, referrals: Referrals) -> Verdicts:
         verdicts = Verdicts(len(nodes))
         for hook in self.hooks:
             if not hook.columns:
                 continue
             if answers := self.profile.signatures.answers(hook, self.pod, nodes):
-                await self._recall(hook, answers, nodes, verdicts, referrals)
+                await self._recall(state, hook, answers, nodes, verdicts, referrals)
             else:
-                arguments = self.state, self.pod, nodes
+                arguments = state, self.pod, nodes
                 rejections = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
                 _record(hook, rejections, nodes, verdicts, referrals)
         return verdicts
 
     async def _recall(
-        self, hook: Hook, answers: Answers, nodes: View, verdicts: Verdicts, referrals: Referrals
+        self,
+        state: CycleState,
+        hook: Hook,
+        answers: Answers,
+        nodes: View,
+        verdicts: Verdicts,
+        referrals: Referrals,
     ) -> None:
         numbers, stale = answers.recall(nodes)
         if len(stale):
             changed, fresh = nodes.select(stale), Verdicts(len(stale))
-            _record(hook, await hook(self.state, self.pod, changed), changed, fresh, referrals)
+            _record(hook, await hook(state, self.pod, changed), changed, fresh, referrals)
             numbers[stale] = answers.numbers([None, *fresh._statuses[1:]])[fresh._index]
             settled = stale[~changed.named(set[str]().union(*referrals.get(hook, {}).values()))]
             answers.keep(nodes, settled, numbers[settled])

@@ -153,7 +153,9 @@ async def _removals(survey: Survey, only: int | None = None) -> list[Remedy]:
         for step in np.unique(turn[movable]).tolist():
             await asyncio.sleep(0)
             gone = movable & (turn == step)
-            _, found = await filters.run(residents.without(gone), residents.position[gone], len(nodes))
+            _, found = await filters.run(
+                decision.state, residents.without(gone), residents.position[gone], len(nodes)
+            )
             if len(found):
                 freeing = np.flatnonzero(gone & np.isin(residents.position, found)).tolist()
                 pods = map(residents.__getitem__, freeing)

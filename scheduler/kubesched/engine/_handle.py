@@ -103,7 +103,7 @@ class ProfileHandle:
         assert isinstance(nodes, View)
         filters = state.read(Filters)
         order = np.arange(len(nodes)) if among is None else np.flatnonzero(among)
-        verdicts, _ = await filters.run(nodes, order, len(order))
+        verdicts, _ = await filters.run(state, nodes, order, len(order))
         # A plugin that rejected the pod in PreFilter and has no Filter cannot be asked about a hypothesis.
         if filters.rejection and all(hook.plugin != filters.rejection.plugin for hook in filters.hooks):
             verdicts.reject(verdicts.feasible, filters.rejection)

@@ -135,7 +135,7 @@ class Survey:
             await asyncio.sleep(0)  # Watches, bindings and the Lease go on.
             with suppress(AttemptError):
                 found, _ = await filters.run(
-                    nodes.select(positions), np.arange(len(positions)), len(positions)
+                    self._state, nodes.select(positions), np.arange(len(positions)), len(positions)
                 )
                 verdicts.adopt(positions, found)
 

@@ -5,7 +5,7 @@ import math
 from kubesched.state._pending import PendingPod
 
 _MISSES_A_SECOND = 25
-_BURST = 100
+_BURST = 50
 _BUSY_SECONDS = 1.0
 
 

@@ -155,8 +155,9 @@ class NodeTable:
         self._derived.move_to_end(key)
         derived = self._derived[key]
         if derived.version != self.version:
-            values = np.resize(derived.values, len(self.entries))
-            stale = np.flatnonzero(self.columns["version"][: len(values)] > derived.version)
+            values = derived.values.copy()
+            values.resize(len(self.entries), refcheck=False)
+            (stale,) = (self.columns["version"][: len(values)] > derived.version).nonzero()
             for row in stale.tolist():
                 values[row] = derived.compute(self.entries[row].node)
             derived.values, derived.version = frozen(values), self.version
