@@ -1,14 +1,14 @@
 """Draining nodes, and adding more like one that is there."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 import msgspec
 
 from kubesched.cluster._memory import merge
 from kubesched.config._errors import InputError, suggestion
-from kubesched.objects import LabelSelector, Manifest, Node, Pod, Requirement, Selector
+from kubesched.objects import LabelSelector, Manifest, Node, Pod, PodSelector, Requirement, Selector
 from kubesched.simulation._controllers import Controllers
 from kubesched.simulation._kinds import CSINode, CSIStorageCapacity, PodDisruptionBudget, ResourceSlice
 from kubesched.simulation._pods import copy_of, is_daemon, is_mirror, pin, workload_of
@@ -46,9 +46,7 @@ def drain(box: Sandbox, controllers: Controllers, nodes: Sequence[Node]) -> None
     """Cordon them all, and then evict what `kubectl drain --ignore-daemonsets` would."""
     for node in nodes:
         manifest = node.manifest()
-        taints = [
-            each for each in manifest.get("spec", {}).get("taints", ()) if each["key"] != _CORDON["key"]
-        ]
+        taints = [each for each in _taints(manifest) if each["key"] != _CORDON["key"]]
         box.cluster.put(merge(manifest, {"spec": {"unschedulable": True, "taints": [*taints, _CORDON]}}))
     names = {node.name for node in nodes}
     evicted = [
@@ -59,42 +57,28 @@ def drain(box: Sandbox, controllers: Controllers, nodes: Sequence[Node]) -> None
     if bare := [pod.key for pod in evicted if not pod.controller]:
         others = f" and {len(bare) - 1} more" if len(bare) > 1 else ""
         box.note(f"No controller would make {bare[0]}{others} again, so a real drain needs --force.")
+    for name in _spent_budgets(box, evicted):
+        box.note(f"The PodDisruptionBudget {name} allows no eviction now, and would block the drain.")
+
+
+def _spent_budgets(box: Sandbox, evicted: Sequence[Pod]) -> Iterator[str]:
     for budget in box.cluster.all(PodDisruptionBudget):
-        metadata, status = budget["metadata"], budget.get("status", {})
+        namespace, status = budget["metadata"]["namespace"], budget.get("status", {})
         if status.get("expectedPods") and not status.get("disruptionsAllowed"):
-            selector = Selector.compile(
-                msgspec.convert(budget.get("spec", {}).get("selector"), LabelSelector | None)
-            )
-            if any(
-                pod.namespace == metadata["namespace"] and selector.matches(pod.labels) for pod in evicted
-            ):
-                name = f"{metadata['namespace']}/{metadata['name']}"
-                box.note(f"The PodDisruptionBudget {name} allows no eviction now, and would block the drain.")
+            labels = msgspec.convert(budget.get("spec", {}).get("selector"), LabelSelector | None)
+            if any(map(PodSelector(Selector.compile(labels), frozenset({namespace})).matches, evicted)):
+                yield f"{namespace}/{budget['metadata']['name']}"
 
 
 def add_nodes(box: Sandbox, controllers: Controllers, model: Node, number: int) -> None:
     """Empty and healthy copies, with what belongs to a node: drivers, devices, daemons and static pods."""
     cluster, pods = box.cluster, controllers.pods
-    node = model.manifest()
-    taints = [
-        each for each in node.get("spec", {}).get("taints", ()) if not each["key"].startswith(_PASSING_TAINTS)
-    ]
-    status = {key: node["status"][key] for key in ("capacity", "allocatable") if key in node["status"]}
     own_names = {model.name, model.labels.get(HOSTNAME, model.name)}
-    parts = [
-        {**node, "spec": {"taints": taints}, "status": status},
-        *filter(None, [cluster.get(CSINode, model.name)]),
-        *(each for each in cluster.all(ResourceSlice) if each["spec"].get("nodeName") == model.name),
-        *(
-            each
-            for each in cluster.all(CSIStorageCapacity)
-            if not own_names.isdisjoint(each.get("nodeTopology", {}).get("matchLabels", {}).values())
-        ),
-    ]
+    parts = list(_parts(box, model, own_names))
     residents = [
         pod
         for pod in box.pods
-        if pod.node_name == model.name and _belongs_to_node(pod) and not (pod.finished or pod.terminating)
+        if pod.node_name == model.name and _belongs_to_node(pod) and not pod.finished
         if workload_of(pod) not in controllers.workloads  # Such a DaemonSet makes its own.
     ]
     names = (f"{model.name}-new-{serial}" for serial in count(1))
@@ -102,17 +86,30 @@ def add_nodes(box: Sandbox, controllers: Controllers, model: Node, number: int) 
         for part in parts:
             cluster.put(_for_node(part, own_names, name))
         for pod in residents:
-            copy = copy_of(
-                pod,
-                pods.name_like(pod)
-                if is_daemon(pod)
-                else f"{pod.name.removesuffix(f'-{model.name}')}-{name}",
-            )
             if is_daemon(pod):
-                pin(copy, name)
+                pin(copy := copy_of(pod, pods.name_like(pod)), name)
             else:
+                copy = copy_of(pod, f"{pod.name.removesuffix(f'-{model.name}')}-{name}")
                 copy["spec"]["nodeName"] = name
             pods.create(copy, like=pod, devices=pods.claims.device_templates(pod))
+
+
+def _parts(box: Sandbox, model: Node, own_names: set[str]) -> Iterator[Manifest]:
+    """The node as it would join the cluster, and the objects that are about it alone."""
+    node = model.manifest()
+    taints = [each for each in _taints(node) if not each["key"].startswith(_PASSING_TAINTS)]
+    status = {key: value for key, value in node["status"].items() if key in ("capacity", "allocatable")}
+    yield {**node, "spec": {"taints": taints}, "status": status}
+    if csi_node := box.cluster.get(CSINode, model.name):
+        yield csi_node
+    yield from (each for each in box.cluster.all(ResourceSlice) if each["spec"].get("nodeName") == model.name)
+    for pool in box.cluster.all(CSIStorageCapacity):
+        if not own_names.isdisjoint(pool.get("nodeTopology", {}).get("matchLabels", {}).values()):
+            yield pool
+
+
+def _taints(node: Manifest) -> list[Manifest]:
+    return list(node.get("spec", {}).get("taints", ()))
 
 
 def _belongs_to_node(pod: Pod) -> bool:
