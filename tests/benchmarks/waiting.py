@@ -85,6 +85,7 @@ class _Churn:
             task = group.create_task(self._run())
             yield
             task.cancel()
+        self._stage.cluster.add(self._spare)  # The audit must find the nodes of the pods that went there.
 
     async def _run(self):
         async for _ in paced(itertools.count(), _TICKS_A_SECOND):

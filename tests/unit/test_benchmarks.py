@@ -36,6 +36,12 @@ def test_a_mode_prints_its_table(arguments, first_cells, capsys):
 
 
 @pytest.mark.extended
+def test_a_pod_on_a_node_that_the_churn_took_away_passes_the_audit():
+    sizes = "--nodes=2", "--running=2", "--pods=1", "--waiting=0", "--arrivals=15", "--rate=10"
+    assert main(["waiting", "basic", *sizes]) == 0
+
+
+@pytest.mark.extended
 def test_growth_draws_each_workload(tmp_path):
     assert main(["growth", "basic", "spread", *TINY, f"--plot={tmp_path / 'growth.svg'}"]) == 0
     assert ">spread<" in (tmp_path / "growth.svg").read_text()
