@@ -7,9 +7,9 @@ from kubesched.config._errors import InputError
 from kubesched.config._model import Duration, Settings
 from kubesched.config._v1 import Configuration
 from kubesched.embedding._scheduler import Scheduler, SchedulerError
-from kubesched.engine._explanation import Cause, Explanation, NodeVerdict
-from kubesched.engine._fixes import Fix
 from kubesched.engine._outcome import Outcome
+from kubesched.explanation._explanation import Cause, Explanation, NodeVerdict
+from kubesched.explanation._fixes import Fix
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._events import Change, Topics, WakeOn
 from kubesched.framework._gang import Gang

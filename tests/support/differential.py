@@ -9,8 +9,8 @@ from kubesched.cluster._api_server import ApiServer
 from kubesched.cluster._credentials import load_credentials
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
-from kubesched.engine._explanation import Explanation
-from kubesched.engine._supposition import supposing
+from kubesched.explanation._explanation import Explanation
+from kubesched.explanation._supposition import supposing
 from kubesched.objects import Pod
 from tests.support.admin import eventually
 from tests.support.generator import GATED, Step, fixtures

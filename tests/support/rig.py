@@ -10,8 +10,8 @@ import looptime
 from kubesched.cluster._memory import merge
 from kubesched.cluster._recorder import Event
 from kubesched.config._v1 import Configuration
-from kubesched.engine._explanation import Explanation, explain
-from kubesched.engine._supposition import supposing
+from kubesched.explanation._explanation import Explanation, explain
+from kubesched.explanation._supposition import supposing
 from kubesched.objects import Pod
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox

@@ -10,8 +10,8 @@ from kubesched import ApiError, Plugin, Status
 from kubesched.cluster._memory import MemoryCluster, merge
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster._seam import Request
-from kubesched.engine import _dry_run
-from kubesched.engine._dry_run import DryRun
+from kubesched.dry_run import _shadow
+from kubesched.dry_run._shadow import DryRun
 from kubesched.objects import Node, Pod
 from kubesched.service._decisions import as_json
 from kubesched.service._overview import overview
@@ -146,7 +146,7 @@ async def test_the_page_gives_the_other_schedulers_reasons():
 
 
 async def test_a_burst_is_skipped_aloud_even_while_a_plugin_hangs(monkeypatch, caplog):
-    monkeypatch.setattr(_dry_run, "MAX_BACKLOG", 10)
+    monkeypatch.setattr(_shadow, "MAX_BACKLOG", 10)
     names = ["hangs", *(f"p{index}" for index in range(40))]
     async with shadowing(node("a"), *(pod(name, "10m") for name in names), plugins=[Slow]) as rig:
         for name in names:
@@ -161,7 +161,7 @@ async def test_a_burst_is_skipped_aloud_even_while_a_plugin_hangs(monkeypatch, c
 
 
 async def test_doubts_are_bounded_and_those_left_at_the_end_are_owned_up_to(monkeypatch):
-    monkeypatch.setattr(_dry_run, "MAX_DOUBTED", 2)
+    monkeypatch.setattr(_shadow, "MAX_DOUBTED", 2)
     async with shadowing(node("a"), *(pod(name, "9") for name in "xyz")) as rig:
         rig.bind("x>a", "y>a", "z>a")
         await rig.settle()

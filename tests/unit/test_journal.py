@@ -6,8 +6,8 @@ import random
 import pytest
 
 from kubesched import Plugin, Pod, Status
-from kubesched.engine._explanation import explain
 from kubesched.engine._journal import Journal, Record
+from kubesched.explanation._explanation import explain
 from kubesched.service._decisions import as_json
 from tests.support.builders import manifest, node, pod
 from tests.support.endpoints import served

@@ -13,7 +13,7 @@ from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands
 from kubesched.cli._output import print_json
 from kubesched.config._errors import InputError, suggestion
-from kubesched.engine._explanation import explain
+from kubesched.explanation._explanation import explain
 from kubesched.objects import Pod
 from kubesched.simulation._sandbox import Sandbox
 

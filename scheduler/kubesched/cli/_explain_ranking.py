@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubesched.cli._explain_layout import Layout
-from kubesched.engine._explanation import Explanation
+from kubesched.explanation._explanation import Explanation
 
 _GAP = 2
 _NAME_WIDTH = 20  # What is left to node names before the plugins' are shortened.

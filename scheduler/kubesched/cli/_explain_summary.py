@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubesched.cli._explain_layout import Layout, nodes, some
 from kubesched.cli._explain_ranking import ranks
-from kubesched.engine._explanation import Explanation
+from kubesched.explanation._explanation import Explanation
 from kubesched.objects import Pod
 
 _SUMMARY = re.compile(r"0/\d+ nodes are available:")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubesched.cli._explain_layout import Layout, nodes, some
 from kubesched.cli._explain_ranking import ranking, ranks, scores_of
 from kubesched.cli._explain_summary import Subject, headline, preemption
-from kubesched.engine._explanation import Cause, Explanation
+from kubesched.explanation._explanation import Cause, Explanation
 
 
 class _Detail(NamedTuple):

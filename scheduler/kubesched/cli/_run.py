@@ -16,8 +16,8 @@ from kubesched.cli._options import Commands, add_switch
 from kubesched.cli._reload import follow_configuration
 from kubesched.cli._serving_flags import add_serving_flags, serve
 from kubesched.cluster._read_only import ReadOnly
+from kubesched.dry_run._shadow import DryRun
 from kubesched.engine import _leadership
-from kubesched.engine._dry_run import DryRun
 from kubesched.engine._engine import Engine
 from kubesched.metrics._instruments import Metrics
 from kubesched.service._reviews import SubjectAccessReview, TokenReview

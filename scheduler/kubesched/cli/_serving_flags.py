@@ -15,7 +15,7 @@ from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
 from kubesched.config._errors import InputError
 from kubesched.config._model import parse_duration
-from kubesched.engine._dry_run_report import Report
+from kubesched.dry_run._report import Report
 from kubesched.engine._engine import Engine
 from kubesched.metrics._process import process_metrics
 from kubesched.service._access import OPEN_PATHS, Access

@@ -17,10 +17,10 @@ from kubesched.config._errors import InputError
 from kubesched.embedding._feed import Feed
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine._engine import Engine
-from kubesched.engine._explanation import Explanation, explain
 from kubesched.engine._given import GivenPlugin
 from kubesched.engine._leadership import elector_for, serve
 from kubesched.engine._outcome import Outcome
+from kubesched.explanation._explanation import Explanation, explain
 from kubesched.framework._handle import ApiError
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubesched.engine._dry_run_report import SAMPLING, Report
+from kubesched.dry_run._report import SAMPLING, Report
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import MAX_MESSAGE
 from kubesched.engine._standing import standing

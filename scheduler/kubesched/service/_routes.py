@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from kubesched.cluster._seam import Cluster
-from kubesched.engine._dry_run_report import Report
+from kubesched.dry_run._report import Report
 from kubesched.engine._engine import Engine
 from kubesched.metrics._exposition import CONTENT_TYPE, render
 from kubesched.objects import Pod

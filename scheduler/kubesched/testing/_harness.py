@@ -9,10 +9,10 @@ from typing import Any, Self, TypeVar
 from kubesched.cluster._recorder import Event
 from kubesched.config._gates import Gates
 from kubesched.embedding._settings import ConfigSource, configure, listed
-from kubesched.engine import _explanation
-from kubesched.engine._explanation import Explanation
 from kubesched.engine._given import GivenPlugin
 from kubesched.engine._outcome import Outcome
+from kubesched.explanation import _explanation
+from kubesched.explanation._explanation import Explanation
 from kubesched.framework._status import Code
 from kubesched.objects import Manifest, Pod
 from kubesched.simulation._manifests import given_manifests

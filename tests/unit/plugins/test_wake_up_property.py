@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kubesched import Change, Node, Pod
 from kubesched.cluster._memory import merge
-from kubesched.engine._supposition import supposing
+from kubesched.explanation._supposition import supposing
 from kubesched.objects import Namespace
 from kubesched.state._pending import Pool
 from kubesched_plugins._inter_pod_affinity import InterPodAffinity

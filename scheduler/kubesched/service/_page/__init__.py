@@ -9,7 +9,7 @@ from string import Template
 import msgspec
 from aiohttp import web
 
-from kubesched.engine._dry_run_report import Report
+from kubesched.dry_run._report import Report
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
 from kubesched.service._overview import overview

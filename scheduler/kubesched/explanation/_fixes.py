@@ -14,8 +14,8 @@ from kubesched.engine._engine import Engine
 from kubesched.engine._filtering import Filters
 from kubesched.engine._hook import AttemptError
 from kubesched.engine._profile import Profile
-from kubesched.engine._supposition import supposing
-from kubesched.engine._survey import Survey
+from kubesched.explanation._supposition import supposing
+from kubesched.explanation._survey import Survey
 from kubesched.framework._objection import Remedy
 from kubesched.objects import Pod
 from kubesched.state._node_table import NO_PRIORITY

@@ -8,9 +8,9 @@ import numpy as np
 
 from kubesched.engine._decision import Decision
 from kubesched.engine._engine import Engine
-from kubesched.engine._fixes import Fix, Proposals, fixes
-from kubesched.engine._supposition import supposing
-from kubesched.engine._survey import Finding, Survey
+from kubesched.explanation._fixes import Fix, Proposals, fixes
+from kubesched.explanation._supposition import supposing
+from kubesched.explanation._survey import Finding, Survey
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
 

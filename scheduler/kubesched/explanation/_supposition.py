@@ -12,7 +12,7 @@ from kubesched.engine._decision import Decision, decide
 from kubesched.engine._engine import Engine
 from kubesched.engine._gang_trial import Trial, judge_with_gang
 from kubesched.engine._profile import Profile
-from kubesched.engine._survey import Survey
+from kubesched.explanation._survey import Survey
 from kubesched.framework._objection import Remedy
 from kubesched.framework._status import Status
 from kubesched.objects import Manifest, Node, Pod

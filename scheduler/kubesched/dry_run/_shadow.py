@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from kubesched.engine._dry_run_report import Report
+from kubesched.dry_run._placement import Placement
+from kubesched.dry_run._report import Report
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import Record
-from kubesched.engine._placement import Placement
 from kubesched.objects import Object, Pod
 
 MAX_BACKLOG = 5000
