@@ -118,9 +118,10 @@ async def _measure(options, name, count):
     async with stage_for(options, running=max(options.running, options.nodes)) as stage:
         cluster, clock, queue = stage.cluster, stage.clock, stage.engine.queue
         churn = _Churn(stage)
+        # Built first, and so frozen: the scheduler is not to pay for the collector's walks over them.
+        claims, stuck = workloads.Workload(_stuck).units(range(count))
         async with stage.prepared(workloads.WORKLOADS[name], options.arrivals + options.pods) as pods:
             steady, backlog = pods[: options.arrivals], pods[options.arrivals :]
-            claims, stuck = workloads.Workload(_stuck).units(range(count))
             for manifests in ([*_obstacles(), *claims], stuck):
                 cluster.add(manifests)
                 await stage.settled()
