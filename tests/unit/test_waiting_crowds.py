@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubesched import Change, Node, Plugin, Status, Topics, WakeOn
-from tests.support.builders import node, pod
+from tests.support.builders import REQUIRED, ZONE, node, pod, term
 from tests.support.rig import scheduling
 
 pytestmark = pytest.mark.looptime
@@ -127,6 +127,31 @@ async def test_a_pod_s_exit_wakes_only_those_that_could_have_the_room(cpu, prior
     async with scheduling(node("a"), stays, goes, pod("web", cpu, priority=priority)) as rig:
         await rig.remove(goes)
         assert rig.node_of("web") if helped else rig.attempts("web") == 1
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"affinity": {"podAntiAffinity": {REQUIRED: [term(ZONE, app="db")]}}},
+        {
+            "topologySpreadConstraints": [
+                term(ZONE, app="db") | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+            ]
+        },
+    ],
+    ids=["anti-affinity", "spread"],
+)
+async def test_a_pod_hears_when_what_kept_it_from_preempting_is_gone(rule):
+    """Every node's first objection is room, and the pod that goes frees none of use."""
+    nodes = [
+        node(name, cpu=cpu, labels={ZONE: name[0]}) for name, cpu in (("a1", "4"), ("a2", "1"), ("b1", "1"))
+    ]
+    rival = pod("rival", on="a2", priority=9, labels={"app": "db"})
+    waiting = pod("db", "3", priority=5, labels={"app": "db"}, **rule)
+    async with scheduling(*nodes, pod("low", "3", on="a1"), rival, waiting) as rig:
+        assert not rig.node_of("db")
+        await rig.remove(rival)
+        assert rig.node_of("db") == "a1"
 
 
 def hopeless(count, **options):

@@ -243,9 +243,11 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
             remarks = [*status.reasons]
             break
         remarks += status.reasons
+    # What stands in the way of preemption may go without freeing any room, so its plugin must listen too.
+    obstacles = () if decision.plan else filters.later_objectors
     decision.failure = Failure(
         f"{message} {', '.join(remarks)}" if remarks else message,
-        frozenset({*(status.plugin for status in statuses), *filters.narrowed_by}),
+        frozenset({*(status.plugin for status in statuses), *filters.narrowed_by, *obstacles}),
         frozenset(status.plugin for status in statuses if status.code is Code.PENDING),
         nominated,
     )

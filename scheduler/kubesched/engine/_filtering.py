@@ -36,6 +36,8 @@ class Filters:
     narrowed_by: list[str] = field(default_factory=list)
     walked: bool = False
     """Per-node filters have run, so a node without a verdict may not have been asked about."""
+    later_objectors: set[str] = field(default_factory=set)
+    """The plugins that rejected PostFilter's hypotheses. On the real nodes another may have spoken first."""
 
     @staticmethod
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
