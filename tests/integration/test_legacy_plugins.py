@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from kubesched.config._loading import load_configuration
+from kubesched.config._loading import load_draft
 from tests.support.admin import Admin, eventually
 from tests.support.builders import HOST, ZONE, manifest, node, pod, term
 from tests.support.configs import saved, versioned
@@ -195,7 +195,7 @@ async def test_same_decisions(old_plane, tmp_path, seed):
     compared = {"scored": 0, "refused": 0}
     async with (
         Admin(old_plane) as admin,
-        watching(*cluster, profiles=load_configuration(path).profiles) as rig,
+        watching(*cluster, profiles=load_draft(path, {}).config.profiles) as rig,
     ):
         await admin.create(*cluster)
         scheduler = old_plane.start(

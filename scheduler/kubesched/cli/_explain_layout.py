@@ -9,14 +9,6 @@ _INDENT = "  "
 _MIN_WIDTH, _MAX_WIDTH = 60, 140
 
 
-def nodes(count: int) -> str:
-    return "1 node" if count == 1 else f"{count:,} nodes"
-
-
-def some(names: Sequence[str], shown: int) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
-
-
 class Layout:
     def __init__(self, width: int, lines: int | None) -> None:
         """An entry that takes more than `lines` is cut short."""

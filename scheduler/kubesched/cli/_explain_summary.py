@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubesched.cli._explain_layout import Layout, nodes, some
+from kubesched.cli._explain_layout import Layout
 from kubesched.cli._explain_ranking import ranks
+from kubesched.cli._output import counted, some
 from kubesched.explanation._explanation import Explanation
 from kubesched.objects import Pod
 
@@ -26,7 +27,7 @@ class Subject:
 
 def headline(subject: Subject, layout: Layout) -> Iterator[str]:
     answer, pod = subject.answer, subject.pod
-    place, total = ranks(answer), nodes(len(answer.nodes))
+    place, total = ranks(answer), counted(len(answer.nodes), "node")
     if answer.error:
         yield from Layout(layout.width, 12).text(f"{answer.pod} cannot be judged: {answer.message}")
     elif answer.bound_to and not answer.nodes:
@@ -34,7 +35,7 @@ def headline(subject: Subject, layout: Layout) -> Iterator[str]:
     elif answer.bound_to:
         now = "but would not fit there now" if answer.bound_to in answer.nodes else "but that node is gone"
         if answer.bound_to in place:
-            now = f"which ranks {place[answer.bound_to]:,} of the {nodes(len(place))} that it fits"
+            now = f"which ranks {place[answer.bound_to]:,} of the {counted(len(place), 'node')} that it fits"
         yield from layout.text(f"{answer.pod} is on {answer.bound_to}, {now}.")
         yield from layout.text("This is the cluster as it is now, not as it was when the pod was placed.")
     elif answer.node:

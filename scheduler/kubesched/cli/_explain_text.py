@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubesched.cli._explain_layout import Layout, nodes, some
+from kubesched.cli._explain_layout import Layout
 from kubesched.cli._explain_ranking import ranking, ranks, scores_of
 from kubesched.cli._explain_summary import Subject, headline, preemption
+from kubesched.cli._output import counted, some
 from kubesched.explanation._explanation import Cause, Explanation
 
 
@@ -109,7 +110,9 @@ def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str
         else "No single change was found. Together, these make it fit"
     )
     for number, fix in enumerate(answer.fixes[: detail.fixes if single else max(1, detail.nearest - 1)]):
-        where = f"fits {fix.node}" if fix.fits == 1 else f"fits {nodes(fix.fits)}, goes to {fix.node}"
+        where = (
+            f"fits {fix.node}" if fix.fits == 1 else f"fits {counted(fix.fits, 'node')}, goes to {fix.node}"
+        )
         if single:
             obvious = fix.fits == 1 and fix.node in fix.changes[0].replace(",", " ").split()
             yield from layout.rows([("-", fix.changes[0] + f": {where}" * (not obvious))], gap=" ")

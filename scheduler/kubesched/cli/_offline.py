@@ -57,9 +57,9 @@ def add_offline_command(commands: Commands, name: str, summary: str) -> argparse
     group.add_argument("--live", action="store_true", help="read the cluster as well as the files")
     group.add_argument("--kubeconfig", metavar="FILE", help="implies --live")
     group.add_argument("--context", metavar="NAME", help="implies --live")
-    group.add_argument("-n", "--namespace", help="for what names none; default: the context's, or `default`")
+    group.add_argument("-n", "--namespace", help="where none is named; default: the context's, else default")
     add_engine_options(parser)
-    parser.add_argument("-o", "--output", choices=("table", "json"), default="table")
+    parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")
     parser.add_argument("--seed", type=int, help="break ties the same way every time")
     return parser
 

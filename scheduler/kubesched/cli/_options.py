@@ -53,7 +53,10 @@ def add_plugin_options(parser: argparse.ArgumentParser) -> None:
         "--plugin", action="append", default=[], metavar="FILE|MODULE",
         help="load the plugins that it defines; without --config they are enabled at every point",
     )  # fmt: skip
-    parser.add_argument("--feature-gates", action="append", default=[], metavar="GATE=BOOL,...")
+    parser.add_argument(
+        "--feature-gates", action="append", default=[], metavar="GATE=BOOL,...",
+        help="switch features, such as StorageCapacityScoring=true",
+    )  # fmt: skip
 
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:

@@ -48,10 +48,17 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
     add("--bind-address", type=_address, default="0.0.0.0", metavar="IP", help="default: every address")
     add_switch(group, "--permit-port-sharing", "let several processes listen on the port")
     add("--tls-cert-file", metavar="FILE", help="reloaded when it changes (default: self-signed)")
-    add("--tls-private-key-file", metavar="FILE")
+    add("--tls-private-key-file", metavar="FILE", help="the key of --tls-cert-file")
     add("--cert-dir", metavar="FOLDER", help="keep the self-signed certificate here (default: in memory)")
     add("--tls-min-version", choices=_TLS_VERSIONS, metavar="VERSION", help="VersionTLS12 or VersionTLS13")
-    add("--tls-cipher-suites", type=_list, action="extend", default=[], metavar="SUITE,...")
+    add(
+        "--tls-cipher-suites",
+        type=_list,
+        action="extend",
+        default=[],
+        metavar="SUITE,...",
+        help="by Go's names",
+    )
     add(
         "--show-hidden-metrics-for-version", type=_minor_version, metavar="1.N",
         help="also serve metrics under the names they had in Kubernetes 1.21",
@@ -59,7 +66,12 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("authentication and authorization of callers").add_argument
     for flag, review in (("authentication", "TokenReviews"), ("authorization", "SubjectAccessReviews")):
-        add(f"--{flag}-kubeconfig", default="", metavar="FILE", help=f"for {review} (default: as for pods)")
+        add(
+            f"--{flag}-kubeconfig",
+            default="",
+            metavar="FILE",
+            help=f"for {review} (default: the scheduler's own connection)",
+        )
     add(
         "--authorization-always-allow-paths", type=_list, action="extend", metavar="PATH,...",
         help=f"open to anyone; a final * matches any ending (default: {','.join(OPEN_PATHS)})",

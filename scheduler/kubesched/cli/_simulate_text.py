@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubesched.cli._output import printable, table
+from kubesched.cli._output import counted, printable, some, table
 from kubesched.simulation._report import Copies, Placement, Report, Usage
 
 _ROWS = 20
@@ -31,16 +31,18 @@ def comparison_text(names: Sequence[str], reports: Sequence[Report]) -> Iterator
     figures = [(name, *(each.get(name, "-") for each in measures)) for name in measures[0]]
     first, second = ({each.pod: each.node for each in report.pods} for report in reports)
     moved = [pod for pod in first | second if first.get(pod, "") != second.get(pod, "")]
-    moved.sort(
-        key=lambda pod: bool(first.get(pod)) == bool(second.get(pod))
-    )  # Those that fit only once lead.
+    # Those that fit only once lead.
+    moved.sort(key=lambda pod: bool(first.get(pod)) == bool(second.get(pod)))
     rows = [(pod, *(side.get(pod, "-") or "pending" for side in (first, second))) for pod in moved]
     notes = dict.fromkeys(note for report in reports for note in report.notes)
     yield from _paragraphs(
         table([("", *names), *figures]),
         _limited(("POD", *names), rows, _FEW_ROWS),
         *(_pending(report, f" under {name}") for name, report in zip(names, reports, strict=True)),
-        [*map(printable, notes), f"{len(moved):,} of {_count(len(first | second), 'pod')} fare differently."],
+        [
+            *map(printable, notes),
+            f"{len(moved):,} of {counted(len(first | second), 'pod')} fare differently.",
+        ],
     )
 
 
@@ -106,15 +108,15 @@ def _pending(report: Report, under: str = "") -> Iterator[str]:
             groups[each.already_pending, each.message].append(each)
     ordered = sorted(groups.items(), key=lambda group: (group[0][0], -len(group[1])))
     for (already, message), pods in ordered[:_FEW_ROWS]:
-        others = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
-        yield printable(f"Pending{under}{', as it was before' * already}: {pods[0].pod}{others}")
+        names = some([each.pod for each in pods], 1)
+        yield printable(f"Pending{under}{', as it was before' * already}: {names}")
         for part in message.replace(" preemption: ", "\0preemption: ", 1).split("\0", 1):
             yield f"  {printable(part)}"
     if rest := sum(len(pods) for _, pods in ordered[_FEW_ROWS:]):
-        yield printable(f"Pending{under} for other reasons: {_count(rest, 'pod')}")
+        yield printable(f"Pending{under} for other reasons: {counted(rest, 'pod')}")
     for stalled in report.stalled[:_FEW_ROWS]:
         yield printable(
-            f"Stalled{under}: {stalled.workload}, with {_count(stalled.unmade, 'pod')} still to make"
+            f"Stalled{under}: {stalled.workload}, with {counted(stalled.unmade, 'pod')} still to make"
         )
 
 
@@ -177,12 +179,8 @@ def _summary(report: Report) -> str:
     causes = Counter(each.cause for each in report.removed)
     removed = "".join(f", {number:,} {cause}" for cause, number in sorted(causes.items()))
     return (
-        f"{placed:,} of {_count(len(report.pods), 'pod')} placed" if report.pods else "No pod to place"
+        f"{placed:,} of {counted(len(report.pods), 'pod')} placed" if report.pods else "No pod to place"
     ) + f"{removed}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _limited(heading: Sequence[str], rows: Sequence[Sequence[object]], limit: int) -> Iterator[str]:

@@ -11,7 +11,6 @@ from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
 from kubesched.config._layout import Layout
 from kubesched.config._policy_layout import lay_out_policy
-from kubesched.config._rules import check_rules
 from kubesched.config._v1 import API_VERSION, GROUP, KIND, Common, Configuration, Profile
 from kubesched.config._v1alpha1 import PolicySource, V1alpha1
 
@@ -31,14 +30,6 @@ def default_configuration(scheduler_name: str = OWN_SCHEDULER_NAME) -> Configura
     if not scheduler_name:
         raise InputError("the scheduler's name cannot be empty")
     return Configuration.model_validate({"profiles": [{"schedulerName": scheduler_name}]})
-
-
-def load_configuration(path: Path, gates: Gates | None = None) -> Configuration:
-    """A file in any dialect, or a Policy. Its plugins are not looked up until an engine is made."""
-    draft = load_draft(path, gates or {})
-    check_rules(draft.config, draft.findings)
-    draft.findings.raise_errors()
-    return draft.config
 
 
 def load_draft(path: Path, gates: Gates) -> "Draft":

@@ -11,7 +11,7 @@ _DEFAULT_MARKS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 def admit_storage(manifest: Manifest, others: Mapping[str, Sequence[Manifest]]) -> None:
@@ -26,7 +26,7 @@ def admit_storage(manifest: Manifest, others: Mapping[str, Sequence[Manifest]]) 
 def _default_class(claim: Manifest, classes: Sequence[Manifest]) -> None:
     """An empty class name asks for no class. Of several defaults the newest wins, then the first by name."""
     spec = claim.setdefault("spec", {})
-    if "storageClassName" in spec or _BETA_CLASS in claim["metadata"].get("annotations", {}):
+    if "storageClassName" in spec or BETA_CLASS in claim["metadata"].get("annotations", {}):
         return
     defaults = sorted((each["metadata"] for each in classes if _is_default(each)), key=lambda m: m["name"])
     if defaults:

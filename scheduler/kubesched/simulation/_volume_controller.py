@@ -11,10 +11,10 @@ from kubesched.cluster._memory import MemoryCluster, merge
 from kubesched.objects import LabelSelector, Manifest, Object, Resources, Selector
 from kubesched.simulation._kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched.simulation._provisioner import Provisioner, provisions, size_of
+from kubesched.simulation._storage_admission import BETA_CLASS
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 class VolumeController:
@@ -117,7 +117,7 @@ class VolumeController:
 
 def _class_of(manifest: Manifest) -> str:
     annotations = manifest["metadata"].get("annotations", {})
-    return str(annotations.get(_BETA_CLASS, manifest.get("spec", {}).get("storageClassName", "")))
+    return str(annotations.get(BETA_CLASS, manifest.get("spec", {}).get("storageClassName", "")))
 
 
 def _capacity(volume: Manifest) -> int:
