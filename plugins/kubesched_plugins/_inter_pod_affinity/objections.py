@@ -1,4 +1,4 @@
-"""For InterPodAffinity."""
+"""The words and remedies for `explain`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice

@@ -1,0 +1,79 @@
+"""The changes that can help a pod which affinity or anti-affinity has rejected."""
+
+from collections.abc import Hashable
+
+from kubesched import Change, Handle, Node, Pod, Topics, WakeOn
+from kubesched.objects import AffinityTerm, Namespace
+from kubesched_plugins._inter_pod_affinity.counts import namespace_labels, objecting_keys
+from kubesched_plugins._topics import label_topics, selector_topics
+
+_REPELLED = "repelled"
+"""Marks the topics of other pods' terms about a waiting pod."""
+
+
+class Hints:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def wake_on(self) -> list[WakeOn]:
+        return [
+            WakeOn(
+                Pod, Change.ADD | Change.DELETE | Change.LABELS, self._pod_changed, Topics(_topics, _touched)
+            ),
+            WakeOn(Node, Change.ADD | Change.DELETE | Change.LABELS, self._node_changed),
+            WakeOn(Namespace, Change.ADD | Change.DELETE | Change.OTHER, self._namespace_changed),
+        ]
+
+    def _pod_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        def matches(term: AffinityTerm, other: Pod | None) -> bool:
+            return other is not None and term.matches(other, namespace_labels(self._handle, other))
+
+        required = [term for term in pod.affinity_terms if term.required]
+        if any(term.anti and matches(term, old) and not matches(term, new) for term in required):
+            return True
+        if affinity := [term for term in required if not term.anti]:
+            before, after, itself = (
+                all(matches(term, each) for term in affinity) for each in (old, new, pod)
+            )
+            # When the last of its own kind goes, the pod becomes the first of its group.
+            if before != after and (after or itself):
+                return True
+        return (
+            new is None
+            and old is not None
+            and bool(objecting_keys(old, pod, namespace_labels(self._handle, pod)))
+        )
+
+    def _node_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
+        if old is None or new is None:  # A node that goes takes its pods out of their domains.
+            return True
+        # A lost label may be the key of a nominated pod, which is in no index.
+        if old.labels.keys() - new.labels.keys():
+            return True
+        terms = [
+            *pod.affinity_terms,
+            *self._handle.nodes.terms_about(pod, namespace_labels(self._handle, pod)),
+        ]
+        keys = {term.topology_key for term in terms if term.required}
+        return any(old.labels.get(key) != new.labels.get(key) for key in keys)
+
+    def _namespace_changed(self, pod: Pod, old: Namespace | None, new: Namespace | None) -> bool:
+        if old and new and old.labels == new.labels:
+            return False
+        changed = new or old
+        selects = any(term.required and term.namespace_selector for term in pod.affinity_terms)
+        return selects or (changed is not None and changed.name == pod.namespace)
+
+
+def _topics(pod: Pod) -> list[Hashable]:
+    """The pods that a waiting pod's terms are about, and the terms that could be about it."""
+    sought = [
+        topic for term in pod.affinity_terms if term.required for topic in selector_topics(term.selector)
+    ]
+    return [*sought, *((_REPELLED, topic) for topic in label_topics(pod))]
+
+
+def _touched(topics: object, old: Pod | None, new: Pod | None) -> list[Hashable]:
+    gone = [term for term in old.affinity_terms if term.required and term.anti] if old and not new else []
+    lifted = [(_REPELLED, topic) for term in gone for topic in selector_topics(term.selector)]
+    return [*label_topics(old, new), *lifted]
