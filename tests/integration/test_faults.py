@@ -165,9 +165,8 @@ async def test_the_lease_passes_to_kube_scheduler_and_back(plane, admin, process
 
     ours.terminate()
     assert await asyncio.to_thread(ours.wait) == 0
-    await eventually(
-        lambda: "successfully acquired" in theirs.log.read_text().lower(), 30
-    )  # Well before it expires.
+    # Well before it expires.
+    await eventually(lambda: "successfully acquired" in theirs.log.read_text().lower(), 30)
     again = plane.start_scheduler(leaderElection=election)
     processes.append(again)
     await eventually(lambda: "Standing by" in again.log.read_text())

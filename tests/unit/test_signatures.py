@@ -126,9 +126,8 @@ def summary(decision):
 
 def agree(features, plugins, seed):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "kubesched.engine._decision._MIN_NODES_TO_FIND", 2
-        )  # So that small clusters are sampled.
+        # So that small clusters are sampled.
+        patch.setattr("kubesched.engine._decision._MIN_NODES_TO_FIND", 2)
         on, off = (in_virtual_time(decisions(features, plugins, seed, gates)) for gates in (None, OFF))
     return on == off
 

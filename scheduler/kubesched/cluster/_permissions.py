@@ -74,7 +74,11 @@ class Permissions:
 
 
 def _rule(verb: str, kind: type[Object], subresource: str) -> str:
-    group = kind.api_version.rpartition("/")[0]
     resource = f"{kind.plural}/{subresource}".rstrip("/")
-    verbs = "list, watch" if verb in ("list", "watch") else verb
-    return f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verbs}]}}'
+    verbs = ["list", "watch"] if verb in ("list", "watch") else [verb]
+    return rbac_rule(kind.api_version.rpartition("/")[0], [resource], verbs)
+
+
+def rbac_rule(group: str, resources: Sequence[str], verbs: Sequence[str]) -> str:
+    """As YAML on one line, to paste into a role."""
+    return f'{{apiGroups: ["{group}"], resources: [{", ".join(resources)}], verbs: [{", ".join(verbs)}]}}'

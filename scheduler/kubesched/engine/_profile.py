@@ -56,9 +56,8 @@ class Profile:
         if found is None:
             return None
         hook = Hook.of(name, method, found, columns=columns, timeout=plugin.timeout)
-        hook = self._made.setdefault(
-            (name, method), hook
-        )  # So that the timed twin does not log a fault again.
+        # So that the timed twin does not log a fault again.
+        hook = self._made.setdefault((name, method), hook)
         return self.timers.timed(hook) if self._timing else hook
 
     def _link(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kubesched.engine._decision import Decision
 from kubesched.engine._engine import Engine
+from kubesched.engine._standing import held_back, no_profile
 from kubesched.explanation._fixes import Fix, Proposals, fixes
 from kubesched.explanation._supposition import supposing
 from kubesched.explanation._survey import Finding, Survey
@@ -90,8 +91,7 @@ async def explain(engine: Engine, pod: Pod, in_full: Collection[str] = ()) -> Ex
         return Explanation(pod.key, message=no_profile(pod), bound_to=pod.node_name or None)
     async with supposing(engine, pod, profile) as judged:
         if gate := judged.gate:
-            message = gate.message or f"held back by {gate.plugin}"
-            answer = Explanation(pod.key, message=message, error=gate.code is Code.ERROR)
+            answer = Explanation(pod.key, message=held_back(gate), error=gate.code is Code.ERROR)
         else:
             answer = Explanation._of(judged.decision)
         answer.bound_to = pod.node_name or None
@@ -126,7 +126,3 @@ async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[s
     for name in dict.fromkeys((*answer.nearest, *in_full)):
         if (position := nodes.position(name)) is not None:
             answer.details[name] = [*map(cause, await survey.about(np.array([position])))]
-
-
-def no_profile(pod: Pod) -> str:
-    return f"no profile has the schedulerName {pod.spec.scheduler_name!r}"

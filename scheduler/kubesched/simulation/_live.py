@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from kubesched.cluster._memory import MemoryCluster
+from kubesched.cluster._permissions import rbac_rule
 from kubesched.cluster._seam import Cluster, Page
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
@@ -39,8 +40,7 @@ class LiveCluster:
                 raise InputError(f"cannot list {kind.plural} at {self.host}: {pages}")
         if denied:
             rules = ", ".join(
-                f'{{apiGroups: ["{group}"], resources: [{", ".join(sorted(plurals))}], verbs: [list]}}'
-                for group, plurals in sorted(denied.items())
+                rbac_rule(group, sorted(plurals), ["list"]) for group, plurals in sorted(denied.items())
             )
             raise InputError(f"missing permission at {self.host}. Add to a ClusterRole of yours: {rules}")
 

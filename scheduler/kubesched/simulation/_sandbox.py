@@ -11,8 +11,7 @@ from kubesched.config._loading import default_configuration
 from kubesched.config._v1 import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of
-from kubesched.engine._standing import standing
-from kubesched.explanation._explanation import no_profile
+from kubesched.engine._standing import no_profile, standing
 from kubesched.objects import Node, Object, Pod
 from kubesched.simulation._admission import CONSULTED
 from kubesched.simulation._applier import Applier
