@@ -11,6 +11,7 @@ from kubesched.config._gates import Gates
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine._given import GivenPlugin
 from kubesched.engine._outcome import Outcome
+from kubesched.engine._standing import no_profile
 from kubesched.explanation import _explanation
 from kubesched.explanation._explanation import Explanation
 from kubesched.framework._status import Code
@@ -151,7 +152,7 @@ def _require_profiles(box: Sandbox, pods: Iterable[Pod]) -> None:
     """A pod that was never tried must not pass for one that was rejected."""
     for pod in pods:
         if box.engine.rules.profile_of(pod) is None:
-            raise AssertionError(f"{pod.key}: {_explanation.no_profile(pod)}")
+            raise AssertionError(f"{pod.key}: {no_profile(pod)}")
 
 
 def _run(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
