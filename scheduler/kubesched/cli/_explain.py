@@ -15,17 +15,10 @@ from kubesched.cli._output import print_json
 from kubesched.config._errors import InputError, suggestion
 from kubesched.explanation._explanation import explain
 from kubesched.objects import Pod
+from kubesched.simulation._lookup import find_pods
 from kubesched.simulation._sandbox import Sandbox
 
 _SCREEN = (110, 40)  # When the output is not a terminal.
-_KINDS = {
-    spelling: kind
-    for kind, short in {
-        "Pod": "po", "Deployment": "deploy", "ReplicaSet": "rs",
-        "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job",
-    }.items()
-    for spelling in (kind.lower(), f"{kind.lower()}s", short)
-}  # fmt: skip
 
 
 def add_command(commands: Commands) -> None:
@@ -90,31 +83,5 @@ def _pending(box: Sandbox, given: Input, *, each_alone: bool) -> list[list[Pod]]
 
 
 def _named(box: Sandbox, given: str, namespace: str) -> Pod:
-    prefix, _, name = given.rpartition("/")
-    kind = _KINDS.get(prefix.lower().removesuffix(".apps").removesuffix(".batch"))
-    if prefix and (kind is None or box.pod(name, prefix)):
-        kind, namespace = None, prefix
-    everywhere: list[Pod] = [*box.engine.reflectors[Pod].objects.values()]
-    pods = [pod for pod in everywhere if pod.namespace == namespace]
-    if kind in (None, Pod.kind) and (found := box.pod(name, namespace)):
-        return found
-    owned = [
-        pod for pod in pods if (owner := _workload(pod)) and owner[1] == name and kind in (None, owner[0])
-    ]
-    owned += [
-        pod for pod in pods if pod.controller and (pod.controller.kind, pod.controller.name) == (kind, name)
-    ]
-    if owned:
-        return min(owned, key=lambda pod: (pod.finished, bool(pod.node_name), pod.name))
-    what = f"pod {name}" if kind in (None, Pod.kind) else f"pod of {kind} {name}"
-    elsewhere = next((pod.namespace for pod in everywhere if pod.name == name), None)
-    hint = f"; did you mean -n {elsewhere}?" if elsewhere else suggestion(name, [pod.name for pod in pods])
-    raise InputError(f"namespace {namespace} has no pending or running {what}{hint}")
-
-
-def _workload(pod: Pod) -> tuple[str, str] | None:
-    """A Deployment's ReplicaSets are named after it and their template's hash."""
-    owner, suffix = pod.controller, f"-{pod.labels.get('pod-template-hash')}"
-    if owner and owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return "Deployment", owner.name.removesuffix(suffix)
-    return (owner.kind, owner.name) if owner else None
+    _, pods = find_pods(box, given, namespace)
+    return min(pods, key=lambda pod: (pod.finished, bool(pod.node_name), pod.name))

@@ -43,8 +43,8 @@ def add_command(commands: Commands) -> None:
         help="add so many empty nodes like this one",
     )  # fmt: skip
     group.add_argument(
-        "--copies-of", metavar="[NAMESPACE/]NAME",
-        help="afterwards, count how many more copies of this pod or workload's pod fit",
+        "--copies-of", metavar="POD",
+        help="afterwards, count how many more copies of this pod, or of one of deployment/NAME, fit",
     )  # fmt: skip
     group.add_argument(
         "--max-copies", type=flag_type(_positive), default=MAX_COPIES, metavar="COUNT",

@@ -1,10 +1,11 @@
 """How many more copies of a pod fit."""
 
-from kubesched.config._errors import InputError, suggestion
+from kubesched.config._errors import InputError
 from kubesched.objects import Manifest, Pod
 from kubesched.simulation._driver import Driver
 from kubesched.simulation._kinds import PersistentVolumeClaim, copied
-from kubesched.simulation._pods import Pods, copy_of, is_daemon, workload_of
+from kubesched.simulation._lookup import find_pods
+from kubesched.simulation._pods import Pods, copy_of, is_daemon
 from kubesched.simulation._report import Copies
 from kubesched.simulation._sandbox import Sandbox
 
@@ -12,17 +13,11 @@ _MAX_BATCH = 256
 
 
 def find_original(box: Sandbox, wanted: str) -> tuple[str, Pod]:
-    """`[NAMESPACE/]NAME` of a pod, or of a workload, for which its last pod stands."""
-    key = wanted if "/" in wanted else f"{box.applier.namespace}/{wanted}"
-    known = {f"{owner[1]}/{owner[2]}": pod for pod in box.pods if (owner := workload_of(pod))}
-    known |= {pod.key: pod for pod in box.pods}
-    if key not in known:
-        raise InputError(
-            f"there is no pod {key}, nor a workload of that name with a pod{suggestion(key, known)}"
-        )
-    if is_daemon(known[key]):
+    """A workload's last pod stands for it: after a rollout, that is one of the new template."""
+    key, (*_, original) = find_pods(box, wanted, box.applier.namespace)
+    if is_daemon(original):
         raise InputError(f"{key} belongs to a DaemonSet, which has one pod for each node")
-    return key, known[key]
+    return key, original
 
 
 async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> Copies:

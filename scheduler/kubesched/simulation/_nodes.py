@@ -33,7 +33,7 @@ _REQUIREMENT = re.compile(
 
 def find_nodes(box: Sandbox, wanted: str) -> list[Node]:
     """By name, or by a label selector as kubectl takes it."""
-    nodes = [node for node in box.nodes if node.name == wanted]
+    nodes = [node for node in box.nodes if node.name == wanted.removeprefix("node/")]
     if not nodes and (selector := _selector(wanted)):
         nodes = [node for node in box.nodes if selector.matches(node.labels)]
     if not nodes:

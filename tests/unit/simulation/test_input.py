@@ -143,7 +143,7 @@ def test_a_bad_manifest_is_named_with_its_file_and_field(command, bad, complaint
         (["--drain=a=b=c"], "no node has the name or the labels 'a=b=c'"),
         (["--drain="], "no node has"),
         (["--add-nodes=2:pool=gpu"], "no node has"),
-        (["--copies-of=wbe"], "did you mean default/web?"),
+        (["--copies-of=webb"], "did you mean web?"),
         (["--compare", "a", "b", "--config=c"], "does not go with --compare"),
         (["--html=missing/page.html"], "missing/page.html: No such file"),
     ],

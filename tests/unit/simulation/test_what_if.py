@@ -111,3 +111,14 @@ def test_two_configurations_run_on_the_same_input(command):
         1,
         [("A", False), ("B", True)],
     )
+
+
+def test_things_are_named_as_for_kubectl(simulate, command):
+    twins = [workload("Deployment", "redis", {"cpu": "1"}), workload("StatefulSet", "redis", {"cpu": "2"})]
+    cluster = [node("a", cpu="9"), node("b"), *twins]
+    for name, count in (("deployment/redis", 6), ("sts/redis", 3)):
+        copies = simulate(cluster, "--drain=node/b", "--copies-of", name)["copies"]
+        assert (copies["of"], copies["count"]) == ("default/redis", count)
+    for question in (["simulate", "--copies-of=redis"], ["explain", "redis"]):
+        assert "say deployment/redis or statefulset/redis" in command(*question, "-f", "f")[2]
+    assert "did you mean -n default?" in command("simulate", "--copies-of=shop/redis", "-f", "f")[2]
