@@ -1,5 +1,6 @@
 """The controllers that scheduling waits for, run in rounds."""
 
+import logging
 from collections import Counter
 
 from kubesched.objects import Manifest, Pod
@@ -7,8 +8,11 @@ from kubesched.simulation._kinds import Deployment, PersistentVolumeClaim
 from kubesched.simulation._manifests import Source
 from kubesched.simulation._pods import Cause, Pods, is_mirror, workload_of
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation._slips import slips
 from kubesched.simulation._workloads import CONTROLLERS, DaemonSet, Workload
+from kubesched.simulation._workloads.model import Model
 
+logger = logging.getLogger(__name__)
 # Each victim has a lower priority than the last, unless a plugin's preemption goes round in circles.
 _MAX_SUCCESSORS = 100
 
@@ -18,6 +22,8 @@ class Controllers:
 
     def __init__(self, box: Sandbox) -> None:
         self.pods, self._box = Pods(box), box
+        for source in box.applied:
+            self._point_out_slips(source)
         found = filter(None, map(self._workload, box.applied))
         # DaemonSets first, as on a node that has just joined.
         self.workloads = {
@@ -64,6 +70,12 @@ class Controllers:
     def _deleted(self, manifest: Manifest) -> None:
         if manifest["kind"] == Pod.kind:
             self._victims.append(manifest)
+
+    def _point_out_slips(self, source: Source) -> None:
+        is_workload = (source.manifest["apiVersion"], source.kind) in CONTROLLERS
+        if not source.dumped and (is_workload or source.kind == Pod.kind):
+            for slip in slips(Model if is_workload else Pod, source.manifest):
+                logger.warning("%s", source.error(slip))
 
     def _workload(self, source: Source) -> Workload | None:
         controller = CONTROLLERS.get((source.manifest["apiVersion"], source.kind))

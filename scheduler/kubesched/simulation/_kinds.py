@@ -59,6 +59,7 @@ class PersistentVolumeClaim(Object, frozen=True):
 
 class _Requests(Struct, frozen=True):
     requests: Resources
+    limits: Resources | None = None
 
 
 class _ClaimSpec(Struct, frozen=True):
