@@ -40,7 +40,8 @@ def headline(subject: Subject, layout: Layout) -> Iterator[str]:
         yield from layout.text("This is the cluster as it is now, not as it was when the pod was placed.")
     elif answer.node:
         tied = sum(rank == 1 for rank in place.values()) - 1
-        tie = f", or to {'one' if tied == 1 else f'any of {tied:,}'} with the same score" if tied > 0 else ""
+        others = "one other" if tied == 1 else f"any of {tied:,} others"
+        tie = f", or to {others} with the same score" if tied > 0 else ""
         yield from layout.text(f"{answer.pod} goes to {answer.node}{tie}. It fits {len(place):,} of {total}.")
     elif _SUMMARY.match(answer.message):
         none = f"none of {total}" if len(answer.nodes) > 1 else "no node"

@@ -36,6 +36,8 @@ class Pods:
         self.claims = Claims(box, self.names)
         self.made: dict[str, tuple[str, str]] = {}
         """The name and namespace of each new pod, by UID."""
+        self.unscheduled: set[str] = set()
+        """The UIDs of those whose template named a node."""
         self.departures: list[Departure] = []
         self._serials = count(1)
         self._owned: defaultdict[Owner, dict[str, None]] = defaultdict(dict)
@@ -81,6 +83,8 @@ class Pods:
                 self.claims.bind(claim_name, namespace)
         self.box.cluster.put(pod) if like else self.box.applier.create(pod)
         self.made[metadata["uid"]] = name, namespace
+        if pod["spec"].get("nodeName") and not like:
+            self.unscheduled.add(metadata["uid"])
         for owner in metadata.get("ownerReferences", ()):
             self._owned[owner["kind"], namespace, owner["name"]][name] = None
 

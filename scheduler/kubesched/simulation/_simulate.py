@@ -8,6 +8,7 @@ from kubesched.objects import Pod
 from kubesched.simulation._controllers import Controllers
 from kubesched.simulation._copies import count_copies, find_original
 from kubesched.simulation._driver import Driver
+from kubesched.simulation._kubelet import refusals
 from kubesched.simulation._nodes import add_nodes, drain, find_nodes
 from kubesched.simulation._pods import Owner, workload_of
 from kubesched.simulation._report import Placement, Removal, Report, Stalled, node_usage, zone_usage
@@ -83,9 +84,11 @@ def _report(box: Sandbox, controllers: Controllers, scenario: Scenario, waiting:
         for pod in waiting
         if not everything and asked.isdisjoint([(Pod.kind, pod.namespace, pod.name), workload_of(pod)])
     }
-    placements = list(_placements(box, controllers, waiting, unrelated))
+    refused = refusals(box.nodes, box.pods, controllers.pods.unscheduled)
+    placements = list(_placements(box, controllers, waiting, unrelated, refused))
     stalled = {key: each.unmade for key, each in controllers.workloads.items() if each.unmade}
-    removed, nodes = _removals(box, controllers), node_usage(box.nodes, box.pods)
+    removed = _removals(box, controllers)
+    nodes = node_usage(box.nodes, (pod for pod in box.pods if pod.uid not in refused))
     return Report(
         fits=all(each.node or each.already_pending for each in placements)
         and not any(everything or key in asked for key in stalled),
@@ -100,14 +103,21 @@ def _report(box: Sandbox, controllers: Controllers, scenario: Scenario, waiting:
 
 
 def _placements(
-    box: Sandbox, controllers: Controllers, waiting: Sequence[Pod], unrelated: set[str]
+    box: Sandbox,
+    controllers: Controllers,
+    waiting: Sequence[Pod],
+    unrelated: set[str],
+    refused: dict[str, str],
 ) -> Iterator[Placement]:
     """Of a pod that came and went, only its successor counts, if it has a controller."""
     victims = {each.pod.uid: each.pod for each in controllers.pods.departures if each.cause == "preempted"}
     for uid, key in ({pod.uid: (pod.name, pod.namespace) for pod in waiting} | controllers.pods.made).items():
         if (pod := box.pod(*key)) and pod.uid == uid:
             workload = _label(owner) if (owner := workload_of(pod)) else None
-            yield Placement(pod.key, pod.node_name or None, box.why_pending(pod), workload, uid in unrelated)
+            node = None if uid in refused else pod.node_name or None
+            yield Placement(
+                pod.key, node, refused.get(uid) or box.why_pending(pod), workload, uid in unrelated
+            )
         elif uid in victims and not workload_of(victims[uid]):
             yield Placement(victims[uid].key, None, "bound, and then preempted", None, uid in unrelated)
 

@@ -122,3 +122,16 @@ def test_things_are_named_as_for_kubectl(simulate, command):
     for question in (["simulate", "--copies-of=redis"], ["explain", "redis"]):
         assert "say deployment/redis or statefulset/redis" in command(*question, "-f", "f")[2]
     assert "did you mean -n default?" in command("simulate", "--copies-of=shop/redis", "-f", "f")[2]
+
+
+@pytest.mark.parametrize(
+    ("on", "placed", "why"),
+    [
+        ("a", 2, "its nodeName is a, whose kubelet would refuse it for lack of cpu"),
+        ("gone", 0, "its nodeName is gone, and there is no such node"),
+    ],
+)
+def test_a_template_that_names_its_node_does_not_fit_just_so(simulate, on, placed, why):
+    report = simulate([node("a"), workload("Deployment", "web", {"cpu": "2", "nodeName": on}, replicas=3)])
+    assert (report["fits"], len(report["placed"]), {*report["pending"].values()}) == (False, placed, {why})
+    assert usage(report) == {"a": 2000 * placed}
