@@ -92,6 +92,27 @@ async def test_a_plugin_that_does_not_sign_keeps_pods_apart():
         assert rig.node_of("web-2") == "web-2"
 
 
+class Asked(Plugin):
+    async def pre_enqueue(self, pod):
+        return None
+
+
+class Closing(Plugin):
+    """Shut for as long as there are two nodes."""
+
+    def pre_enqueue(self, pod):
+        return Status.unschedulable("shut") if len(self.handle.nodes) == 2 else None
+
+
+@pytest.mark.parametrize("gate", [Asked, Closing])
+async def test_a_large_cohort_can_be_gated_at_once(gate):
+    pods = replicas(400)
+    async with scheduling(TAINTED, *pods, plugins=[gate]) as rig:
+        await rig.put(node("a"))
+        await rig.put(node("b"))
+        assert len(placed(rig, pods)) == 2
+
+
 def filed(of_pod, touched):
     class Filed(ByName):
         asked = []

@@ -257,17 +257,28 @@ class SchedulingQueue:
         self._admit(pending, cause, skip_backoff=skip_backoff, long_shot=long_shot)
 
     def _hand_over(self, pending: PendingPod, *, long_shot: bool = False) -> None:
-        if scout := self._cohorts.leave(pending):
-            self._wake(scout, "CohortAdvanced", long_shot=long_shot)
+        """A gated pod cannot scout, and a whole cohort may be gated: hence a loop, and no recursion."""
+        while scout := self._cohorts.leave(pending):
+            self._leave(scout)
+            self._pass_gate(scout, "CohortAdvanced", skip_backoff=False, long_shot=long_shot)
+            if scout.pool is not Pool.GATED:
+                return
+            pending = scout
 
     def _admit(
         self, pending: PendingPod, cause: str | Event, *, skip_backoff: bool = False, long_shot: bool = False
+    ) -> None:
+        self._pass_gate(pending, cause, skip_backoff=skip_backoff, long_shot=long_shot)
+        if pending.pool is Pool.GATED:
+            self._hand_over(pending)
+
+    def _pass_gate(
+        self, pending: PendingPod, cause: str | Event, *, skip_backoff: bool, long_shot: bool
     ) -> None:
         pending.gate = self._rules.gate(pending)
         pending._long_shot = long_shot and not pending.pod.status.nominated_node_name
         if pending.gate:
             pending._urgent = skip_backoff
-            self._hand_over(pending)
             self._enter(pending, Pool.GATED, cause)
         elif skip_backoff or self._backoff_ends(pending) <= self._clock():
             self._enter(pending, Pool.ACTIVE, cause)
