@@ -1,10 +1,12 @@
 """Many pods that fit nowhere: cohorts, topics and the rationing of retries."""
 
 import asyncio
+from itertools import pairwise
 
 import pytest
 
 from kubesched import Change, Node, Plugin, Status, Topics, WakeOn
+from kubesched.state._pending import Pool
 from tests.support.builders import REQUIRED, ZONE, node, pod, term
 from tests.support.rig import scheduling
 
@@ -210,3 +212,17 @@ async def test_retries_that_hit_are_not_rationed():
         stuck, node("b", cpu="99", allocatable={"pods": "999"}, labels={"pool": "x"})
     )
     assert bound == 200
+
+
+async def test_a_crowd_is_woken_over_several_turns_and_keeps_its_order():
+    sizes = [pod(f"web-{i}", f"{2000 - i}m", priority=-(i % 2)) for i in range(200)]
+    async with scheduling(TAINTED, *sizes) as rig:
+        await asyncio.sleep(20)
+        queue, asleep = rig.engine.queue, []
+        rig.cluster.put(node("a", cpu="6"))
+        for _ in range(20):
+            await asyncio.sleep(0)
+            asleep.append(queue.size(Pool.UNSCHEDULABLE))
+        await rig.settle()
+        assert max(before - after for before, after in pairwise(asleep)) in range(1, 65)
+        assert placed(rig, sizes) == ["web-0", "web-2", "web-4"]

@@ -29,8 +29,12 @@ class LongShots:
         if now < self._busy_until:
             self._paid_off = max(self._paid_off, now) + 1 / _MISSES_A_SECOND
 
+    def yields(self, pending: PendingPod) -> bool:
+        """Whether, as a long shot, the pod gives way to the pods that are arriving."""
+        return pending.pod.spec.priority <= self._priority
+
     def due(self, pending: PendingPod) -> float:
         """From when the pod may be tried."""
-        if not pending._long_shot or pending.pod.spec.priority > self._priority:
+        if not (pending._long_shot and self.yields(pending)):
             return -math.inf
         return min(self._busy_until, self._paid_off - _BURST / _MISSES_A_SECOND)

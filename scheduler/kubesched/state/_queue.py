@@ -17,6 +17,7 @@ from kubesched.state._sleepers import Alarm, Sleepers
 
 MAX_UNSCHEDULABLE_SECONDS = 300.0
 _EVENT_LOG = 4096
+_WOKEN_AT_ONCE = 32
 
 
 class Rules(Protocol):
@@ -52,6 +53,9 @@ class SchedulingQueue:
         self._strict_backoff: KeyedHeap[PendingPod] = KeyedHeap()  # Never cut short.
         self._parked: KeyedHeap[PendingPod] = KeyedHeap()
         self._sleepers, self._cohorts, self._long_shots = Sleepers(rules.alarms), Cohorts(), LongShots()
+        self._stirred: dict[
+            PendingPod, Event
+        ] = {}  # Still parked: waking thousands at once would stall the loop.
         self._events: deque[Event] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
         self._event_count = 0
         self._idle: asyncio.Timeout | None = None
@@ -72,7 +76,7 @@ class SchedulingQueue:
     @property
     def has_work(self) -> bool:
         """Whether `pop` has a pod to return, now or after a pause between long shots."""
-        return bool(self._active.heap or self._retries or self._backoff)
+        return bool(self._active.heap or self._retries or self._backoff or self._stirred)
 
     def put(self, pod: Pod) -> PendingPod:
         """Add a pod, or take in its new version."""
@@ -102,6 +106,7 @@ class SchedulingQueue:
         while (pending := self.pop_nowait()) is None:
             due = [heap.first_rank() for heap in (self._backoff, self._strict_backoff, self._parked) if heap]
             due += [self._long_shots.due(heap.first()) for heap in (self._retries, self._backoff) if heap]
+            due = [self._clock()] if self._stirred else due
             try:
                 async with asyncio.timeout_at(min(due, default=None)) as self._idle:
                     return self._launch(await self._active.get())
@@ -133,6 +138,9 @@ class SchedulingQueue:
     def flush(self) -> None:
         """Move on the pods whose time has come."""
         now = self._clock()
+        if self._stirred:
+            for pending, event in list(islice(self._stirred.items(), _WOKEN_AT_ONCE)):
+                self._wake(pending, event, long_shot=True)
         while self._parked and self._parked.first_rank() <= now:
             self._wake(self._parked.pop(), "UnschedulableTimeout", long_shot=True)
         for heap in (self._backoff, self._strict_backoff):
@@ -208,8 +216,20 @@ class SchedulingQueue:
         if self._sizes[Pool.IN_FLIGHT]:
             self._events.append(event)
             self._event_count += 1
-        for pending, urgent in self._sleepers.helped_by(event).items():
-            self._wake(pending, event, skip_backoff=urgent, long_shot=event.kind in (Node, Pod))
+        woken, long_shot = self._sleepers.helped_by(event), event.kind in (Node, Pod)
+        crowd = long_shot and len(woken) > _WOKEN_AT_ONCE
+        for pending, urgent in woken.items():
+            if (
+                crowd
+                and not urgent
+                and pending.pool is Pool.UNSCHEDULABLE
+                and self._long_shots.yields(pending)
+            ):
+                self._stirred.setdefault(pending, event)
+            else:
+                self._wake(pending, event, skip_backoff=urgent, long_shot=long_shot)
+        if crowd:
+            self._rouse_consumer()
 
     def validate(self) -> None:
         """Recompute every index from the pods, and raise AssertionError where one differs."""
@@ -220,11 +240,14 @@ class SchedulingQueue:
             check(set(heap) == {each for each in pods if self._heap_of(each) is heap}, "pool members")
         self._cohorts.validate(pods)
         sleeping = set(self._parked)
+        check(self._stirred.keys() <= sleeping, "stirred pods")
         self._sleepers.validate(sleeping, {each for each in sleeping if not self._cohorts.follows(each)})
         check(self._sizes[Pool.IN_FLIGHT] or not self._events, "event log")
 
     def _is_due(self, heap: KeyedHeap[PendingPod]) -> bool:
-        return bool(heap) and self._long_shots.due(heap.first()) <= self._clock()
+        if not heap or (self._stirred and self._long_shots.yields(heap.first())):  # One of them may go first.
+            return False
+        return self._long_shots.due(heap.first()) <= self._clock()
 
     def _launch(self, pending: PendingPod) -> PendingPod:
         self._leave(pending)
@@ -299,8 +322,12 @@ class SchedulingQueue:
         else:
             self._parked.push(uid, self._clock() + MAX_UNSCHEDULABLE_SECONDS, pending)
             self._sleepers.add(pending, listening=not self._cohorts.follows(pending))
+        self._rouse_consumer()
+
+    def _rouse_consumer(self) -> None:
+        """What `pop` waits for has changed."""
         if self._idle and not self._idle.expired():
-            self._idle.reschedule(self._clock())  # What `pop` waits for has changed.
+            self._idle.reschedule(self._clock())
 
     def _leave(self, pending: PendingPod) -> None:
         self._sizes[pending.pool] -= 1
@@ -310,6 +337,7 @@ class SchedulingQueue:
             self._events.clear()
         if heap is self._parked:
             self._sleepers.remove(pending)
+            self._stirred.pop(pending, None)
             if self._cohorts.follows(pending):
                 self._cohorts.leave(pending)
 
