@@ -10,7 +10,7 @@ _ROWS = 20
 _FEW_ROWS = 10
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
 _MORE_RESOURCES = 3
-_NAMED_ZONES = 3
+_NAMED_ZONES = _NAMED_PODS = 3
 _NO_ZONE = "(none)"
 
 
@@ -108,7 +108,9 @@ def _pending(report: Report, under: str = "") -> Iterator[str]:
             groups[each.already_pending, each.message].append(each)
     ordered = sorted(groups.items(), key=lambda group: (group[0][0], -len(group[1])))
     for (already, message), pods in ordered[:_FEW_ROWS]:
-        names = some([each.pod for each in pods], 1)
+        firsts = {each.workload or each.pod: each.pod for each in reversed(pods)}  # One of each workload.
+        lead = sorted(firsts.values())[:_NAMED_PODS]
+        names = some([*dict.fromkeys((*lead, *(each.pod for each in pods)))], len(lead))
         yield printable(f"Pending{under}{', as it was before' * already}: {names}")
         for part in message.replace(" preemption: ", "\0preemption: ", 1).split("\0", 1):
             yield f"  {printable(part)}"

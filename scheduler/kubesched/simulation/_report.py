@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from kubesched.objects import Node, Pod
-from kubesched.simulation._provisioner import ZONE
+from kubesched.state._node_table import zone_of
 
 
 class _Record(msgspec.Struct, rename="camel"):
@@ -88,7 +88,7 @@ def node_usage(nodes: Iterable[Node], pods: Iterable[Pod]) -> list[NodeUsage]:
             node.name,
             _sorted(requested[node.name]),
             _sorted(node.status.allocatable),
-            node.labels.get(ZONE, ""),
+            zone_of(node)[1],
             node.spec.unschedulable,
         )
         for node in sorted(nodes, key=lambda node: node.name)

@@ -211,3 +211,17 @@ def test_the_manual_shows_real_output(command, monkeypatch, example):
     arguments, tail, shown = SHOWN[example]
     monkeypatch.chdir(ROOT)
     assert command(*arguments.split())[1].splitlines()[-int(tail or 0) :] == shown.splitlines()
+
+
+def test_workloads_that_wait_for_the_same_reason_are_each_named(command):
+    sets = [
+        workload("StatefulSet", name, {"cpu": "9"}, replicas=2, podManagementPolicy="Parallel")
+        for name in "ab"
+    ]
+    output = command("simulate", "-f", "f", f=[node("n"), *sets])[1]
+    assert "Pending: default/a-0, default/b-0 and 2 more\n" in output
+
+
+def test_the_report_knows_zones_by_their_old_label_as_the_page_does(simulate):
+    report = simulate([node("n", labels={"failure-domain.beta.kubernetes.io/zone": "east"})])
+    assert [zone["name"] for zone in report["zones"]] == ["east"]
