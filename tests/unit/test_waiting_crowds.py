@@ -177,6 +177,16 @@ async def test_a_pod_hears_when_what_kept_it_from_preempting_is_gone(rule):
         assert rig.node_of("db") == "a1"
 
 
+async def test_a_preemptor_looks_elsewhere_once_its_node_and_its_victim_are_gone():
+    nodes = {name: node(name) for name in "ab"}
+    low = {name: pod(f"on-{name}", "3", on=name) for name in nodes}
+    async with scheduling(*nodes.values(), *low.values(), pod("web", "3", priority=9), graceful=True) as rig:
+        first = rig.pod("web").status.nominated_node_name
+        await rig.remove(nodes.pop(first))
+        await rig.remove(low[first])
+        assert [rig.pod("web").status.nominated_node_name] == [*nodes]
+
+
 def hopeless(count, **options):
     return [pod(f"stuck-{i}", nodeSelector={"pool": f"p{i}"}, **options) for i in range(count)]
 

@@ -22,7 +22,7 @@ class Room:
 
     def holds(self, demand: Demand) -> bool:
         if self._node is None:
-            return False
+            return not demand.amounts  # A preemptor is filed so, and must hear of its victims even then.
         if demand.priority not in self._free:
             self._free[demand.priority] = _free(self._node, demand.priority)
         free = self._free[demand.priority]
