@@ -128,6 +128,18 @@ async def test_one_key_goes_in_order_and_others_side_by_side():
     assert wire.log() == [(0, "a1"), (0, "b1"), (1, "a2")]
 
 
+@pytest.mark.parametrize(("bindings", "sent_at"), [(10, 0), (64, 0.2), (640, 1)])
+async def test_events_wait_a_while_for_bindings_that_the_server_is_behind_with(bindings, sent_at):
+    slow, quick = Wire(delay=0.19), Wire()
+    writes = Dispatcher(slow, qps=-1, burst=1)
+    events = Dispatcher(quick, qps=-1, burst=1, yields_to=writes)
+    async with running(writes), running(events):
+        replies = [writes.submit(write("p")) for _ in range(bindings)]
+        await asyncio.sleep(0.001)
+        await asyncio.gather(*replies, *(events.submit(write("e")) for _ in range(100)))
+    assert [time for time, _ in quick.sent] == pytest.approx([sent_at] * 100, abs=0.025)
+
+
 async def test_a_status_patch_gives_way_to_a_later_one_and_to_the_binding():
     wire = Wire(delay=1)
     dispatcher = Dispatcher(wire, qps=-1, burst=1)

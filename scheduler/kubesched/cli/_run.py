@@ -23,6 +23,8 @@ from kubesched.metrics._instruments import Metrics
 from kubesched.service._reviews import SubjectAccessReview, TokenReview
 
 logger = logging.getLogger(__name__)
+# Scheduling leaves no cycles behind. At the default of 700, pods in flight would set off collections.
+_YOUNG_OBJECTS = 10_000
 
 
 def add_command(commands: Commands) -> None:
@@ -51,6 +53,7 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
     from kubesched.cluster._api_server import ApiServer
     from kubesched.cluster._credentials import load_credentials
 
+    gc.set_threshold(_YOUNG_OBJECTS)
     metrics = Metrics()
     credentials = await load_credentials(settings.kubeconfig, master=settings.master)
     async with AsyncExitStack() as stack:

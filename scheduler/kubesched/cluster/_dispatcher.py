@@ -11,6 +11,7 @@ from kubesched.framework._handle import ApiError
 _CONCURRENCY = 32
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 30.0
+_MAX_COURTESY, _COURTESY_STEP = 1.0, 0.02
 
 
 class TokenBucket:
@@ -44,6 +45,7 @@ class _Write:
     key: object
     background: bool
     reply: asyncio.Future[bytes]
+    submitted: float
     sent: bool = False
 
 
@@ -53,12 +55,21 @@ class Dispatcher:
     Background requests, such as the status of a pod that does not fit, get one turn in four while others
     wait, so that ten thousand of them do not hold up a binding. A reply that nobody awaits any more
     withdraws its request, if that is still unsent.
+
+    While the server cannot keep up with the dispatcher that this one `yields_to`, a request waits up to 1 s.
     """
 
     def __init__(
-        self, cluster: Cluster, qps: float, burst: int, guard: Callable[[], None] | None = None
+        self,
+        cluster: Cluster,
+        qps: float,
+        burst: int,
+        guard: Callable[[], None] | None = None,
+        *,
+        yields_to: "Dispatcher | None" = None,
     ) -> None:
-        self._cluster, self._guard = cluster, guard
+        self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
+        self._loop = asyncio.get_running_loop()
         self._bucket = TokenBucket(qps, burst)
         self._chains: dict[object, deque[_Write]] = {}  # Only the head of a chain is in a lane, or sent.
         self._urgent: deque[_Write] = deque()
@@ -78,8 +89,8 @@ class Dispatcher:
         self, request: Request, key: object = None, *, background: bool = False, supersede: bool = False
     ) -> asyncio.Future[bytes]:
         """With `supersede`, the key's last request is cancelled if it is an unsent background one."""
-        reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        write = _Write(request, reply if key is None else key, background, reply)
+        reply: asyncio.Future[bytes] = self._loop.create_future()
+        write = _Write(request, reply if key is None else key, background, reply, self._loop.time())
         chain = self._chains.setdefault(write.key, deque())
         if supersede and chain and chain[-1].background and not chain[-1].sent:
             old = chain[-1]
@@ -111,11 +122,20 @@ class Dispatcher:
                 while self._lane() is None:
                     self._ready.clear()
                     await self._ready.wait()
+                while self._gives_way():  # noqa: ASYNC110 (no one event ends it)
+                    await asyncio.sleep(_COURTESY_STEP)
                 await self._bucket.take()
                 if lane := self._lane():  # Chosen afresh: something urgent may have come meanwhile.
                     sending.create_task(self._send_on(self._next(lane)), name="request")
                 else:
                     self._slots.release()
+
+    def _gives_way(self) -> bool:
+        other = self._yields_to
+        if other is None or not (other._urgent and other._slots.locked()):
+            return False
+        lane = self._lane()
+        return lane is not None and self._loop.time() < lane[0].submitted + _MAX_COURTESY
 
     def _next(self, lane: deque[_Write]) -> _Write:
         self._turn += 1
@@ -151,7 +171,9 @@ class Dispatcher:
         """Under a backlog a task keeps its slot for the next request, which spares turns of the loop."""
         try:
             await self._send(write)
-            while self._slots.locked() and (lane := self._lane()) and self._bucket.take_nowait():
+            while self._slots.locked() and (lane := self._lane()):
+                if self._gives_way() or not self._bucket.take_nowait():
+                    break
                 await self._send(self._next(lane))
         finally:
             self._slots.release()

@@ -27,23 +27,38 @@ class RunAhead:
 
     Deciding is faster than binding. Unchecked, the loop would reserve room for a whole backlog, and an
     urgent pod would wait behind all of those bindings.
+
+    Cycles cost less in a row, while the processor's caches are warm. So at the limit the loop rests until
+    half of the writes are answered, and while many are out it goes on for `stride` seconds without yielding.
     """
 
-    def __init__(self, limit: int) -> None:
-        self._free = limit
+    def __init__(self, limit: int, stride: float) -> None:
+        self._free = self._limit = limit
         self._room = asyncio.Event()
+        self._stride = stride
+        self._began, self._cycles = 0.0, 0
 
     async def wait(self) -> None:
         while self._free <= 0:
             self._room.clear()
             await self._room.wait()
 
+    def in_stride(self) -> bool:
+        """Asked after each cycle: whether the next may follow at once."""
+        self._began = self._began if self._cycles else time.perf_counter()
+        self._cycles += 1  # Their bindings have yet to start, and are not counted.
+        busy = self._cycles < self._free <= self._limit * 7 // 8
+        if not (busy and time.perf_counter() - self._began < self._stride):
+            self._cycles = 0
+        return self._cycles > 0
+
     def __enter__(self) -> None:
         self._free -= 1
 
     def __exit__(self, *_: object) -> None:
         self._free += 1
-        self._room.set()
+        if 2 * self._free >= self._limit:
+            self._room.set()
 
 
 @dataclass(slots=True)

@@ -32,6 +32,7 @@ from kubesched.state._pending import Pool
 from kubesched.state._queue import SchedulingQueue
 
 _MAX_RUN_AHEAD = 128
+_STRIDE_SECONDS = 0.01
 _NEW_WATCH_SECONDS = 30
 
 
@@ -64,7 +65,8 @@ class Engine:
         self._registry, self.gates = registry_of(plugins), {**DEFAULT_GATES, **(gates or {})}
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
-        self.writes, self._events = (Dispatcher(self.cluster, qps, burst, self._guard) for _ in range(2))
+        self.writes = Dispatcher(self.cluster, qps, burst, self._guard)
+        self._events = Dispatcher(self.cluster, qps, burst, self._guard, yields_to=self.writes)
         client, recorder = Client(self.writes), Recorder(self._events)
         self.context = context = Context(
             cache=self.cache,
@@ -74,7 +76,12 @@ class Engine:
             reporter=Reporter(client, recorder, self.metrics),
             metrics=self.metrics,
             random=random.Random(seed),
-            run_ahead=RunAhead(_MAX_RUN_AHEAD if qps < 0 else max(1, min(int(qps), _MAX_RUN_AHEAD))),
+            run_ahead=RunAhead(
+                _MAX_RUN_AHEAD if qps < 0 else max(1, min(int(qps), _MAX_RUN_AHEAD)),
+                _STRIDE_SECONDS
+                if seed is None
+                else 0,  # A seeded run must not depend on the machine's speed.
+            ),
         )
         self.watches = Watches(self.cluster, context)
         self.reflectors = self.watches.reflectors

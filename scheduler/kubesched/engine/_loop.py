@@ -44,7 +44,8 @@ class Loop:
             async with context.snapshot:
                 if context.queue.get(pending.pod.uid) is pending:
                     await self._cycle(pending)
-            await asyncio.sleep(0)  # A cycle need not await anything, and must not starve the rest.
+            if not context.run_ahead.in_stride():
+                await asyncio.sleep(0)  # A cycle need not await anything, and must not starve the rest.
 
     def abandon(self, uid: str) -> None:
         """The pod has left the queue."""
