@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from kubesched.cli._explain_summary import Subject
 from kubesched.cli._explain_text import screen
 from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands
-from kubesched.cli._output import print_json
+from kubesched.cli._output import print_json, printable
 from kubesched.config._errors import InputError, suggestion
 from kubesched.explanation._explanation import explain
 from kubesched.objects import Pod
@@ -46,6 +47,8 @@ async def _explain(options: argparse.Namespace) -> int:
         else:
             groups = [[_named(box, options.pod, given.namespace)]]
         answers = [await explain(box.engine, pods[0], in_full) for pods in groups]
+    for note in box.notes:
+        print(printable(f"kubesched: {note}"), file=sys.stderr)
     if options.output == "json":
         print_json({"pods": answers})
         return 0

@@ -174,3 +174,16 @@ def test_one_node_in_full_leaves_nothing_out(explain):
     wants = {f"label-{each}": "yes" for each in range(50)}
     output = explain("p", "--node", "n", objects=[node("n"), pod("p", nodeSelector=wants)])[1]
     assert all(f"{label}=yes" in output for label in wants)
+
+
+@pytest.mark.parametrize("output", ["table", "json"])
+def test_a_missing_claim_template_is_named(explain, output):
+    trainer = deployment("trainer", 1, "1")
+    trainer["spec"]["template"]["spec"]["resourceClaims"] = [
+        {"name": "gpu", "resourceClaimTemplateName": "one-gpu"}
+    ]
+    status, _, errors = explain("-o", output, objects=[node("n"), trainer])
+    assert (status, errors) == (
+        0,
+        "kubesched: The ResourceClaimTemplate default/one-gpu is not in the input.\n",
+    )
