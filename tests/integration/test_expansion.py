@@ -18,8 +18,8 @@ from tests.support.controlplane import stop
 from tests.support.storage import claim, ephemeral, requires, storage_class
 
 CONTROLLERS = "deployment replicaset replicationcontroller statefulset daemonset job ephemeral-volume"
-# What is random or a hash: the suffixes of generated names, and UIDs.
-ARBITRARY = re.compile(r'(?<=[-"])([b-df-hj-np-tv-xz24-9]{5,10}|uid-[\w-]+|[\da-f-]{36})(?=[-"])')
+# What is random or a hash. UIDs come first, since the start of one can pass for a generated name's suffix.
+ARBITRARY = re.compile(r'(?<=[-"])([\da-f-]{36}|uid-[\w-]+|[b-df-hj-np-tv-xz24-9]{5,10})(?=[-"])')
 CLAIMS = [{"metadata": {"name": "data", "labels": {"tier": "hot"}}, "spec": claim("", of=None)["spec"]}]
 BY_REVISION = {**term(ZONE, app="web"), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 EAST = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [requires(ZONE, "east")]}]}}}
