@@ -1,55 +1,16 @@
 import base64
-import ipaddress
-import ssl
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from kubesched.config._errors import InputError
 from tests.support.builders import node, pod
+from tests.support.certificates import Identity
 from tests.support.extender import extender
 from tests.support.rig import explained, watching
 
 CLUSTER = node("a"), node("b"), pod("web")
 ONLY_B = {"NodeNames": ["b"]}
-LOOPBACK = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-
-
-class Identity:
-    """A certificate and its key, in files. Without an issuer it is an authority."""
-
-    def __init__(self, folder, name, issuer=None, address=LOOPBACK, password=None):
-        self.key, self.name = (
-            ec.generate_private_key(ec.SECP256R1()),
-            x509.Name.from_rfc4514_string(f"CN={name}"),
-        )
-        signer, now = issuer or self, datetime.now(UTC)
-        certificate = (
-            x509.CertificateBuilder(
-                signer.name, self.name, self.key.public_key(), x509.random_serial_number()
-            )
-            .not_valid_before(now - timedelta(1))
-            .not_valid_after(now + timedelta(1))
-            .add_extension(x509.BasicConstraints(ca=issuer is None, path_length=None), critical=True)
-            .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-            .sign(signer.key, hashes.SHA256())
-        )
-        pem = serialization.Encoding.PEM
-        lock = serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption()
-        self.cert_file, self.key_file = folder / f"{name}.crt", folder / f"{name}.key"
-        self.cert_file.write_bytes(certificate.public_bytes(pem))
-        self.key_file.write_bytes(self.key.private_bytes(pem, serialization.PrivateFormat.PKCS8, lock))
-
-    def serving(self, clients=None):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.cert_file, self.key_file)
-        if clients:
-            context.load_verify_locations(clients.cert_file)
-            context.verify_mode = ssl.CERT_REQUIRED
-        return context
 
 
 def given(form, **files):
