@@ -1,7 +1,9 @@
 """The transport against a scripted HTTP server, both directly and through a proxy setting."""
 
 import asyncio
+import gc
 import re
+import weakref
 from contextlib import asynccontextmanager
 
 import pytest
@@ -161,6 +163,17 @@ async def test_the_guard_is_asked_again_once_connected(proxied):
         with pytest.raises(ApiError, match="Lease"):
             await server.send(BIND, guard)
     assert not seen
+
+
+async def test_a_closed_connection_is_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        async with answering([OK]) as (server, _):
+            await server.send(BIND)
+            (connection,) = map(weakref.ref, server._transport._connections._open)
+        assert connection() is None
+    finally:
+        gc.enable()
 
 
 async def test_a_token_cannot_add_headers():

@@ -63,6 +63,7 @@ class Connections:
                 connection.abort()
 
     async def close(self) -> None:
+        self._idle.clear()
         for connection in list(self._open):
             connection.abort()
         while self._open:  # noqa: ASYNC110 (a transport closes its socket within a few turns)
@@ -122,7 +123,8 @@ class _Connection(asyncio.Protocol):
 
     def abort(self) -> None:
         self.ready = False
-        self._transport.abort()
+        if self in self._registry:
+            self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport, self.ready = cast(asyncio.Transport, transport), True
@@ -141,6 +143,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._registry.discard(self)
+        # The parser refers back to us. That cycle would hold 300 kB of TLS buffers until a full collection.
+        del self._parser, self._transport
         self._fail(ConnectionResetError(str(error or "the server closed the connection")))
 
     def on_message_begin(self) -> None:
