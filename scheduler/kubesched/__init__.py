@@ -5,9 +5,9 @@ This module, `kubesched.objects` and `kubesched.testing` are the public API. The
 
 from kubesched.config._errors import InputError
 from kubesched.config._model import Duration, Settings
-from kubesched.config._v1 import Configuration
+from kubesched.config.v1._schema import Configuration
 from kubesched.embedding._scheduler import Scheduler, SchedulerError
-from kubesched.engine._outcome import Outcome
+from kubesched.engine.failure._outcome import Outcome
 from kubesched.explanation._explanation import Cause, Explanation, NodeVerdict
 from kubesched.explanation._fixes import Fix
 from kubesched.framework._cycle_state import CycleState

@@ -5,7 +5,7 @@ import random
 import statistics
 
 from kubesched import Pod
-from kubesched.engine._decision import decide
+from kubesched.decision._decide import decide
 from tests.benchmarks.cluster import node_name, replica
 from tests.benchmarks.cost import stage_for
 from tests.benchmarks.devices import GPUS, gpus_of, selector

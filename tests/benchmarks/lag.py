@@ -4,7 +4,7 @@ import asyncio
 from itertools import islice
 
 from kubesched import Pod
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.benchmarks.cost import stage_for
 from tests.benchmarks.report import heading, ms, percentiles, row
 from tests.benchmarks.workloads import WORKLOADS

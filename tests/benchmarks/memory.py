@@ -7,8 +7,8 @@ from contextlib import aclosing, contextmanager
 import msgspec
 
 from kubesched import ApiError
-from kubesched.cluster._memory import MemoryCluster, merge
 from kubesched.cluster._seam import Page
+from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from tests.benchmarks import volumes
 
 _PAGE = 500

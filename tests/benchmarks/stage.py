@@ -4,7 +4,7 @@ import asyncio
 import gc
 from contextlib import asynccontextmanager
 
-from kubesched.config._v1 import Configuration
+from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
 from tests.benchmarks.audit import audit
 from tests.benchmarks.cluster import POLL_SECONDS, resident, until_bound, worker

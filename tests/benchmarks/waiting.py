@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from kubesched import Node
-from kubesched.cluster._memory import merge
-from kubesched.state._pending import Pool
+from kubesched.cluster.memory._cluster import merge
+from kubesched.state.queue._pending import Pool
 from tests.benchmarks import devices, workloads
 from tests.benchmarks.cluster import BenchmarkError, node_name, paced, replica, worker
 from tests.benchmarks.cost import stage_for

@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from kubesched.cluster._api_server import ApiServer
-from kubesched.cluster._credentials import load_credentials
-from kubesched.config._v1 import Configuration
+from kubesched.cluster.http._api_server import ApiServer
+from kubesched.cluster.http._credentials import load_credentials
+from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
 from tests.support.admin import Admin
 from tests.support.builders import enabling

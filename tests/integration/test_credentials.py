@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from kubesched import ApiError
-from kubesched.cluster import _credentials
-from kubesched.cluster._api_server import ApiServer
-from kubesched.cluster._credentials import load_credentials
+from kubesched.cluster.http import _credentials
+from kubesched.cluster.http._api_server import ApiServer
+from kubesched.cluster.http._credentials import load_credentials
 from kubesched.objects import Node, Object
 from tests.support.admin import eventually
 from tests.support.builders import manifest, node, pod

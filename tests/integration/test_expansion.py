@@ -7,10 +7,10 @@ from collections import Counter
 import msgspec
 
 from kubesched.objects import Pod
-from kubesched.simulation._controllers import expand
 from kubesched.simulation._kinds import PersistentVolumeClaim, ReplicaSet, ResourceClaim
-from kubesched.simulation._manifests import given_manifests
 from kubesched.simulation._sandbox import sandbox
+from kubesched.simulation.controllers._manager import expand
+from kubesched.simulation.input._manifests import given_manifests
 from tests.support import devices
 from tests.support.admin import eventually
 from tests.support.builders import HOST, REQUIRED, ZONE, manifest, node, priority_class, term, workload

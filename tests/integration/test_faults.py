@@ -8,7 +8,7 @@ import signal
 import aiohttp
 import pytest
 
-from kubesched.cluster import _api_server
+from kubesched.cluster.http import _api_server
 from tests.support.admin import Admin, eventually
 from tests.support.builders import manifest, node, pod, priority_class
 from tests.support.controlplane import ControlPlane, stop

@@ -9,7 +9,7 @@ import pytest
 
 from kubesched.objects import Pod
 from kubesched.objects._object import without_nulls
-from kubesched.simulation._pod_admission import admit_pod
+from kubesched.simulation.admission._pods import admit_pod
 from tests.support.admin import RequestError, eventually
 from tests.support.builders import manifest, pod, priority_class
 from tests.support.generator import FEATURES, Generator, fixtures

@@ -5,12 +5,12 @@ import itertools
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from kubesched.cluster._api_server import ApiServer
-from kubesched.cluster._credentials import load_credentials
-from kubesched.config._v1 import Configuration
+from kubesched.cluster.http._api_server import ApiServer
+from kubesched.cluster.http._credentials import load_credentials
+from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.explanation._explanation import Explanation
-from kubesched.explanation._supposition import supposing
+from kubesched.explanation._what_if import supposing
 from kubesched.objects import Pod
 from tests.support.admin import eventually
 from tests.support.generator import GATED, Step, fixtures

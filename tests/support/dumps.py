@@ -2,7 +2,7 @@
 
 import copy
 
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.support.builders import pod
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import looptime
 
-from kubesched.cluster._memory import merge
-from kubesched.cluster._recorder import Event
-from kubesched.config._v1 import Configuration
+from kubesched.cluster.memory._cluster import merge
+from kubesched.cluster.writes._recorder import Event
+from kubesched.config.v1._schema import Configuration
 from kubesched.explanation._explanation import Explanation, explain
-from kubesched.explanation._supposition import supposing
+from kubesched.explanation._what_if import supposing
 from kubesched.objects import Pod
-from kubesched.simulation._manifests import Source
 from kubesched.simulation._sandbox import sandbox
-from kubesched.state._pending import PendingPod, Pool
-from kubesched.state._sleepers import Sleepers
+from kubesched.simulation.input._manifests import Source
+from kubesched.state.queue._pending import PendingPod, Pool
+from kubesched.state.queue._unschedulable import Sleepers
 from tests.support.builders import enabling
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.benchmarks import devices, volumes
 from tests.benchmarks.__main__ import main
 from tests.benchmarks.audit import audit

@@ -7,9 +7,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from kubesched.cli import _config, _explain, _run, _simulate
 from kubesched.cli._options import version_line
 from kubesched.cli._output import printable
+from kubesched.cli.config import _command as _config
+from kubesched.cli.explain import _command as _explain
+from kubesched.cli.run import _command as _run
+from kubesched.cli.simulate import _command as _simulate
 from kubesched.config._errors import ConfigurationError, InputError
 
 _BAD_INPUT = 2

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
-from kubesched.config._v1 import Configuration
+from kubesched.config.v1._schema import Configuration
 from kubesched.framework._plugin import Plugin
-from kubesched.simulation._controllers import expand
-from kubesched.simulation._live import LiveCluster
-from kubesched.simulation._manifests import Source, read_manifests
 from kubesched.simulation._sandbox import Sandbox, sandbox
+from kubesched.simulation.controllers._manager import expand
+from kubesched.simulation.input._live import LiveCluster
+from kubesched.simulation.input._manifests import Source, read_manifests
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
         yield files
         return
     # kubernetes-asyncio is slow to import.
-    from kubesched.cluster._api_server import ApiServer
-    from kubesched.cluster._credentials import context_namespace, load_credentials
+    from kubesched.cluster.http._api_server import ApiServer
+    from kubesched.cluster.http._credentials import context_namespace, load_credentials
 
     path = options.kubeconfig or ""
     server = ApiServer(await load_credentials(path, context=options.context))

@@ -12,10 +12,10 @@ from kubesched.cli._plugin_files import load_plugins
 from kubesched.config._gates import Gates, gate_warnings, parse_gates
 from kubesched.config._loading import Draft, load_draft
 from kubesched.config._model import parse_boolean
-from kubesched.config._v1 import Configuration
-from kubesched.engine._given import registry_of, unused
-from kubesched.engine._registry import ProfileSpec, resolve
+from kubesched.config.v1._schema import Configuration
 from kubesched.framework._plugin import Plugin
+from kubesched.runtime._out_of_tree import registry_of, unused
+from kubesched.runtime._registry import ProfileSpec, resolve
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kubesched.config import _beta, _policy
-from kubesched.config._beta import Listening, MultiPointProfile, OldProfile, V1beta1, V1beta2, V1beta3
 from kubesched.config._documents import Document, read_document
 from kubesched.config._errors import InputError, suggestion
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
-from kubesched.config._layout import Layout
-from kubesched.config._policy_layout import lay_out_policy
-from kubesched.config._v1 import API_VERSION, GROUP, KIND, Common, Configuration, Profile
-from kubesched.config._v1alpha1 import PolicySource, V1alpha1
+from kubesched.config.legacy import _beta, _policy
+from kubesched.config.legacy._beta import Listening, MultiPointProfile, OldProfile, V1beta1, V1beta2, V1beta3
+from kubesched.config.legacy._layout import Layout
+from kubesched.config.legacy._policy_layout import lay_out_policy
+from kubesched.config.legacy._v1alpha1 import PolicySource, V1alpha1
+from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Common, Configuration, Profile
 
 OWN_SCHEDULER_NAME = "kubesched"
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kubesched.engine._decision import Decision, decide
+from kubesched.decision._decide import Decision, decide
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import Record
-from kubesched.engine._profile import Profile
 from kubesched.objects import Pod
-from kubesched.state._cache import Cache
+from kubesched.runtime._profile import Profile
+from kubesched.state.cache._cache import Cache
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from typing import Self
 
-from kubesched.engine._outcome import Outcome
+from kubesched.engine.failure._outcome import Outcome
 
 _KEPT = 10_000
 

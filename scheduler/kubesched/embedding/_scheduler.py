@@ -17,13 +17,13 @@ from kubesched.config._errors import InputError
 from kubesched.embedding._feed import Feed
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine._engine import Engine
-from kubesched.engine._given import GivenPlugin
 from kubesched.engine._leadership import elector_for, serve
-from kubesched.engine._outcome import Outcome
+from kubesched.engine.failure._outcome import Outcome
 from kubesched.explanation._explanation import Explanation, explain
 from kubesched.framework._handle import ApiError
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
+from kubesched.runtime._out_of_tree import GivenPlugin
 from kubesched.service._routes import inspection_routes, monitoring_routes
 
 if TYPE_CHECKING:
@@ -166,9 +166,9 @@ class Scheduler:
 
     async def _assemble(self, stack: AsyncExitStack) -> Engine:
         # kubernetes-asyncio takes a second to import, which the host's loop should not have to sit through.
-        await asyncio.to_thread(importlib.import_module, "kubesched.cluster._api_server")
-        from kubesched.cluster._api_server import ApiServer
-        from kubesched.cluster._credentials import Credentials, load_credentials
+        await asyncio.to_thread(importlib.import_module, "kubesched.cluster.http._api_server")
+        from kubesched.cluster.http._api_server import ApiServer
+        from kubesched.cluster.http._credentials import Credentials, load_credentials
 
         host, metrics = self._api_client, Metrics()
         credentials = Credentials(host.configuration) if host else await load_credentials(self._kubeconfig)

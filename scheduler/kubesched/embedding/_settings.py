@@ -11,10 +11,10 @@ from kubesched.config._errors import InputError
 from kubesched.config._findings import Findings
 from kubesched.config._gates import Gates, gate_warnings
 from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft, default_configuration, load_draft
-from kubesched.config._v1 import API_VERSION, KIND, Configuration
-from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of, unused
-from kubesched.engine._registry import resolve
+from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
 from kubesched.objects._object import without_nulls
+from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of, unused
+from kubesched.runtime._registry import resolve
 
 logger = logging.getLogger(__name__)
 

@@ -7,19 +7,19 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubesched.cluster._client import Client
-from kubesched.cluster._recorder import Recorder
-from kubesched.engine._decision import Decision, Failure
-from kubesched.engine._intake import Intake, Snapshot
+from kubesched.cluster.writes._client import Client
+from kubesched.cluster.writes._recorder import Recorder
+from kubesched.decision._decide import Decision, Failure
 from kubesched.engine._journal import Journal, Record
-from kubesched.engine._permit import Waiting
-from kubesched.engine._profile import Profile
-from kubesched.engine._reporter import Reporter
+from kubesched.engine.binding._permit import Waiting
+from kubesched.engine.events._handlers import Intake, Snapshot
+from kubesched.engine.failure._reporter import Reporter
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
-from kubesched.state._cache import Cache
-from kubesched.state._pending import PendingPod
-from kubesched.state._queue import SchedulingQueue
+from kubesched.runtime._profile import Profile
+from kubesched.state.cache._cache import Cache
+from kubesched.state.queue._pending import PendingPod
+from kubesched.state.queue._queue import SchedulingQueue
 
 
 class RunAhead:

@@ -6,30 +6,30 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
-from kubesched.cluster._client import Client
-from kubesched.cluster._dispatcher import Dispatcher
-from kubesched.cluster._elector import Elector
 from kubesched.cluster._permissions import Permissions
-from kubesched.cluster._recorder import Recorder
 from kubesched.cluster._seam import Cluster
+from kubesched.cluster.writes._client import Client
+from kubesched.cluster.writes._dispatcher import Dispatcher
+from kubesched.cluster.writes._elector import Elector
+from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._errors import InputError
 from kubesched.config._gates import DEFAULT_GATES
-from kubesched.config._v1 import Configuration
+from kubesched.config.v1._schema import Configuration
 from kubesched.engine._context import Context, RunAhead
-from kubesched.engine._given import GivenPlugin, registry_of
-from kubesched.engine._intake import Intake, Snapshot
-from kubesched.engine._lineup import Lineup
 from kubesched.engine._loop import Loop
-from kubesched.engine._profile import Profile
-from kubesched.engine._queue_rules import QueueRules
-from kubesched.engine._reporter import Reporter
-from kubesched.engine._watches import Watches
+from kubesched.engine._profile_set import Lineup
+from kubesched.engine.events._handlers import Intake, Snapshot
+from kubesched.engine.events._queue_rules import QueueRules
+from kubesched.engine.events._watches import Watches
+from kubesched.engine.failure._reporter import Reporter
 from kubesched.framework._plugin import Plugin
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
-from kubesched.state._cache import Cache
-from kubesched.state._pending import Pool
-from kubesched.state._queue import SchedulingQueue
+from kubesched.runtime._out_of_tree import GivenPlugin, registry_of
+from kubesched.runtime._profile import Profile
+from kubesched.state.cache._cache import Cache
+from kubesched.state.queue._pending import Pool
+from kubesched.state.queue._queue import SchedulingQueue
 
 _MAX_RUN_AHEAD = 128
 _STRIDE_SECONDS = 0.01

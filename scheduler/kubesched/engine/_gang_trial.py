@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubesched.decision._decide import Decision, Failure, decide
 from kubesched.engine._context import Context
-from kubesched.engine._decision import Decision, Failure, decide
 from kubesched.engine._journal import Record
-from kubesched.engine._profile import Profile
-from kubesched.engine._queue_rules import QueueRules
-from kubesched.engine._reservation import Reservation
+from kubesched.engine.binding._reservation import Reservation
+from kubesched.engine.events._queue_rules import QueueRules
 from kubesched.framework._gang import Gang
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
-from kubesched.state._pending import Pool
-from kubesched.state._view import View
+from kubesched.runtime._profile import Profile
+from kubesched.state.cache._view import View
+from kubesched.state.queue._pending import Pool
 
 
 class Member(NamedTuple):

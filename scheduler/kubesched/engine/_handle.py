@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from kubesched.decision._filtering import Filters
 from kubesched.engine._context import Context
-from kubesched.engine._extender import Extender
-from kubesched.engine._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Object, Pod
-from kubesched.state._view import View
+from kubesched.runtime._extender import Extender
+from kubesched.state.cache._view import View
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from kubesched.engine._decision import Decision, Failure
+from kubesched.decision._decide import Decision, Failure
 from kubesched.framework._nodes import IntArray
 from kubesched.objects import Pod
 

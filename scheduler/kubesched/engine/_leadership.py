@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from kubesched.cluster._elector import Elector
+from kubesched.cluster.writes._elector import Elector
 from kubesched.engine._engine import Engine
 
 logger = logging.getLogger(__name__)

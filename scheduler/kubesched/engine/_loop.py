@@ -6,17 +6,17 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import count
 
-from kubesched.engine._binding import Binding
+from kubesched.decision._decide import Failure, decide
 from kubesched.engine._context import Attempt, Context
-from kubesched.engine._decision import Failure, decide
-from kubesched.engine._eviction import carry_out
 from kubesched.engine._gang_trial import Member, Roll, Trial, gang_of, waiting_for_victims
 from kubesched.engine._journal import Record
-from kubesched.engine._queue_rules import QueueRules
-from kubesched.engine._quorum import MIN_BACKOFF, Quorum
-from kubesched.engine._reservation import Reservation
+from kubesched.engine.binding._cycle import Binding
+from kubesched.engine.binding._gang_barrier import MIN_BACKOFF, Quorum
+from kubesched.engine.binding._reservation import Reservation
+from kubesched.engine.events._queue_rules import QueueRules
+from kubesched.engine.failure._eviction import carry_out
 from kubesched.framework._plan import Plan
-from kubesched.state._pending import ANY_PLUGIN, PendingPod, Pool
+from kubesched.state.queue._pending import ANY_PLUGIN, PendingPod, Pool
 
 logger = logging.getLogger(__name__)
 _TIMED_EVERY = 10

@@ -6,12 +6,12 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from kubesched.engine._decision import Decision
+from kubesched.decision._decide import Decision
 from kubesched.engine._engine import Engine
-from kubesched.engine._standing import held_back, no_profile
+from kubesched.engine.failure._pending_reason import held_back, no_profile
 from kubesched.explanation._fixes import Fix, Proposals, fixes
-from kubesched.explanation._supposition import supposing
 from kubesched.explanation._survey import Finding, Survey
+from kubesched.explanation._what_if import supposing
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
 

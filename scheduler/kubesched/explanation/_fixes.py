@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from kubesched.decision._filtering import Filters
 from kubesched.engine._engine import Engine
-from kubesched.engine._filtering import Filters
-from kubesched.engine._hook import AttemptError
-from kubesched.engine._profile import Profile
-from kubesched.explanation._supposition import supposing
 from kubesched.explanation._survey import Survey
+from kubesched.explanation._what_if import supposing
 from kubesched.framework._objection import Remedy
 from kubesched.objects import Pod
-from kubesched.state._node_table import NO_PRIORITY
+from kubesched.runtime._hook import AttemptError
+from kubesched.runtime._profile import Profile
+from kubesched.state.cache._node_table import NO_PRIORITY
 
 logger = logging.getLogger(__name__)
 

@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kubesched.engine._decision import Decision
-from kubesched.engine._filtering import Filters
-from kubesched.engine._hook import AttemptError, Hook
+from kubesched.decision._decide import Decision
+from kubesched.decision._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import BoolArray, IntArray
 from kubesched.framework._objection import Objection, Remedy
 from kubesched.framework._status import Status
 from kubesched.framework._verdicts import Verdicts
+from kubesched.runtime._hook import AttemptError, Hook
 
 logger = logging.getLogger(__name__)
 _MAX_REASONS = 5

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import msgspec
 
 from kubesched.cluster._seam import Cluster
-from kubesched.config._v1 import DEFAULT_SCHEDULER
+from kubesched.config.v1._schema import DEFAULT_SCHEDULER
 from kubesched.engine._engine import Engine
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Manifest, Node, Object, Pod, Struct

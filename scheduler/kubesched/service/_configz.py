@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from kubesched.config._writing import effective
+from kubesched.config.v1._writing import effective
 from kubesched.engine._engine import Engine
 
 _HIDDEN = "REDACTED"

@@ -16,9 +16,9 @@ from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
 from kubesched.service._comparison import compare
 from kubesched.service._pacing import stream_json
-from kubesched.state._cache import Cache
-from kubesched.state._node_entry import NodeEntry
-from kubesched.state._pending import PendingPod, Pool
+from kubesched.state.cache._cache import Cache
+from kubesched.state.cache._node_entry import NodeEntry
+from kubesched.state.queue._pending import PendingPod, Pool
 
 
 def debug_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from kubesched.dry_run._report import SAMPLING, Report
 from kubesched.engine._engine import Engine
 from kubesched.engine._journal import MAX_MESSAGE
-from kubesched.engine._standing import standing
+from kubesched.engine.failure._pending_reason import standing
 from kubesched.objects import Manifest
 from kubesched.service._decisions import as_json
 from kubesched.service._pacing import paced
-from kubesched.state._node_table import NodeTable, zone_of
-from kubesched.state._pending import PendingPod, Pool
+from kubesched.state.cache._node_table import NodeTable, zone_of
+from kubesched.state.queue._pending import PendingPod, Pool
 
 MAX_GROUPS = 100
 MAX_NAMES = 10_000

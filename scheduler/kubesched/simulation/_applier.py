@@ -4,12 +4,12 @@ import logging
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubesched.cluster._memory import MemoryCluster, merge
+from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from kubesched.objects import Manifest, Namespace, Object, Pod
-from kubesched.simulation._admission import CONSULTED, Admission
 from kubesched.simulation._kinds import WORKLOADS, CSINode, ResourceClaimTemplate
-from kubesched.simulation._manifests import Source
-from kubesched.simulation._overlay import covers, overlay
+from kubesched.simulation.admission._defaults import CONSULTED, Admission
+from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._overlay import covers, overlay
 
 logger = logging.getLogger(__name__)
 _OWN: tuple[type[Object], ...] = (Namespace, *CONSULTED, *WORKLOADS, ResourceClaimTemplate, CSINode)

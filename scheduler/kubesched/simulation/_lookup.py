@@ -2,8 +2,8 @@
 
 from kubesched.config._errors import InputError, suggestion
 from kubesched.objects import Pod
-from kubesched.simulation._pods import workload_of
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._pods import workload_of
 
 _KINDS = {
     spelling: kind

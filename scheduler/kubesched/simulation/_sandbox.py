@@ -6,19 +6,19 @@ from contextlib import asynccontextmanager, contextmanager
 
 import msgspec
 
-from kubesched.cluster._memory import MemoryCluster
+from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._loading import default_configuration
-from kubesched.config._v1 import Configuration
+from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
-from kubesched.engine._given import GivenPlugin, enable_everywhere, registry_of
-from kubesched.engine._standing import no_profile, standing
+from kubesched.engine.failure._pending_reason import no_profile, standing
 from kubesched.objects import Node, Object, Pod
-from kubesched.simulation._admission import CONSULTED
+from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of
 from kubesched.simulation._applier import Applier
 from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
-from kubesched.simulation._live import LiveCluster
-from kubesched.simulation._manifests import Source
-from kubesched.simulation._volume_controller import VolumeController
+from kubesched.simulation.admission._defaults import CONSULTED
+from kubesched.simulation.controllers._volumes import VolumeController
+from kubesched.simulation.input._live import LiveCluster
+from kubesched.simulation.input._manifests import Source
 
 
 class Sandbox:

@@ -6,18 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Self, TypeVar
 
-from kubesched.cluster._recorder import Event
+from kubesched.cluster.writes._recorder import Event
 from kubesched.config._gates import Gates
 from kubesched.embedding._settings import ConfigSource, configure, listed
-from kubesched.engine._given import GivenPlugin
-from kubesched.engine._outcome import Outcome
-from kubesched.engine._standing import no_profile
+from kubesched.engine.failure._outcome import Outcome
+from kubesched.engine.failure._pending_reason import no_profile
 from kubesched.explanation import _explanation
 from kubesched.explanation._explanation import Explanation
 from kubesched.framework._status import Code
 from kubesched.objects import Manifest, Pod
-from kubesched.simulation._manifests import given_manifests
+from kubesched.runtime._out_of_tree import GivenPlugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
+from kubesched.simulation.input._manifests import given_manifests
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kubesched.config import _yaml
 from kubesched.config._documents import read_document, read_documents
 from kubesched.config._errors import InputError
-from kubesched.config._writing import to_yaml
+from kubesched.config.v1._writing import to_yaml
 
 TEXT = "# Größe\nkind: Pod\nspec:\n  ports: [80]\n"
 DATA = {"kind": "Pod", "spec": {"ports": [80]}}

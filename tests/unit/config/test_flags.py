@@ -3,7 +3,7 @@
 import pytest
 
 from kubesched.config._errors import InputError
-from kubesched.engine._registry import Registry, resolve
+from kubesched.runtime._registry import Registry, resolve
 from tests.support.configs import kubesched, parse_flags, policy, saved, settings, versioned
 
 

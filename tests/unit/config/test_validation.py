@@ -11,8 +11,8 @@ import yaml
 
 from kubesched.config._errors import InputError
 from kubesched.config._loading import load_draft
-from kubesched.config._v1 import Configuration
-from kubesched.engine._registry import Registry, resolve
+from kubesched.config.v1._schema import Configuration
+from kubesched.runtime._registry import Registry, resolve
 from tests.support.builders import enabling
 from tests.support.configs import custom, kubesched, policy, profiles, saved, shown, versioned
 from tests.support.controlplane import KUBESCHED

@@ -4,7 +4,7 @@ import pytest
 
 from kubesched import Pod
 from kubesched.config._errors import InputError
-from kubesched.engine._decision import decide
+from kubesched.decision._decide import decide
 from tests.support.builders import PREFERRED, REQUIRED, node, pod
 from tests.support.judging import configure, fitting, reasons, scores
 from tests.support.rig import explained, watching

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubesched import Change, Node, Pod
-from kubesched.cluster._memory import merge
-from kubesched.explanation._supposition import supposing
+from kubesched.cluster.memory._cluster import merge
+from kubesched.explanation._what_if import supposing
 from kubesched.objects import Namespace
-from kubesched.state._pending import Pool
+from kubesched.state.queue._pending import Pool
 from kubesched_plugins._inter_pod_affinity import InterPodAffinity
 from kubesched_plugins._node_affinity import NodeAffinity
 from kubesched_plugins._node_ports import NodePorts

@@ -1,6 +1,6 @@
 import pytest
 
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.support import devices
 from tests.support.builders import HOST, PREFERRED, ZONE, manifest, node, pod, workload
 from tests.support.dumps import running

@@ -4,7 +4,7 @@ import json
 import pytest
 import yaml
 
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.support.builders import manifest, node, pod, workload
 from tests.support.dumps import dumped, running
 

@@ -1,11 +1,11 @@
 import pytest
 
-from kubesched.cluster._memory import MemoryCluster
 from kubesched.cluster._seam import Page
+from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Node
-from kubesched.simulation._live import LiveCluster
+from kubesched.simulation.input._live import LiveCluster
 from tests.support.builders import node
 
 pytestmark = pytest.mark.looptime

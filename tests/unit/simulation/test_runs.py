@@ -79,7 +79,7 @@ def test_waits_take_no_time_and_end(simulate, body, reason):
     ids=["hangs", "spins"],
 )
 def test_a_plugin_cannot_keep_it_running(simulate, monkeypatch, body, note):
-    monkeypatch.setattr("kubesched.simulation._driver._STALL_SECONDS", 0.05)
+    monkeypatch.setattr("kubesched.simulation.scenarios._driver._STALL_SECONDS", 0.05)
     report = simulate([node("a"), pod("p")], "--plugin=own.py", **{"own.py": PLUGIN + body})
     assert not report["fits"]
     assert note in report["notes"][0]

@@ -4,8 +4,8 @@ import pytest
 from kubernetes_asyncio.client import models
 
 from kubesched import Pod
-from kubesched.simulation._slips import slips
-from kubesched.simulation._workloads.model import Model
+from kubesched.simulation.controllers._workloads.model import Model
+from kubesched.simulation.input._unknown_fields import slips
 from tests.support.builders import node, pod, workload
 
 

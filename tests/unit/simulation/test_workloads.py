@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from kubesched.cluster._memory import merge
+from kubesched.cluster.memory._cluster import merge
 from tests.support.builders import manifest, node, pod, priority_class, workload
 from tests.support.dumps import dumped, running
 

@@ -1,0 +1,116 @@
+"""`kubesched config check`, `show` and `migrate`."""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic.alias_generators import to_camel
+
+from kubesched.cli._logging import configure_logging
+from kubesched.cli._options import Commands, add_plugin_options, checked, gates, plugins
+from kubesched.cli._output import printable, table
+from kubesched.cluster.memory._cluster import MemoryCluster
+from kubesched.config._loading import Draft, load_draft
+from kubesched.config._model import format_duration
+from kubesched.config.v1._plugins import RETIRED
+from kubesched.config.v1._schema import Extender
+from kubesched.config.v1._writing import migrated, plain, to_yaml
+from kubesched.engine._engine import Engine
+from kubesched.runtime._registry import ProfileSpec
+
+
+def add_commands(commands: Commands) -> None:
+    summary = "check, show or migrate a configuration of any version, or a Policy"
+    group = commands.add_parser("config", help=summary, description=summary[0].upper() + summary[1:] + ".")
+    actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command, summary in (
+        ("check", _check, "report every error and warning"),
+        ("show", _show, "print the plugins at each extension point, with their weights and arguments"),
+        ("migrate", _migrate, "print the file as v1, and list what could not be carried over"),
+    ):
+        parser = actions.add_parser(
+            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
+        )
+        parser.add_argument("file", type=Path, metavar="FILE")
+        add_plugin_options(parser)
+        parser.set_defaults(command=command)
+        if command is _migrate:
+            parser.add_argument(
+                "--portable",
+                action="store_true",
+                help="leave out the plugins that kube-scheduler 1.34 no longer has",
+            )
+
+
+def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec]]:
+    configure_logging(logging.WARNING)
+    draft = load_draft(options.file, gates(options))
+    return draft, checked(draft, plugins(options))
+
+
+async def _check(options: argparse.Namespace) -> int:
+    draft, specs = _load(options)
+    # Plugins and extenders may object as they are set up.
+    enabled = {name: plugin for spec in specs for name, plugin in spec.classes.items()}
+    Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates)
+    print(printable(f"{options.file}: valid, for {', '.join(spec.name for spec in specs)}"))
+    return 0
+
+
+async def _show(options: argparse.Namespace) -> int:
+    draft, specs = _load(options)
+    sections = [*map(_profile, specs), *map(_extender, draft.config.extenders)]
+    print("\n\n".join("\n".join(section) for section in sections))
+    return 0
+
+
+async def _migrate(options: argparse.Namespace) -> int:
+    draft, specs = _load(options)
+    sys.stdout.write(to_yaml(migrated(draft.config, portable=options.portable)))
+    for note in _not_carried_over(draft, specs, options.portable):
+        print(printable(f"kubesched: {note}"), file=sys.stderr)
+    return 0
+
+
+def _profile(spec: ProfileSpec) -> Iterator[str]:
+    yield printable(f"Profile {spec.name}")
+    rows = [
+        (
+            to_camel(point),
+            ", ".join(f"{name} x{spec.weights[name]}" if point == "score" else name for name in names),
+        )
+        for point, names in spec.points.items()
+        if names
+    ]
+    yield from table(rows, "  ")
+    if configured := sorted(spec.arguments.keys() & spec.classes):
+        yield "  Arguments"
+        yield from table([(name, json.dumps(plain(spec.arguments[name]))) for name in configured], "    ")
+
+
+def _extender(extender: Extender) -> Iterator[str]:
+    yield printable(f"Extender {extender.url_prefix}")
+    rows = [
+        ("filter", extender.filter_verb),
+        ("prioritize", extender.prioritize_verb and f"{extender.prioritize_verb} x{extender.weight}"),
+        ("preempt", extender.preempt_verb),
+        ("bind", extender.bind_verb),
+        ("resources", ", ".join(resource.name for resource in extender.managed_resources)),
+        ("timeout", format_duration(extender.http_timeout) + (", ignorable" if extender.ignorable else "")),
+    ]
+    yield from table([row for row in rows if row[1]], "  ")
+
+
+def _not_carried_over(draft: Draft, specs: list[ProfileSpec], portable: bool) -> Iterator[str]:
+    for field, (address, port) in draft.listeners.items():
+        if port:
+            yield f"{field} is not carried over; for kubesched, pass --address={address} --port={port}"
+    if (lock := draft.config.leader_election.resource_lock) != "leases":
+        yield f"resourceLock {lock} is not carried over; it is now leases"
+    for spec in specs:
+        if retired := ", ".join(sorted(RETIRED.intersection(spec.classes))):
+            fate = "left out" if portable else "kept for kubesched; --portable leaves them out"
+            yield f"profile {spec.name}: kube-scheduler 1.34 lacks {retired}: {fate}"

@@ -1,0 +1,132 @@
+"""An explanation on one screen."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubesched.cli._output import counted, some
+from kubesched.cli.explain._layout import Layout
+from kubesched.cli.explain._ranking import ranking, ranks, scores_of
+from kubesched.cli.explain._summary import Subject, headline, preemption
+from kubesched.explanation._explanation import Cause, Explanation
+
+
+class _Detail(NamedTuple):
+    """How many of each to show."""
+
+    causes: int
+    fixes: int
+    nearest: int
+    ranks: int
+    lines: int
+    """For one entry."""
+
+
+_DETAILS = [
+    _Detail(16, 12, 3, 10, 4),
+    _Detail(10, 6, 3, 8, 3),
+    _Detail(8, 5, 2, 5, 2),
+    _Detail(6, 4, 1, 5, 2),
+    _Detail(4, 3, 1, 3, 2),
+    _Detail(4, 3, 1, 3, 1),
+    _Detail(3, 2, 0, 3, 1),
+]
+
+
+def screen(subject: Subject, width: int, height: int) -> list[str]:
+    """With as much detail as fits above the prompt. One node in full is never cut."""
+    if subject.node is not None:
+        layout = Layout(width, None)
+        return _joined(headline(subject, layout), _in_full(subject.answer, subject.node, layout))
+    for detail in _DETAILS:
+        lines = _overview(subject, Layout(width, detail.lines), detail)
+        if len(lines) < height:
+            break
+    return lines
+
+
+def _joined(*sections: Iterator[str]) -> list[str]:
+    return [line for section in map(list, sections) if section for line in ("", *section)][1:]
+
+
+def _overview(subject: Subject, layout: Layout, detail: _Detail) -> list[str]:
+    answer = subject.answer
+    return _joined(
+        headline(subject, layout),
+        _own_node(answer, layout, detail),
+        ranking(answer, layout, detail.ranks) if answer.node else iter(()),
+        _causes(answer, layout, detail),
+        _nearest(answer, layout, detail),
+        preemption(subject, layout),
+        _fixes(answer, layout, detail),
+    )
+
+
+def _own_node(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+    if causes := answer.details.get(answer.bound_to or ""):
+        yield from layout.text(f"Against {answer.bound_to}:")
+        yield from layout.rows([(text,) for text in _texts(causes, detail.causes // 2)])
+
+
+def _causes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+    if not answer.causes:
+        return
+    shown = answer.causes[: detail.causes]
+    rows = [(f"{len(each.nodes):,}", f"{each.alone:,}", each.text) for each in shown]
+    extras = ["", *(f"({some(each.nodes, 2)})" for each in shown)]
+    yield f"{'Why not' if answer.nearest else 'Why not the others'} (ALONE: nodes with no other cause)"
+    yield from layout.rows([("NODES", "ALONE", "CAUSE"), *rows], right=2, extras=extras)
+    if rest := len(answer.causes) - len(shown):
+        yield f"  and {rest:,} more; -o json has all"
+
+
+def _nearest(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+    # With one node, the causes have said it all.
+    names = answer.nearest[: detail.nearest] if len(answer.nodes) != 1 and not answer.bound_to else []
+    rows = [
+        ("" if number else name, text)
+        for name in names
+        for number, text in enumerate(_texts(answer.details[name], detail.causes // 2))
+    ]
+    if rows:
+        yield "Nearest misses (--node NAME shows any node in full)"
+        yield from layout.rows(rows)
+
+
+def _texts(causes: list[Cause], limit: int) -> list[str]:
+    if len(causes) <= limit + 1:
+        return [each.text for each in causes]
+    return [*(each.text for each in causes[:limit]), f"and {len(causes) - limit} more"]
+
+
+def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+    if not answer.fixes:
+        if answer.nearest and not answer.bound_to and not answer.nominated_node:
+            yield from layout.text("No fix was found in changing the pod or a node, or in removing one pod.")
+        return
+    single = len(answer.fixes[0].changes) == 1
+    yield (
+        "Any one of these makes it fit"
+        if single
+        else "No single change was found. Together, these make it fit"
+    )
+    for number, fix in enumerate(answer.fixes[: detail.fixes if single else max(1, detail.nearest - 1)]):
+        where = (
+            f"fits {fix.node}" if fix.fits == 1 else f"fits {counted(fix.fits, 'node')}, goes to {fix.node}"
+        )
+        if single:
+            obvious = fix.fits == 1 and fix.node in fix.changes[0].replace(",", " ").split()
+            yield from layout.rows([("-", fix.changes[0] + f": {where}" * (not obvious))], gap=" ")
+        else:
+            yield from ["Or these"] if number else []
+            yield from layout.rows(
+                [*(("-", each) for each in fix.changes), (" ", f"Then it {where}.")], gap=" "
+            )
+
+
+def _in_full(answer: Explanation, name: str, layout: Layout) -> Iterator[str]:
+    if causes := answer.details.get(name):
+        yield from layout.text(f"Against {name}:")
+        yield from layout.rows([(each.plugin, each.text) for each in causes])
+    elif name in (place := ranks(answer)):
+        yield from layout.text(f"{name} fits, and ranks {place[name]:,} of {len(place):,}.")
+        yield from scores_of(answer, name, layout)

@@ -1,0 +1,100 @@
+"""`kubesched run`."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cache
+
+from kubesched.cli._logging import add_logging_flags, log_as_flagged
+from kubesched.cli._options import Commands, add_switch
+from kubesched.cli.run._config_flags import RunSettings, add_config_flags, run_settings
+from kubesched.cli.run._ignored_flags import add_ignored_flags
+from kubesched.cli.run._reload import follow_configuration
+from kubesched.cli.run._serving_flags import add_serving_flags, serve
+from kubesched.cluster._read_only import ReadOnly
+from kubesched.dry_run._shadow import DryRun
+from kubesched.engine import _leadership
+from kubesched.engine._engine import Engine
+from kubesched.metrics._instruments import Metrics
+from kubesched.service._reviews import SubjectAccessReview, TokenReview
+
+logger = logging.getLogger(__name__)
+# Scheduling leaves no cycles behind. At the default of 700, pods in flight would set off collections.
+_YOUNG_OBJECTS = 10_000
+
+
+def add_command(commands: Commands) -> None:
+    summary = "schedule a cluster's pods"
+    parser = commands.add_parser(
+        "run", help=summary, description=summary.capitalize() + ".", allow_abbrev=False
+    )
+    add_switch(parser, "--dry-run", "write nothing, and judge the bindings that another scheduler makes")
+    add_config_flags(parser)
+    add_serving_flags(parser)
+    add_logging_flags(parser)
+    add_ignored_flags(parser)
+    parser.set_defaults(command=_run)
+
+
+async def _run(options: argparse.Namespace) -> int:
+    log_as_flagged(options)
+    if settings := await run_settings(options):
+        async with _until_signalled():
+            await _schedule(options, settings)
+    return 0
+
+
+async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
+    # kubernetes-asyncio is slow to import, and the other commands have no use for it.
+    from kubesched.cluster.http._api_server import ApiServer
+    from kubesched.cluster.http._credentials import load_credentials
+
+    gc.set_threshold(_YOUNG_OBJECTS)
+    metrics = Metrics()
+    credentials = await load_credentials(settings.kubeconfig, master=settings.master)
+    async with AsyncExitStack() as stack:
+        server = ApiServer(credentials, metrics.replied)
+        stack.push_async_callback(server.close)
+        cluster = ReadOnly(server, (TokenReview, SubjectAccessReview)) if options.dry_run else server
+        engine = Engine(
+            settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
+            any_scheduler_name=bool(options.dry_run),
+        )  # fmt: skip
+        dry_run = DryRun(engine) if options.dry_run else None
+        version = await server.reach()
+        report = dry_run.report if dry_run else None
+        await stack.enter_async_context(serve(options, settings, engine, cluster, report))
+        logger.info(
+            "%s for %s on %s, Kubernetes %s",
+            "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles), server.host, version,
+        )  # fmt: skip
+        async with engine.watching(delayed=settings.config.delay_cache_until_active and not dry_run):
+            engine.context.in_background(follow_configuration(options, settings, engine), "reload")
+            # What is loaded once the cache is full stays, and every full collection would walk it.
+            on_synced = cache(gc.freeze)
+            if dry_run:
+                await dry_run.run(on_synced)
+            else:
+                await _leadership.serve(engine, _leadership.elector_for(engine), on_synced)
+
+
+@asynccontextmanager
+async def _until_signalled() -> AsyncIterator[None]:
+    def stop() -> None:
+        with suppress(RuntimeError):  # A second signal.
+            running.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as running:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, stop)
+            # Until the reloader takes it over.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
+            yield
+    except TimeoutError:
+        if not running.expired():
+            raise

@@ -1,0 +1,160 @@
+"""The flags of `kubesched run` that say what to schedule, and how."""
+
+import argparse
+import ipaddress
+import logging
+import math
+import sys
+from functools import partial
+from pathlib import Path
+
+from kubesched.cli._options import add_engine_options, add_switch, flag_type, gates, plugins, version_line
+from kubesched.cli.run._settings import RunSettings, load_settings
+from kubesched.cluster.memory._cluster import MemoryCluster
+from kubesched.config._errors import InputError
+from kubesched.config._loading import OWN_SCHEDULER_NAME
+from kubesched.config._model import parse_duration
+from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
+from kubesched.config.v1._schema import MAX_INT32
+from kubesched.config.v1._writing import effective, to_yaml
+from kubesched.engine._engine import Engine
+
+__all__ = ["RunSettings", "add_config_flags", "run_settings"]
+
+logger = logging.getLogger(__name__)
+
+
+def add_config_flags(parser: argparse.ArgumentParser) -> None:
+    add_engine_options(parser)
+    add = parser.add_argument
+    add("--kubeconfig", default="", metavar="FILE", help="default: $KUBECONFIG, in-cluster, ~/.kube/config")
+    add("--master", default="", metavar="URL", help="the API server's address, instead of the kubeconfig's")
+    add("--write-config-to", metavar="FILE", help="write the configuration with its defaults, and exit")
+    add(
+        "--version",
+        nargs="?",
+        action=_Version,
+        const="true",
+        help="print the version, and exit",
+        metavar="raw",
+    )
+
+    group = parser.add_argument_group("without --config")
+    add = group.add_argument
+    add(
+        "--scheduler-name", metavar="NAME", help=f"the schedulerName to serve (default: {OWN_SCHEDULER_NAME})"
+    )
+    add(
+        "--kube-api-qps",
+        type=flag_type(_rate),
+        metavar="N",
+        help="writes a second; negative for no limit (default: 50)",
+    )
+    add("--kube-api-burst", type=flag_type(_count), metavar="N", help="default: 100")
+    add("--kube-api-content-type", help=argparse.SUPPRESS)
+    add_switch(group, "--profiling", "serve /debug/pprof (default: true)")
+    add_switch(group, "--contention-profiling", argparse.SUPPRESS)
+
+    group = parser.add_argument_group("leader election, with or without --config")
+    add_switch(group, "--leader-elect", "schedule only while holding a Lease (default: true)")
+    for name, default in (("lease-duration", "15s"), ("renew-deadline", "10s"), ("retry-period", "2s")):
+        group.add_argument(
+            f"--leader-elect-{name}",
+            type=flag_type(parse_duration),
+            metavar="DURATION",
+            help=f"default: {default}",
+        )
+    add = group.add_argument
+    add("--leader-elect-resource-lock", metavar="TYPE", help="a Lease is used, whatever the type")
+    add(
+        "--leader-elect-resource-name",
+        metavar="NAME",
+        help="default: the scheduler's name, and kube-scheduler for default-scheduler",
+    )
+    add("--leader-elect-resource-namespace", metavar="NAME", help="default: kube-system")
+
+    group = parser.add_argument_group("from kube-scheduler 1.22 and before")
+    add = group.add_argument
+    add("--policy-config-file", default="", metavar="FILE", help="a Policy")
+    add("--policy-configmap", default="", metavar="NAME", help="a ConfigMap with a Policy under policy.cfg")
+    add("--policy-configmap-namespace", default="", metavar="NAME", help="default: kube-system")
+    add_switch(group, "--use-legacy-policy-config", "prefer --policy-config-file to --policy-configmap")
+    add(
+        "--algorithm-provider",
+        default="",
+        choices=("", *PROVIDERS),
+        metavar="NAME",
+        help=" or ".join(PROVIDERS),
+    )
+    add(
+        "--hard-pod-affinity-symmetric-weight",
+        type=flag_type(_weight),
+        metavar="N",
+        help="from 0 to 100 (default: 1)",
+    )
+    add(
+        "--address",
+        type=flag_type(_address),
+        metavar="IP",
+        help="serve health and metrics here over plain HTTP",
+    )
+    add(
+        "--port",
+        type=flag_type(_port),
+        metavar="N",
+        help=f"for --address; 0 serves nothing (default: {PLAIN_PORT})",
+    )
+    add("--lock-object-name", help=argparse.SUPPRESS)
+    add("--lock-object-namespace", help=argparse.SUPPRESS)
+
+
+async def run_settings(options: argparse.Namespace) -> RunSettings | None:
+    """None if the flags asked for something other than running, and that is done."""
+    for flag in dict.fromkeys(getattr(options, "ignored_flags", ())):
+        logger.warning("%s is kube-scheduler's and has no effect here", flag)
+    settings = await load_settings(options, gates(options), plugins(options))
+    if not options.write_config_to:
+        return settings
+    _write(settings, options.write_config_to)
+    return None
+
+
+def _write(settings: RunSettings, target: str) -> None:
+    config = settings.config
+    # Plugins and extenders may object as they are set up.
+    engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates)
+    specs = [profile.spec for profile in engine.profiles.values()]
+    text = to_yaml(effective(config, [spec.arguments for spec in specs], settings.gates))
+    try:
+        Path(target).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"--write-config-to: {target}: {error.strerror}") from None
+    logger.info("Wrote the configuration to %s", target)
+
+
+class _Version(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, _: object, value: object, flag: object = None
+    ) -> None:
+        if value != "false":
+            print(version_line())
+            sys.exit()
+
+
+def _rate(text: str) -> float:
+    if not math.isfinite(rate := float(text)):
+        raise ValueError(f"{text!r} is not a number")
+    return rate
+
+
+def _up_to(highest: int, text: str) -> int:
+    if not text.isdecimal() or int(text) > highest:
+        raise ValueError(f"{text!r} is not a whole number from 0 to {highest}")
+    return int(text)
+
+
+_count, _weight, _port = (partial(_up_to, highest) for highest in (MAX_INT32, 100, 65535))
+
+
+def _address(text: str) -> str:
+    return str(ipaddress.ip_address(text))

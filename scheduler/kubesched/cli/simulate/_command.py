@@ -1,0 +1,136 @@
+"""`kubesched simulate`."""
+
+import argparse
+import gc
+import logging
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from kubesched.cli._offline import Input, add_offline_command, read_input
+from kubesched.cli._options import Commands, checked, flag_type
+from kubesched.cli._output import print_json
+from kubesched.cli.simulate._progress import progress_bar
+from kubesched.cli.simulate._text import comparison_text, report_text
+from kubesched.config._errors import InputError
+from kubesched.config._loading import load_draft
+from kubesched.engine.failure import _reporter
+from kubesched.simulation._kinds import copied
+from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.scenarios._clock import VirtualLoop
+from kubesched.simulation.scenarios._report import Report
+from kubesched.simulation.scenarios._simulate import MAX_COPIES, Scenario, simulate
+
+_MAX_NEW_NODES = 100_000
+
+
+def add_command(commands: Commands) -> None:
+    parser = add_offline_command(commands, "simulate", "schedule pods on an in-memory copy of a cluster")
+    parser.epilog = "The exit status is 0 if everything fits, 1 if not, and 2 for bad input."
+    group = parser.add_argument_group(
+        "what if", "NODE is a node's name, or a label selector such as pool=gpu."
+    )
+    group.add_argument(
+        "--drain", action="append", default=[], metavar="NODE", help="cordon it, and move its pods"
+    )
+    group.add_argument(
+        "--add-nodes", action="append", default=[], type=flag_type(_addition), metavar="COUNT:NODE",
+        help="add so many empty nodes like this one",
+    )  # fmt: skip
+    group.add_argument(
+        "--copies-of", metavar="POD",
+        help="afterwards, count how many more copies of this pod, or of one of deployment/NAME, fit",
+    )  # fmt: skip
+    group.add_argument(
+        "--max-copies", type=flag_type(_positive), default=MAX_COPIES, metavar="COUNT",
+        help="stop counting there; default: %(default)s",
+    )  # fmt: skip
+    group.add_argument(
+        "--compare", nargs=2, type=Path, metavar=("A", "B"), help="run under two configurations, side by side"
+    )
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the result as a page")
+    parser.set_defaults(command=_simulate, new_loop=VirtualLoop)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ValueError(f"{text!r} is not a number from 1 up")
+    return int(text)
+
+
+def _addition(text: str) -> tuple[str, int]:
+    number, _, node = text.partition(":")
+    if not node or not number.isdecimal() or int(number) > _MAX_NEW_NODES:
+        raise ValueError(f"{text!r} is not a count up to {_MAX_NEW_NODES} and a node, as in 3:worker-1")
+    return node, int(number)
+
+
+async def _simulate(options: argparse.Namespace) -> int:
+    for flag in ("config", "html"):
+        if options.compare and getattr(options, flag):
+            raise InputError(f"--{flag} is for one run, so it does not go with --compare")
+    with _as_a_batch():
+        async with read_input(options) as given:
+            sides = _sides(given, options.compare) if options.compare else [given]
+            reports = [await _run(side, options) for side in sides]
+    if options.compare and options.output == "json":
+        runs = zip(options.compare, reports, strict=True)
+        print_json({"runs": [{"config": str(path), **msgspec.to_builtins(report)} for path, report in runs]})
+    elif options.compare:
+        short = [path.name for path in options.compare]
+        print(
+            "\n".join(comparison_text(short if len({*short}) > 1 else [*map(str, options.compare)], reports))
+        )
+    elif options.output == "json":
+        print_json(reports[0])
+    else:
+        print("\n".join(report_text(reports[0])))
+    return 0 if all(report.fits for report in reports) else 1
+
+
+@contextmanager
+def _as_a_batch() -> Iterator[None]:
+    attempts = logging.getLogger(_reporter.__name__)
+    level, thresholds = attempts.level, gc.get_threshold()
+    attempts.setLevel(logging.CRITICAL)  # It would log each failed attempt, and the report has the last.
+    gc.set_threshold(100_000)  # Little is garbage, and each full collection walks all the manifests.
+    try:
+        yield
+    finally:
+        attempts.setLevel(level)
+        gc.set_threshold(*thresholds)
+
+
+def _sides(given: Input, paths: list[Path]) -> list[Input]:
+    """They share a seed, so that what differs is due to the configurations."""
+    seed = random.getrandbits(32) if given.seed is None else given.seed
+    sides = []
+    for path in paths:
+        checked(draft := load_draft(path, given.gates), given.plugins)
+        sources = [replace(source, manifest=copied(source.manifest)) for source in given.sources]
+        sides.append(replace(given, config=draft.config, seed=seed, sources=sources))
+    return sides
+
+
+async def _run(given: Input, options: argparse.Namespace) -> Report:
+    scenario = Scenario(options.drain, options.add_nodes, options.copies_of, options.max_copies)
+    async with given.bare_sandbox() as box:
+        with progress_bar() as show:
+            return await simulate(
+                box, scenario, show, options.html and partial(_write_page, box, options.html)
+            )
+
+
+async def _write_page(box: Sandbox, path: Path) -> None:
+    from kubesched.service._page import page_file  # It brings in aiohttp, which is slow to import.
+
+    page = await page_file(box.engine)
+    try:
+        path.write_text(page, encoding="utf-8")  # noqa: ASYNC240 (nothing else is running)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""The seam on a real API server: kubeconfig, credentials and connections."""

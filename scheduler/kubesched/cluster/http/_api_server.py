@@ -1,0 +1,207 @@
+"""The seam on a real API server."""
+
+import random
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+
+from kubesched.cluster._seam import Page, Request, WatchEvent
+from kubesched.cluster.http._connections import Call, Reply
+from kubesched.cluster.http._credentials import Credentials
+from kubesched.cluster.http._transport import Transport, whole
+from kubesched.config._errors import InputError
+from kubesched.framework._handle import ApiError
+from kubesched.objects import Object, Pod, Struct
+
+_PAGE_SIZE = 500
+_METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# The server gives a request up before we do, so that none takes effect after we have stopped waiting.
+_SERVER_TIMEOUT = "timeout=10s"
+_SEND_SECONDS = 15
+_LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
+# A quiet kind gets no bookmarks. So the server is asked to end each watch soon: a longer silence is a fault.
+_WATCH_SECONDS = (30, 45)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
+_PLAIN_SEGMENT = re.compile(r"[a-z0-9.-]+")
+_NETWORK = (aiohttp.ClientError, OSError, TimeoutError)
+
+
+class _ListMeta(Struct, frozen=True):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _List(Struct, frozen=True):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Line(Struct, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(Struct, frozen=True):
+    code: int = 500
+    message: str = ""
+
+
+_LIST, _LINE = msgspec.json.Decoder(_List), msgspec.json.Decoder(_Line)
+
+
+class ApiServer:
+    """Implements `Cluster` on kubernetes-asyncio's configuration and credentials.
+
+    Its generated methods and its Watch are passed over: they decode slowly, and neither time out nor relist.
+    """
+
+    def __init__(
+        self, credentials: Credentials, on_reply: Callable[[str, str, int], None] | None = None
+    ) -> None:
+        self._credentials, self._on_reply = credentials, on_reply
+        self._transport = Transport(credentials.configuration)
+        self.host = self._transport.host
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def reach(self) -> str:
+        """The server's version. Raises InputError unless it answers."""
+        try:
+            return str(
+                msgspec.json.decode(await self._fetch(Call("GET", "/version", _SEND_SECONDS)))["gitVersion"]
+            )
+        except (ApiError, ValueError, KeyError, TypeError) as error:
+            why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
+            raise InputError(f"cannot reach the API server at {self.host}: {why}") from None
+
+    async def list(self, kind: type[Object], token: str = "") -> Page:
+        target = _collection(kind, {"limit": _PAGE_SIZE, **({"continue": token} if token else {})})
+        try:
+            async with await self._open(target, _LIST_TIMEOUT) as response:
+                page = _LIST.decode(await response.read())
+        except _NETWORK as error:
+            raise _unanswered(error) from None
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"garbled list: {error}") from None
+        except ApiError as error:
+            # Authorization comes first, and an older cluster's roles do not cover APIs that it lacks.
+            if error.status == 403 and not await self._serves(kind):
+                raise ApiError(404, f"{kind.plural} of {kind.api_version} are not served") from None
+            raise
+        return Page([*map(bytes, page.items or ())], page.metadata.resource_version, page.metadata.token)
+
+    async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        target = _collection(
+            kind, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
+        )
+        try:
+            async with await self._open(target, _WATCH_TIMEOUT) as response:
+                yield ()  # It is open.
+                rest = b""
+                while chunk := await response.content.read(1 << 17):
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    events = [WatchEvent(line.type, bytes(line.object)) for line in map(_LINE.decode, lines)]
+                    if events and events[-1].type == "ERROR":  # The server's last word on a stream.
+                        yield events[:-1]
+                        failure = msgspec.json.decode(events[-1].data, type=_Failure)
+                        raise ApiError(failure.code, failure.message)
+                    yield events
+        except (*_NETWORK, msgspec.DecodeError) as error:
+            raise _unanswered(error) from None
+
+    async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
+        if guard:
+            guard()  # Also now, to spare the connection.
+        path = _path(request.kind, request.namespace, request.name, request.subresource)
+        return await self._fetch(
+            Call(
+                _METHODS[request.verb],
+                f"{path}?{_SERVER_TIMEOUT}",
+                _SEND_SECONDS,
+                None if request.body is None else msgspec.json.encode(request.body),
+                f"application/{request.patch_type}-patch+json"
+                if request.verb == "patch"
+                else "application/json",
+                guard,
+            )
+        )
+
+    async def _serves(self, kind: type[Object]) -> bool:
+        try:
+            resources = await self._fetch(Call("GET", _path(kind).rpartition("/")[0], _SEND_SECONDS))
+        except ApiError as error:
+            return error.status != 404
+        return f'"{kind.plural}"'.encode() in resources
+
+    async def _fetch(self, call: Call) -> bytes:
+        return (await self._authorized(call.method, partial(self._transport.exchange, call))).body
+
+    async def _open(self, target: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        response: aiohttp.ClientResponse
+
+        async def attempt(authorization: str | None) -> Reply:
+            nonlocal response
+            response = await self._transport.open("GET", target, authorization, timeout)
+            if response.status < 300:
+                return Reply(response.status, b"")
+            async with response:
+                return await whole(response)
+
+        await self._authorized("GET", attempt)
+        return response
+
+    async def _authorized(self, method: str, attempt: Callable[[str | None], Awaitable[Reply]]) -> Reply:
+        """A successful reply. After a 401 it tries once more, if there is a newer token."""
+        refused: tuple[str | None, ApiError] | None = None
+        while True:
+            authorization, status = await self._credentials.authorization(), 0
+            if refused and refused[0] == authorization:
+                raise refused[1]
+            try:
+                reply = await attempt(authorization)
+                status = reply.status
+            except _NETWORK as error:
+                raise _unanswered(error) from None
+            finally:
+                if self._on_reply:
+                    self._on_reply(self._transport.authority, method, status)
+            if status < 300:
+                return reply
+            if status != 401 or refused:
+                raise _refusal(reply)
+            refused = authorization, _refusal(reply)
+            await self._credentials.refused()
+
+
+def _path(kind: type[Object], namespace: str = "", name: str = "", subresource: str = "") -> str:
+    path = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+    for part in (namespace and "namespaces", namespace, kind.plural, name, subresource):
+        if part:
+            path += f"/{part if _PLAIN_SEGMENT.fullmatch(part) else quote(part, safe='')}"
+    return path
+
+
+def _collection(kind: type[Object], query: Mapping[str, object]) -> str:
+    return f"{_path(kind)}?{urlencode({**query, 'fieldSelector': _UNFINISHED} if kind is Pod else query)}"
+
+
+def _refusal(reply: Reply) -> ApiError:
+    try:
+        message = msgspec.json.decode(reply.body, type=_Failure).message
+    except msgspec.DecodeError:
+        message = " ".join(reply.body[:200].decode(errors="replace").split())
+    wait = float(reply.retry_after) if reply.retry_after.isdecimal() else None
+    return ApiError(reply.status, message or f"HTTP {reply.status}", retry_after=wait)
+
+
+def _unanswered(error: Exception) -> ApiError:
+    return ApiError(
+        0, "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+    )

@@ -1,0 +1,1 @@
+"""The seam in memory, for offline commands and tests."""

@@ -1,0 +1,1 @@
+"""Requests that change the cluster: the dispatcher, Events and the Lease."""

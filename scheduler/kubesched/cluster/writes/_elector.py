@@ -1,0 +1,186 @@
+"""Leader election on a Lease, by the same rules as client-go, so that the two can share one."""
+
+import asyncio
+import logging
+import math
+import random
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from kubesched.cluster._permissions import is_denial
+from kubesched.cluster._seam import Cluster, Request
+from kubesched.config.v1._schema import LeaderElection
+from kubesched.framework._handle import ApiError
+from kubesched.objects import Manifest, Object, Struct
+
+logger = logging.getLogger(__name__)
+
+
+class _LeaseSpec(Struct, frozen=True):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    acquire_time: str | None = None
+    renew_time: str | None = None
+    lease_transitions: int = 0
+
+
+class Lease(Object, frozen=True):
+    api_version, kind, plural = "coordination.k8s.io/v1", "Lease", "leases"
+    spec: _LeaseSpec = _LeaseSpec()
+
+
+class NotLeadingError(ApiError):
+    """A write was stopped before it left."""
+
+    def __init__(self) -> None:
+        super().__init__(412, "this scheduler does not hold the Lease")
+
+
+def fresh_time() -> float:
+    """uvloop's clock stands still within an iteration, and the monotonic one while a machine is suspended."""
+    clock = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if clock is None else time.clock_gettime(clock)
+
+
+class Elector:
+    """No clocks are compared: each side times the Lease from when it last saw it change.
+
+    A rival waits `leaseDuration` from seeing a renewal. The leader stops `renewDeadline` after sending it,
+    which is sooner.
+    """
+
+    def __init__(
+        self, cluster: Cluster, settings: LeaderElection, name: str, clock: Callable[[], float] = fresh_time
+    ) -> None:
+        self.name = name
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._cluster, self._settings, self._clock = cluster, settings, clock
+        self._lease: Lease | None = None
+        self._changed = 0.0
+        self._valid_until = -math.inf
+        self._problem = ""
+
+    @property
+    def leading(self) -> bool:
+        return self._clock() < self._valid_until
+
+    def check(self) -> None:
+        if not self.leading:
+            raise NotLeadingError
+
+    async def acquire(self) -> None:
+        dice = random.Random(self.identity)
+        self._valid_until = -math.inf
+        while True:
+            if await self._try(self._settings.renew_deadline):
+                return
+            await asyncio.sleep(self._settings.retry_period * dice.uniform(1, 1.2))
+
+    async def keep(self) -> None:
+        """Renew the Lease, and return once it is lost."""
+        while self.leading:
+            await asyncio.sleep(min(self._settings.retry_period, self._valid_until - self._clock()))
+            if (left := self._valid_until - self._clock()) > 0:
+                # One hung request must leave time for another.
+                await self._try(min(left, self._settings.renew_deadline / 2))
+
+    def stop(self) -> None:
+        """Let no more writes out."""
+        self._valid_until = -math.inf
+
+    async def release(self, timeout: float) -> None:
+        """Hand the Lease over at once, if it is still ours."""
+        self.stop()
+        with suppress(ApiError, TimeoutError, ValueError):
+            async with asyncio.timeout(timeout):
+                lease = await self._read()
+                if lease and lease.spec.holder_identity == self.identity:
+                    await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
+
+    async def _try(self, timeout: float) -> bool:
+        began = self._clock()
+        try:
+            async with asyncio.timeout(timeout):
+                won = await self._claim()
+        except (ApiError, TimeoutError, ValueError) as error:
+            self._report(error)
+            return False
+        self._problem = ""
+        self._valid_until = began + self._settings.renew_deadline if won else -math.inf
+        return self.leading
+
+    async def _claim(self) -> bool:
+        claim = {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self._settings.lease_duration),
+        }
+        if self.leading and self._lease:
+            try:
+                await self._write(self._lease, claim)
+                return True
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+        lease = await self._read()
+        holder = lease.spec.holder_identity if lease else ""
+        if holder != self.identity:
+            if self.leading:  # It was taken or deleted under us, and another may have scheduled since.
+                return False
+            # A Lease that has vanished may still be believed in by its last holder.
+            last = self._lease.spec if self._lease else _LeaseSpec()
+            held = last.holder_identity not in ("", self.identity)
+            if held and self._clock() < self._changed + last.lease_duration_seconds:
+                return False
+            claim |= {
+                "acquireTime": _now(),
+                "leaseTransitions": lease.spec.lease_transitions + 1 if lease else 0,
+            }
+        await self._write(lease, claim)
+        return True
+
+    async def _read(self) -> Lease | None:
+        try:
+            data = await self._cluster.send(
+                Request("get", Lease, self._settings.resource_namespace, self.name)
+            )
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+        return self._observe(Lease.from_json(data))
+
+    async def _write(self, lease: Lease | None, spec: Manifest) -> None:
+        """The resource version makes an update fail if anyone else has written since we read."""
+        body: Manifest = (
+            lease.manifest()
+            if lease
+            else {"apiVersion": Lease.api_version, "kind": Lease.kind, "metadata": {"name": self.name}}
+        )
+        body["spec"] = {**body.get("spec", {}), **spec, "renewTime": _now()}
+        verb, name = ("update", self.name) if lease else ("create", "")
+        request = Request(verb, Lease, self._settings.resource_namespace, name, body=body)  # type: ignore[arg-type]
+        self._observe(Lease.from_json(await self._cluster.send(request)))
+
+    def _observe(self, lease: Lease) -> Lease:
+        old, holder = self._lease.spec if self._lease else _LeaseSpec(), lease.spec.holder_identity
+        if lease.spec != old:
+            self._changed = self._clock()
+        if holder not in ("", self.identity, old.holder_identity):
+            logger.info("Standing by: %s holds the Lease %s", holder, lease.key)
+        self._lease = lease
+        return lease
+
+    def _report(self, error: Exception) -> None:
+        problem = str(error) or "no answer in time"
+        expected = isinstance(error, ApiError) and (error.status == 409 or is_denial(error))
+        if not expected and problem != self._problem:
+            logger.warning("Cannot get or renew the Lease %s: %s", self.name, problem)
+        self._problem = problem
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,1 @@
+"""Older dialects and the Policy file, converted to v1."""

@@ -1,0 +1,75 @@
+"""A Configuration as a v1 file."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+from kubesched.config._gates import Gates
+from kubesched.config.v1._plugins import RETIRED, multi_point
+from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# Kubernetes reads more words as numbers and truth values than PyYAML does, so they need quotes too.
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+.]?[0-9][-+.0-9a-fA-FoxX_]*$"), None)
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), None)
+
+
+def to_yaml(data: Mapping[str, Any]) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False)
+
+
+def plain(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def effective(
+    config: Configuration, arguments: Sequence[Mapping[str, BaseModel]], gates: Gates
+) -> dict[str, Any]:
+    """With every default filled in. `arguments` has the validated ones for each profile."""
+    data = plain(config)
+    if "enable_contention_profiling" not in config.model_fields_set:
+        data["enableContentionProfiling"] = config.enable_profiling
+    data["leaderElection"] |= {"resourceLock": "leases", "resourceName": config.lease_name}
+    for written, profile, validated in zip(data["profiles"], config.profiles, arguments, strict=True):
+        written["plugins"]["multiPoint"]["enabled"] = [
+            plain(ref) for ref in multi_point(profile.plugins, gates)
+        ]
+        written["plugins"] = {
+            point: {key: refs for key, refs in lists.items() if refs}
+            for point, lists in written["plugins"].items()
+        }
+        configs = {entry.name: entry.args for entry in profile.plugin_config}
+        for name, args in validated.items():
+            configs[name] = {"apiVersion": API_VERSION, "kind": f"{name}Args", **plain(args)}
+        written["pluginConfig"] = [{"name": name, "args": configs[name]} for name in sorted(configs)]
+    return data
+
+
+def migrated(config: Configuration, *, portable: bool = False) -> dict[str, Any]:
+    """Only what was set or had to be spelt out. If `portable`, without the retired plugins."""
+    data = config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"api_version", "kind"})
+    if "resourceLock" in data.get("leaderElection", ()):
+        data["leaderElection"]["resourceLock"] = "leases"
+    for profile in data.get("profiles", ()) if portable else ():
+        lists = [(each, key) for each in profile.get("plugins", {}).values() for key in each]
+        for holder, key in [*lists, (profile, "pluginConfig")]:
+            holder[key] = [entry for entry in holder.get(key, ()) if entry["name"] not in RETIRED]
+    return {"apiVersion": API_VERSION, "kind": KIND, **_without_empty(data)}
+
+
+def _without_empty(value: Any) -> Any:
+    """Plugins' arguments stay as they are: there an empty list may differ from none."""
+    if isinstance(value, list):
+        return [_without_empty(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: item if key == "args" else _without_empty(item) for key, item in value.items()}
+    return {key: item for key, item in fields.items() if item not in ([], {})}

@@ -1,0 +1,115 @@
+"""PreScore, Score and NormalizeScore."""
+
+from time import perf_counter
+
+import numpy as np
+
+from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._nodes import IntArray
+from kubesched.framework._plugin import MAX_SCORE
+from kubesched.framework._status import Code, Status
+from kubesched.framework._verdicts import Verdicts
+from kubesched.objects import Pod
+from kubesched.runtime._hook import Hook
+from kubesched.runtime._profile import Profile
+from kubesched.runtime._signatures import Answers
+from kubesched.state.cache._view import View
+
+_INT64 = np.dtype(np.int64)
+
+
+async def score(
+    profile: Profile, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None = None
+) -> dict[str, IntArray]:
+    """Each plugin's weighted score for each node. `vetted` are complete verdicts on the whole cluster."""
+    with profile.timers.point("PreScore"):
+        skipped = await _prepare(profile, state, pod, nodes)
+    with profile.timers.point("Score"):
+        return {
+            hook.plugin: await _weighted(profile, hook, state, pod, nodes, vetted)
+            for hook in profile.score
+            if hook.plugin not in skipped
+        }
+
+
+async def _prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> set[str]:
+    """The plugins that skip this pod."""
+    skipped = set()
+    for hook in profile.pre_score:
+        result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
+        if isinstance(result, Status) and result.code is Code.SKIP:
+            skipped.add(hook.plugin)
+        elif status := hook.status(result):
+            raise hook.error(status.message)
+    return skipped
+
+
+async def _weighted(
+    profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None
+) -> IntArray:
+    if answers := profile.signatures.answers(hook, pod, nodes):
+        scores, stale = answers.recall(nodes)
+        if len(stale):
+            due = _outdated(answers, nodes, stale, vetted if hook.columns else None)
+            answers.keep(due, np.arange(len(due)), await _raw(profile, hook, state, pod, due))
+            scores, _ = answers.recall(nodes)
+    else:
+        scores = await _raw(profile, hook, state, pod, nodes)
+    if normalize := profile.normalize_score.get(hook.plugin):
+        scores = _integers(normalize, await normalize(state, pod, scores), len(nodes))
+    worst = int(scores.view(np.uint64).argmax())  # Negative numbers are huge as unsigned ones.
+    if not 0 <= scores.item(worst) <= MAX_SCORE:
+        raise hook.error(f"gave {nodes[worst].name} the score {scores[worst]}, not one from 0 to {MAX_SCORE}")
+    weight = profile.spec.weights[hook.plugin]
+    return scores if weight == 1 else scores * weight
+
+
+def _outdated(answers: Answers, nodes: View, stale: IntArray, vetted: Verdicts | None) -> View:
+    """A call in column form costs the same for one node as for a few, so it serves the next samples too."""
+    if vetted is None:
+        return nodes.select(stale)
+    cluster, known = nodes.cluster, answers.stamps[: len(vetted)]
+    due = (known != cluster.stamps) & (known > 0) & vetted.feasible
+    due[nodes.rows[stale]] = True
+    return cluster.select(due.nonzero()[0])
+
+
+async def _raw(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:
+    raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
+    return _integers(hook, raw, len(nodes))
+
+
+async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> list[object]:
+    infos, method = nodes.infos, hook.method
+    if not hook.is_async:
+        began = perf_counter()
+        try:
+            return [method(state, pod, node) for node in infos]
+        except Exception as error:
+            raise hook.crashed(error) from error
+        finally:
+            hook.ran_batch(perf_counter() - began)
+    scores: list[object] = [0] * len(infos)
+
+    async def one(position: int) -> None:
+        scores[position] = await hook(state, pod, infos[position])
+
+    await profile.fan_out.run(one, iter(range(len(infos))))
+    return scores
+
+
+def _integers(hook: Hook, result: object, size: int) -> IntArray:
+    if type(result) is np.ndarray and result.dtype == _INT64 and result.shape == (size,):
+        return result
+    try:
+        scores = np.asarray(result)
+    except ValueError:
+        scores = np.empty(0)
+    if scores.shape == (size,) and scores.dtype.kind in "iub":
+        return scores.astype(np.int64, copy=False)
+    for each in result if isinstance(result, list) else [result]:
+        if isinstance(each, Status):
+            raise hook.error(each.message or f"returned {each.code.value} instead of a score")
+        if isinstance(result, list) and not isinstance(each, int | np.integer):
+            raise hook.error(f"must give one integer for each node, not {each!r:.60}")
+    raise hook.error(f"must give one integer for each node, not {scores.size} of type {scores.dtype}")

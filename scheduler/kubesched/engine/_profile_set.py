@@ -1,0 +1,74 @@
+"""The profiles and extenders of one configuration, from when they start until a reload or the end."""
+
+import logging
+from collections.abc import Mapping
+
+from kubesched.config._errors import InputError
+from kubesched.config._gates import Gates
+from kubesched.config.v1._schema import Configuration
+from kubesched.engine._context import Context
+from kubesched.engine._handle import ProfileHandle
+from kubesched.engine.events._watches import Watches
+from kubesched.framework._plugin import Plugin
+from kubesched.runtime._extender import Extender
+from kubesched.runtime._hook import AttemptError, FanOut
+from kubesched.runtime._profile import Profile
+from kubesched.runtime._registry import Registry, resolve
+from kubesched.runtime._timing import Timers
+
+logger = logging.getLogger(__name__)
+
+
+class Lineup:
+    def __init__(
+        self,
+        config: Configuration,
+        registry: Registry,
+        instances: Mapping[str, Plugin],
+        gates: Gates,
+        context: Context,
+        watches: Watches,
+    ) -> None:
+        specs = resolve(config, registry, gates)
+        for name in instances:
+            if sum(name in spec.classes for spec in specs) > 1:
+                raise InputError(f"plugin {name}: an instance can serve only one profile; pass its class")
+        # Ignorable extenders go last, so that they see only what the required ones have passed.
+        self._extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
+        self._started: list[tuple[Profile, str]] = []
+        self.profiles: dict[str, Profile] = {}
+        fan_out = FanOut(config.parallelism)
+        for spec in specs:
+            for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
+                watches.add(name, plugin.watches)
+            handle = ProfileHandle(spec.name, context, self._extenders, gates)
+            profile = Profile(
+                spec, handle, instances, self._extenders, fan_out, Timers(context.metrics, spec.name)
+            )
+            for name, events in profile.wake_on.items():
+                watches.add(name, (event.kind for event in events), stored=False)
+            self.profiles[spec.name] = profile
+
+    async def start(self) -> None:
+        """Call `close` afterwards, even if this fails."""
+        for profile in self.profiles.values():
+            for name in profile.plugins:
+                try:
+                    if hook := profile.hook(name, "start"):
+                        await hook()
+                except AttemptError as error:
+                    raise InputError(f"profile {profile.name}: {error}") from error
+                self._started.append((profile, name))
+
+    async def close(self) -> None:
+        try:
+            while self._started:
+                profile, name = self._started.pop()
+                try:
+                    if hook := profile.hook(name, "stop"):
+                        await hook()
+                except AttemptError as error:
+                    logger.error("Profile %s: %s", profile.name, error)
+        finally:
+            for extender in self._extenders:
+                await extender.close()

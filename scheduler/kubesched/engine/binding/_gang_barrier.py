@@ -1,0 +1,75 @@
+"""Keeping a gang's binding cycles in step, so that no member is bound unless enough can be."""
+
+import asyncio
+from collections.abc import Callable
+from enum import Enum
+
+from kubesched.config._model import format_duration
+from kubesched.decision._decide import Failure
+from kubesched.engine._gang_trial import Roll
+
+MIN_BACKOFF = 1.0
+"""Each member's released room would wake the others at once, and the gang would fail in a tight loop."""
+
+
+class Stage(Enum):
+    PERMITTED = 1
+    PREPARED = 2
+
+
+class Quorum:
+    """Members wait for each other after Permit and after PreBind. Past that, the gang is committed."""
+
+    def __init__(self, roll: Roll) -> None:
+        self._roll = roll
+        self._needed = roll.needed()
+        self._members: dict[str, Callable[[Failure], None]] = {}
+        self._arrived: dict[Stage, set[str]] = {stage: set() for stage in Stage}
+        self._open = {stage: asyncio.Event() for stage in Stage}
+        timeout = roll.gang.timeout
+        why = f"its members were not all permitted within {format_duration(timeout)}"
+        self._timer = asyncio.get_running_loop().call_later(timeout, self._dissolve, why)
+
+    @property
+    def backoff(self) -> float:
+        return max(self._roll.gang.backoff, MIN_BACKOFF)
+
+    def join(self, uid: str, release: Callable[[Failure], None]) -> None:
+        self._members[uid] = release
+
+    async def reach(self, stage: Stage, uid: str) -> None:
+        if uid in self._members:
+            self._arrived[stage].add(uid)
+        if len(self._arrived[stage]) >= self._needed and not self._open[stage].is_set():
+            self._review(stage, "a member that was already bound has gone")
+        await self._open[stage].wait()
+
+    def holds(self, uid: str) -> bool:
+        return any(uid in self._arrived[stage] and not self._open[stage].is_set() for stage in Stage)
+
+    def leave(self, uid: str, why: str) -> None:
+        if self._members.pop(uid, None) and not self._open[Stage.PREPARED].is_set():
+            for arrived in self._arrived.values():
+                arrived.discard(uid)
+            if len(self._members) < self._needed:
+                self._dissolve(why)
+
+    def _review(self, stage: Stage, why: str) -> None:
+        self._needed = self._roll.needed()
+        if len(self._members) < self._needed:
+            self._dissolve(why)
+        elif len(self._arrived[stage]) >= self._needed:
+            self._timer.cancel()
+            self._open[stage].set()
+
+    def _dissolve(self, why: str) -> None:
+        self._timer.cancel()
+        members, self._members = self._members, {}
+        for arrived in self._arrived.values():
+            arrived.clear()
+        # As after an error: nothing need change in the cluster for the next attempt to go better.
+        failure = Failure(
+            f"{self._roll.gang.name}: {why}", frozenset({self._roll.plugin}), backoff=self.backoff, retry=True
+        )
+        for release in members.values():
+            release(failure)

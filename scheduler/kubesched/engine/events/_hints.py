@@ -1,0 +1,66 @@
+"""A plugin's WakeOn as the queue needs it. Whatever goes wrong in the plugin, its pods are woken."""
+
+from collections.abc import Collection, Hashable, Iterable, Set
+
+from kubesched.framework._events import Change, Hint, Topics, WakeOn
+from kubesched.objects import Pod
+from kubesched.runtime._hook import Hook
+from kubesched.state.queue._unschedulable import Alarm
+
+_UNSORTED = frozenset({object()})  # The topic of pods that every change is put to.
+
+
+def alarm_on_everything(plugin: str, hint: Hint | None) -> Alarm:
+    return Alarm(plugin, None, Change.ANY, hint or _always, _unsorted, _every_topic)
+
+
+def alarm_of(plugin: str, event: WakeOn) -> Alarm:
+    hint = _guarded(Hook.of(plugin, "queueing_hint", event.hint)) if event.hint else _always
+    if event.topics is None:
+        return Alarm(plugin, event.kind, event.changes, hint, _unsorted, _every_topic)
+    topics = _GuardedTopics(plugin, event.topics)
+    return Alarm(plugin, event.kind, event.changes, hint, topics.of_pod, topics.touched)
+
+
+class _GuardedTopics:
+    def __init__(self, plugin: str, topics: Topics) -> None:
+        self._topics, self._hook = topics, Hook.of(plugin, "queueing_hint", topics.of_pod)
+
+    def of_pod(self, pod: Pod) -> Collection[Hashable]:
+        try:
+            return dict.fromkeys(self._topics.of_pod(pod))
+        except Exception as error:
+            self._hook.crashed(error)
+            return _UNSORTED
+
+    def touched(self, topics: Set[Hashable], old: object, new: object) -> Iterable[Hashable]:
+        if not topics.isdisjoint(_UNSORTED):
+            return topics
+        try:
+            return dict.fromkeys(self._topics.touched(topics, old, new))
+        except Exception as error:
+            self._hook.crashed(error)
+            return topics
+
+
+def _guarded(hook: Hook) -> Hint:
+    def hint(pod: Pod, old: object, new: object) -> bool:
+        try:
+            return bool(hook.method(pod, old, new))
+        except Exception as error:
+            hook.crashed(error)
+            return True
+
+    return hint
+
+
+def _always(pod: Pod, old: object, new: object) -> bool:
+    return True
+
+
+def _unsorted(pod: Pod) -> Collection[Hashable]:
+    return _UNSORTED
+
+
+def _every_topic(topics: Set[Hashable], old: object, new: object) -> Iterable[Hashable]:
+    return topics

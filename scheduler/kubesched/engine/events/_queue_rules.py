@@ -1,0 +1,151 @@
+"""The profiles' say in the one queue that they share."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from kubesched.engine._context import Context
+from kubesched.engine.events._hints import alarm_of, alarm_on_everything
+from kubesched.framework._events import Change
+from kubesched.framework._status import Status
+from kubesched.objects import Node, Object, Pod
+from kubesched.runtime._hook import AttemptError, Hook
+from kubesched.runtime._profile import Profile
+from kubesched.state.queue._pending import Event, PendingPod, Pool
+from kubesched.state.queue._unschedulable import Alarm
+
+_CHANGE_NAMES: Mapping[tuple[type[Object], Change], str] = {
+    (Node, Change.LABELS): "UpdateNodeLabel",
+    (Node, Change.TAINTS): "UpdateNodeTaint",
+    (Node, Change.RESOURCES): "UpdateNodeAllocatable",
+}
+_LAST = (1,)  # The sort key of a pod that the plugin failed on.
+_ASKING = Status.pending("its PreEnqueue and QueueSort plugins are being asked")._from("PreEnqueue")
+_ASKED_AT_ONCE = 16
+
+
+class QueueRules:
+    """Routes pods to profiles, and implements the queue's `Rules` so that no plugin can break the queue.
+
+    The queue cannot await. Where PreEnqueue or QueueSort is async, a pod is gated while a task asks them.
+    """
+
+    def __init__(self, profiles: Mapping[str, Profile], context: Context, *, any_name: bool = False) -> None:
+        self._context, self._any_name = context, any_name
+        self.asking: dict[str, asyncio.Task[None]] = {}
+        self._answers: dict[str, Status | None] = {}
+        self._outdated: set[str] = set()  # The cluster changed while these pods were being asked about.
+        self._turns = asyncio.Semaphore(_ASKED_AT_ONCE)
+        self.replace(profiles)
+
+    def replace(self, profiles: Mapping[str, Profile]) -> None:
+        self.profiles = profiles
+        self._first = next(iter(profiles.values()))
+        self._alarms: dict[tuple[str, str], list[Alarm]] = {}
+        self._key_shape: list[bool] | None = None
+        self._awaited = {
+            name
+            for name, each in profiles.items()
+            if any(h.is_async for h in (*each.pre_enqueue, each.queue_sort))
+        }
+
+    def profile_of(self, pod: Pod) -> Profile | None:
+        return self.profiles.get(pod.spec.scheduler_name, self._first if self._any_name else None)
+
+    def sort_key(self, pending: PendingPod) -> Any:
+        hook = self._first.queue_sort
+        if hook.is_async:
+            return pending.awaited_key
+        try:
+            return self._comparable(hook, hook.plain(pending))
+        except AttemptError:
+            return _LAST
+
+    def gate(self, pending: PendingPod) -> Status | None:
+        pod = pending.pod
+        profile = self.profiles.get(pod.spec.scheduler_name, self._first)
+        if pod.uid in self._answers:
+            return self._answers.pop(pod.uid)
+        if earlier := self.asking.pop(pod.uid, None):
+            earlier.cancel()
+        if profile.name in self._awaited:
+            self.asking[pod.uid] = self._context.in_background(self._ask(pending), f"enqueue {pod.key}")
+            return _ASKING
+        with profile.timers.point("PreEnqueue") as stopwatch:
+            for hook in profile.pre_enqueue:
+                try:
+                    status = hook.status(hook.plain(pod))
+                except AttemptError as error:
+                    status = Status.error(str(error))._from(hook.plugin)
+                if status:
+                    stopwatch.code = status.code
+                    return status
+        return None
+
+    async def awaited_gate(self, pod: Pod) -> Status | None:
+        for hook in self.profiles.get(pod.spec.scheduler_name, self._first).pre_enqueue:
+            try:
+                if status := hook.status(await hook(pod)):
+                    return status
+            except AttemptError as error:
+                return Status.error(str(error))._from(hook.plugin)
+        return None
+
+    def alarms(self, profile: str, plugin: str) -> Sequence[Alarm]:
+        found = self.profiles.get(profile, self._first)
+        key = found.name, plugin
+        if key not in self._alarms:
+            events = found.wake_on.get(plugin)
+            if events is None:
+                hint = self._note_change if plugin == _ASKING.plugin else None
+                self._alarms[key] = [alarm_on_everything(plugin, hint)]
+            else:
+                self._alarms[key] = [alarm_of(plugin, each) for each in events]
+        return self._alarms[key]
+
+    def entered(self, pool: Pool, cause: str | Event) -> None:
+        queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool
+        self._context.metrics.incoming_pods.inc(
+            cause if isinstance(cause, str) else _label(cause), queue._value_
+        )
+
+    async def _ask(self, pending: PendingPod) -> None:
+        uid, sort = pending.pod.uid, self._first.queue_sort
+        while True:
+            async with self._turns:
+                self._outdated.discard(uid)
+                status = await self.awaited_gate(pending.pod)
+                try:
+                    pending.awaited_key = self._comparable(sort, await sort(pending))
+                except AttemptError:
+                    pending.awaited_key = _LAST
+            if status is None or uid not in self._outdated:
+                break
+            await asyncio.sleep(1)
+        self._outdated.discard(uid)
+        del self.asking[uid]
+        self._answers[uid] = status
+        self._context.queue.ask_gate_again(uid)
+        self._answers.pop(uid, None)  # If the pod has gone.
+
+    def _note_change(self, pod: Pod, old: object, new: object) -> bool:
+        self._outdated.add(pod.uid)
+        return False
+
+    def _comparable(self, hook: Hook, key: object) -> tuple[object, ...]:
+        """Keys that cannot be compared would fail later, inside the heap and far from their cause."""
+        parts = key if isinstance(key, tuple) else (key,)
+        shape = [isinstance(part, str) for part in parts]
+        if all(isinstance(part, int | float | str | Real) for part in parts):
+            self._key_shape = self._key_shape or shape
+            if shape == self._key_shape:
+                return 0, parts
+        problem = f"sort keys must be numbers and strings, in the same places for every pod: {key!r}"
+        raise hook.crashed(TypeError(problem))
+
+
+def _label(event: Event) -> str:
+    action = "Add" if event.old is None else "Delete" if event.new is None else "Update"
+    kind = "AssignedPod" if event.kind is Pod else event.kind.kind
+    return kind + _CHANGE_NAMES.get((event.kind, event.change), action)

@@ -1,0 +1,1 @@
+"""What follows an attempt that binds nothing: reporting, requeueing and evictions."""

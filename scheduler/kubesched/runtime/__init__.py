@@ -1,0 +1,1 @@
+"""Running plugins and extenders: the registry, profiles, guarded calls and cached results."""

@@ -1,0 +1,48 @@
+"""Plugins that are handed to a scheduler, as opposed to installed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from kubesched.config._errors import InputError
+from kubesched.config.v1._schema import Configuration, PluginRef, PluginSet, Profile
+from kubesched.framework._plugin import Plugin
+from kubesched.runtime._plugin_checks import check_plugin
+from kubesched.runtime._registry import ProfileSpec, Registry
+
+GivenPlugin: TypeAlias = type[Plugin] | Plugin
+
+
+def registry_of(plugins: Iterable[GivenPlugin]) -> Registry:
+    """It has these, checked, and the installed ones. A given plugin hides an installed one of its name."""
+    classes: dict[str, type[Plugin]] = {}
+    for plugin in plugins:
+        check_plugin(plugin)
+        kind = type(plugin) if isinstance(plugin, Plugin) else plugin
+        if kind.name in classes:
+            raise InputError(f"two plugins are called {kind.name}; give one of them another `name`")
+        classes[kind.name] = kind
+    return Registry(classes.values())
+
+
+def enable_everywhere(config: Configuration, plugins: Iterable[GivenPlugin]) -> Configuration:
+    """Add the plugins to every profile, at every point that they implement."""
+    plugins = list(plugins)
+    everywhere = [PluginRef(name=plugin.name) for plugin in plugins]
+    # Named again, they come first. After the default binder they would never be asked.
+    binders = [PluginRef(name=plugin.name) for plugin in plugins if hasattr(plugin, "bind")]
+
+    def extended(given: PluginSet, more: list[PluginRef]) -> PluginSet:
+        return given.model_copy(update={"enabled": [*given.enabled, *more]})
+
+    def with_them(profile: Profile) -> Profile:
+        own = profile.plugins
+        points = {"multi_point": extended(own.multi_point, everywhere), "bind": extended(own.bind, binders)}
+        return profile.model_copy(update={"plugins": own.model_copy(update=points)})
+
+    return config.model_copy(update={"profiles": [*map(with_them, config.profiles)]}) if plugins else config
+
+
+def unused(plugins: Iterable[GivenPlugin], specs: Sequence[ProfileSpec]) -> Iterator[str]:
+    for plugin in plugins:
+        if not any(plugin.name in spec.classes for spec in specs):
+            yield f"plugin {plugin.name} has no effect: the configuration does not enable it"

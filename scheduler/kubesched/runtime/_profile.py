@@ -1,0 +1,90 @@
+"""A profile: its plugin instances, and their methods in running order."""
+
+import copy
+from collections.abc import Mapping, Sequence
+
+from kubesched.config._errors import InputError
+from kubesched.framework._events import WakeOn
+from kubesched.framework._handle import Handle
+from kubesched.framework._plugin import Plugin
+from kubesched.runtime._extender import Extender
+from kubesched.runtime._hook import FanOut, Hook
+from kubesched.runtime._plugin_checks import is_kind
+from kubesched.runtime._registry import COLUMN_FORMS, ProfileSpec
+from kubesched.runtime._signatures import Signatures
+from kubesched.runtime._timing import Timers
+
+
+class Profile:
+    def __init__(
+        self,
+        spec: ProfileSpec,
+        handle: Handle,
+        instances: Mapping[str, Plugin],
+        extenders: Sequence[Extender],
+        fan_out: FanOut,
+        timers: Timers,
+    ) -> None:
+        """A plugin that is not among the `instances` is made from its class."""
+        self.spec, self.name = spec, spec.name
+        self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
+        self.plugins: dict[str, Plugin] = {}
+        self.wake_on: dict[str, list[WakeOn]] = {}
+        """Only for plugins that say. The others' pods wake on any change."""
+        for name, kind in spec.classes.items():
+            try:
+                self._set_up(name, instances[name] if name in instances else kind(), handle)
+            except Exception as error:
+                raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
+        self._timing = False
+        self._made: dict[tuple[str, str], Hook] = {}
+        signing = self.plugins if handle.feature_enabled("OpportunisticBatching") else ()
+        self.signatures = Signatures(
+            self.plugins, filter(None, (self.hook(name, "sign") for name in signing))
+        )
+        self._link()
+        self.timed: Profile = copy.copy(self)
+        """The same profile, with every plugin call timed. A sample of attempts uses it."""
+        self.timed._timing = True
+        self.timed._link()
+
+    def hook(self, name: str, method: str) -> Hook | None:
+        """One plugin's method, in whichever form it has it."""
+        plugin = self.plugins[name]
+        columns = method in COLUMN_FORMS and not hasattr(plugin, method)
+        found = getattr(plugin, COLUMN_FORMS[method] if columns else method, None)
+        if found is None:
+            return None
+        hook = Hook.of(name, method, found, columns=columns, timeout=plugin.timeout)
+        # So that the timed twin does not log a fault again.
+        hook = self._made.setdefault((name, method), hook)
+        return self.timers.timed(hook) if self._timing else hook
+
+    def _link(self) -> None:
+        self.pre_enqueue = self._hooks("pre_enqueue")
+        (self.queue_sort,) = self._hooks("queue_sort")
+        self.gang = [hook for name in self.plugins if (hook := self.hook(name, "gang"))]
+        self.pre_filter = self._hooks("pre_filter")
+        self.filter = self._hooks("filter")
+        self.post_filter = self._hooks("post_filter")
+        self.pre_score = self._hooks("pre_score")
+        self.score = self._hooks("score")
+        self.normalize_score = {hook.plugin: hook for hook in self._hooks("score", "normalize_score")}
+        self.reserve = self._hooks("reserve")
+        self.unreserve = self._hooks("reserve", "unreserve")[::-1]
+        self.permit = self._hooks("permit")
+        self.pre_bind = self._hooks("pre_bind")
+        self.bind = self._hooks("bind")
+        self.post_bind = self._hooks("post_bind")
+
+    def _hooks(self, point: str, method: str | None = None) -> list[Hook]:
+        return [hook for name in self.spec.points[point] if (hook := self.hook(name, method or point))]
+
+    def _set_up(self, name: str, plugin: Plugin, handle: Handle) -> None:
+        self.plugins[name] = plugin
+        plugin.args, plugin.handle = self.spec.arguments.get(name), handle
+        plugin.setup()
+        if (events := plugin.wake_on()) is not None:
+            self.wake_on[name] = events = list(events)
+            if not all(isinstance(each, WakeOn) and is_kind(each.kind) for each in events):
+                raise TypeError("wake_on must give WakeOn objects, each with a kind such as Pod or Node")

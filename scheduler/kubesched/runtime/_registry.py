@@ -1,0 +1,222 @@
+"""Finding plugins by name, and working out from a configuration which ones each profile runs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import EntryPoint, entry_points
+
+from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
+
+from kubesched.config._errors import FieldPath, InputError, explain, field_path, suggestion
+from kubesched.config._findings import Findings
+from kubesched.config._gates import Gates
+from kubesched.config.v1._plugins import (
+    DEFAULT_WEIGHTS,
+    POINTS,
+    complete_arguments,
+    expand,
+    multi_point,
+    refused_arguments,
+    score_weights,
+)
+from kubesched.config.v1._rules import check_rules, require_unique
+from kubesched.config.v1._schema import Configuration, Plugins, PluginSet
+from kubesched.framework._plugin import Plugin
+from kubesched.runtime._plugin_checks import check_plugin
+
+ENTRY_POINT_GROUP = "kubesched.plugins"
+COLUMN_FORMS = {"filter": "filter_nodes", "score": "score_nodes"}
+_ALSO_BY = {**COLUMN_FORMS, "reserve": "unreserve", "pre_filter": "gang"}
+
+
+class Registry:
+    """The given plugin classes, and those installed under the entry point, which are loaded on demand."""
+
+    def __init__(self, plugins: Iterable[type[Plugin]] = ()) -> None:
+        self._classes = {plugin.name: plugin for plugin in plugins}
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+    def __getitem__(self, name: str) -> type[Plugin]:
+        if name not in self._classes:
+            self._classes[name] = self._load(name)
+        return self._classes[name]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._installed, *self._classes]
+
+    def points(self, name: str) -> set[str]:
+        """The extension points that the plugin implements."""
+        plugin = self[name]
+        return {
+            point for point in POINTS if hasattr(plugin, point) or hasattr(plugin, _ALSO_BY.get(point, point))
+        }
+
+    def _load(self, name: str) -> type[Plugin]:
+        if name not in self._installed:
+            raise InputError(f"unknown plugin {name!r}{suggestion(name, self.names)}")
+        entry = self._installed[name]
+        try:
+            plugin = entry.load()
+        except Exception as error:
+            raise InputError(f"cannot load plugin {name} from {entry.value}: {error}") from error
+        if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+            raise InputError(f"plugin {name}: {entry.value} is not a subclass of kubesched.Plugin")
+        check_plugin(plugin)
+        return plugin
+
+
+@dataclass(frozen=True)
+class ProfileSpec:
+    """A profile with its defaults merged in and its arguments validated. Nothing is instantiated yet."""
+
+    name: str
+    percentage: int
+    points: Mapping[str, list[str]]
+    weights: Mapping[str, int]
+    classes: Mapping[str, type[Plugin]]
+    arguments: Mapping[str, BaseModel]
+    """Also for a `multiPoint` plugin that is disabled at each of its points, and so is not in `classes`."""
+
+
+def resolve(
+    config: Configuration, registry: Registry, gates: Gates | None = None, findings: Findings | None = None
+) -> list[ProfileSpec]:
+    """Check all of the configuration, and raise every error at once, those already in `findings` too."""
+    findings = findings or Findings()
+    check_rules(config, findings)
+    specs = [
+        _Resolver(config, index, registry, gates or {}, findings).spec()
+        for index in range(len(config.profiles))
+    ]
+    sorts = [[(name, spec.arguments.get(name)) for name in spec.points["queue_sort"]] for spec in specs]
+    for index, sort in enumerate(sorts):
+        if len(sort) == len(sorts[0]) == 1 and sort != sorts[0]:
+            findings.error(
+                findings.place("profiles", index, "plugins", "queueSort"),
+                "profiles share one queue, so they need the same queueSort plugin and arguments",
+            )
+    findings.raise_errors()
+    return specs
+
+
+class _Resolver:
+    def __init__(
+        self, config: Configuration, index: int, registry: Registry, gates: Gates, findings: Findings
+    ) -> None:
+        self._config, self._profile = config, config.profiles[index]
+        self._registry, self._gates, self._findings = registry, gates, findings
+        self._place = partial(findings.place, "profiles", index)
+        self._implemented: dict[str, set[str]] = {}
+        self._unusable: dict[str, str] = {}
+
+    def spec(self) -> ProfileSpec:
+        plugins = self._profile.plugins
+        points = expand(plugins, self._points_of, self._gates)
+        for point in Plugins.model_fields:
+            self._check_list(point, getattr(plugins, point))
+        self._check_whole(points)
+        classes = {name: self._registry[name] for names in points.values() for name in names}
+        weights = score_weights(plugins, self._gates)
+        own = self._profile.percentage_of_nodes_to_score
+        return ProfileSpec(
+            name=self._profile.scheduler_name,
+            percentage=self._config.percentage_of_nodes_to_score if own is None else own,
+            points=points,
+            weights={name: weights[name] for name in points["score"]},
+            classes=classes,
+            arguments=self._arguments(classes),
+        )
+
+    def _points_of(self, name: str) -> set[str]:
+        if name not in self._implemented:
+            try:
+                self._implemented[name] = self._registry.points(name)
+            except InputError as error:
+                self._implemented[name], self._unusable[name] = set(), str(error)
+        return self._implemented[name]
+
+    def _check_list(self, point: str, given: PluginSet) -> None:
+        findings, place = self._findings, partial(self._place, "plugins", to_camel(point))
+        enabled = [(ref.name, place("enabled", number)) for number, ref in enumerate(given.enabled)]
+        require_unique(enabled, findings)
+        for name, here in enabled:
+            if name in self._unusable:
+                findings.error(here, self._unusable[name])
+            elif point not in ("multi_point", *self._points_of(name)):
+                its = ", ".join(to_camel(each) for each in POINTS if each in self._points_of(name))
+                findings.error(here, f"{name} has no {to_camel(point)}" + (f", only {its}" if its else ""))
+        for number, ref in enumerate(given.disabled):
+            if ref.name not in ("*", *self._registry.names):
+                hint = suggestion(ref.name, self._registry.names)
+                findings.warn(place("disabled", number), f"there is no plugin {ref.name!r} to disable{hint}")
+
+    def _check_whole(self, points: Mapping[str, list[str]]) -> None:
+        findings, plugins = self._findings, self._profile.plugins
+        place = partial(self._place, "plugins")
+        named = {ref.name for point in Plugins.model_fields for ref in getattr(plugins, point).enabled}
+        for ref in multi_point(plugins, self._gates):
+            if ref.name in self._unusable and ref.name not in named:
+                findings.error(place(), self._unusable[ref.name])
+        if len(sorts := points["queue_sort"]) > 1:
+            findings.error(
+                place("queueSort"),
+                f"only one plugin can sort the queue; disable all but one of {', '.join(sorts)}",
+            )
+        for point in ("queue_sort", "bind"):
+            if not points[point] and not self._unusable:  # The misspelt one may be the missing one.
+                findings.error(place(), f"a {to_camel(point)} plugin is needed")
+        for point, before in (("filter", "pre_filter"), ("score", "pre_score")):
+            if bare := [
+                name
+                for name in points[point]
+                if before in self._points_of(name) and name not in points[before]
+            ]:
+                findings.warn(
+                    place(to_camel(before)),
+                    f"without {to_camel(before)}, the {point} of {', '.join(bare)} may fail for every pod",
+                )
+
+    def _arguments(self, classes: Mapping[str, type[Plugin]]) -> dict[str, BaseModel]:
+        findings, entries = self._findings, self._profile.plugin_config
+        paths = {entry.name: ("pluginConfig", number) for number, entry in enumerate(entries)}
+        written = {entry.name: entry.args for entry in entries}
+        require_unique(
+            ((entry.name, self._place("pluginConfig", number)) for number, entry in enumerate(entries)),
+            findings,
+        )
+        for name, entry_path in paths.items():
+            place = self._place(*entry_path)
+            if name not in self._registry.names:
+                hint = suggestion(name, self._registry.names)
+                findings.warn(place, f"there is no plugin {name!r} to take these arguments{hint}")
+            elif written[name] and name not in classes:
+                findings.warn(place, f"no effect, since {name} is not enabled")
+            elif written[name] and not hasattr(classes[name], "Args"):
+                findings.warn(place, f"no effect, since {name} takes no arguments")
+
+        # Like kube-scheduler, judge the default plugins' arguments even where they are disabled.
+        listed = [*classes, *(ref.name for ref in multi_point(self._profile.plugins, self._gates))]
+        arguments = {}
+        for name in filter(self._points_of, dict.fromkeys([*listed, *(written.keys() & DEFAULT_WEIGHTS)])):
+            if model := getattr(self._registry[name], "Args", None):
+                args = written.get(name, {})
+                problems: list[tuple[FieldPath, str]] = [
+                    ((key,), text) for key, text in refused_arguments(name, args, self._gates)
+                ]
+                try:
+                    arguments[name] = model.model_validate(
+                        complete_arguments(name, args, self._config, self._gates)
+                    )
+                except ValidationError as error:
+                    problems += explain(error, model)
+                for path, text in problems:
+                    if name in paths:
+                        findings.error(self._place(*paths[name], "args", *path), text)
+                    else:
+                        findings.error(self._place(), f"{name} needs arguments: {field_path(path)}: {text}")
+        return {name: args for name, args in arguments.items() if name in listed}

@@ -1,0 +1,1 @@
+"""Stand-ins for the controllers that make pods, claims and volumes."""

@@ -1,0 +1,147 @@
+"""Making and removing pods on behalf of controllers, and keeping the books on that."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal, TypeAlias
+
+from kubesched.objects import Manifest, Pod, Selector
+from kubesched.simulation._kinds import PersistentVolumeClaim, from_template
+from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._claims import Claims
+from kubesched.simulation.controllers._names import Names
+
+Cause: TypeAlias = Literal["preempted", "drained", "scaled down", "updated", "terminating"]
+Owner: TypeAlias = tuple[str, str, str]
+"""A controller's kind, namespace and name."""
+
+TEMPLATE_HASH = "pod-template-hash"
+_MIRROR = "kubernetes.io/config.mirror"
+
+
+@dataclass(slots=True)
+class Departure:
+    pod: Pod
+    cause: Cause
+    successor: str = ""
+    """The name of the pod that took its place."""
+
+
+class Pods:
+    """What it makes and removes shows in `get` and `owned` once the sandbox has caught up."""
+
+    def __init__(self, box: Sandbox) -> None:
+        self.box, self.names = box, Names(box.cluster)
+        self.claims = Claims(box, self.names)
+        self.made: dict[str, tuple[str, str]] = {}
+        """The name and namespace of each new pod, by UID."""
+        self.unscheduled: set[str] = set()
+        """The UIDs of those whose template named a node."""
+        self.departures: list[Departure] = []
+        self._serials = count(1)
+        self._owned: defaultdict[Owner, dict[str, None]] = defaultdict(dict)
+        self._orphans: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in box.pods:
+            if owner := pod.controller:
+                self._owned[owner.kind, pod.namespace, owner.name][pod.name] = None
+            else:
+                self._orphans[pod.namespace].append(pod)
+        self._by_stem: defaultdict[tuple[str, str], list[Owner]] = defaultdict(list)
+        for kind, namespace, name in self._owned:
+            if kind == "ReplicaSet":
+                self._by_stem[namespace, name.rpartition("-")[0]].append((kind, namespace, name))
+
+    def replica_sets(self, deployment: str, namespace: str) -> list[Owner]:
+        """Those that have pods, and whose names a Deployment of this name would give."""
+        return self._by_stem[namespace, deployment]
+
+    def owned(self, owner: Owner) -> Iterator[Pod]:
+        """Those that count as replicas: neither finished nor on their way out."""
+        for name in self._owned.get(owner, ()):
+            if (pod := self.box.pod(name, owner[1])) and not (pod.finished or pod.terminating):
+                yield pod
+
+    def adopt(self, owner: Owner, selector: Selector) -> None:
+        """Count the pods that match and have no controller as this one's."""
+        orphans = self._orphans[owner[1]]
+        if adopted := {pod.name: None for pod in orphans if selector.matches(pod.labels)}:
+            self._owned[owner] |= adopted
+            orphans[:] = [pod for pod in orphans if pod.name not in adopted]
+
+    def create(
+        self, pod: Manifest, *, like: Pod | None = None, devices: dict[str, Manifest] | None = None
+    ) -> None:
+        """Store a new pod with its claims. One that is `like` another has been through admission."""
+        metadata = pod["metadata"]
+        metadata["uid"] = f"uid-pod-{next(self._serials)}"
+        name, namespace = metadata["name"], metadata["namespace"]
+        self.claims.provide(pod, devices)
+        for volume in pod["spec"].get("volumes", ()):
+            claim_name = volume.get("persistentVolumeClaim", {}).get("claimName", "")
+            if self.box.applier.is_new(PersistentVolumeClaim, claim_name, namespace):
+                self.claims.bind(claim_name, namespace)
+        self.box.cluster.put(pod) if like else self.box.applier.create(pod)
+        self.made[metadata["uid"]] = name, namespace
+        if pod["spec"].get("nodeName") and not like:
+            self.unscheduled.add(metadata["uid"])
+        for owner in metadata.get("ownerReferences", ()):
+            self._owned[owner["kind"], namespace, owner["name"]][name] = None
+
+    def remove(self, pod: Pod, cause: Cause, *, replace: bool = False) -> None:
+        """The successor is a copy, and so has what admission webhooks added to the pod."""
+        devices = self.claims.device_templates(pod)
+        if (stored := self.box.cluster.get(Pod, pod.name, pod.namespace)) and stored["metadata"][
+            "uid"
+        ] == pod.uid:
+            self.box.cluster.remove(stored)
+        self.claims.release(pod)
+        self.departures.append(departure := Departure(pod, cause))
+        if replace:
+            generated = pod.controller is not None and pod.controller.kind != "StatefulSet"
+            departure.successor = self.name_like(pod) if generated else pod.name
+            self.create(copy_of(pod, departure.successor), like=pod, devices=devices)
+
+    def name_like(self, pod: Pod) -> str:
+        prefix = pod.manifest()["metadata"].get("generateName")
+        return self.names.generate(Pod, prefix or f"{(pod.controller or pod).name}-", pod.namespace)
+
+
+def copy_of(pod: Pod, name: str) -> Manifest:
+    """The pod as it was before it had a node."""
+    manifest = pod.manifest()
+    copy = from_template(Pod, name, pod.namespace, manifest)
+    copy["metadata"] |= {
+        key: value
+        for key, value in manifest["metadata"].items()
+        if key in ("generateName", "ownerReferences")
+    }
+    copy["spec"].pop("nodeName", None)
+    if is_daemon(pod) and pod.node_name:
+        pin(copy, pod.node_name)
+    return copy
+
+
+def pin(pod: Manifest, node_name: str) -> None:
+    """A DaemonSet's pod has this in place of its template's required node affinity."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
+    affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
+
+
+def is_daemon(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind == "DaemonSet"
+
+
+def is_mirror(pod: Pod) -> bool:
+    return _MIRROR in pod.annotations
+
+
+def workload_of(pod: Pod) -> Owner | None:
+    """What people know the pod by: its controller, or the Deployment behind that."""
+    if (owner := pod.controller) is None or is_mirror(pod):
+        return None
+    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
+    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return "Deployment", pod.namespace, owner.name.removesuffix(suffix)
+    return owner.kind, pod.namespace, owner.name

@@ -1,0 +1,128 @@
+"""What the workload controllers have in common."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import ClassVar
+
+from kubesched.objects import Manifest, Object, Pod, Selector
+from kubesched.simulation._kinds import from_template, reference_to
+from kubesched.simulation.controllers._names import digest
+from kubesched.simulation.controllers._pods import Cause, Owner, Pods
+from kubesched.simulation.controllers._workloads.model import Model
+from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._overlay import covers
+
+REVISION = "controller-revision-hash"
+
+
+class Workload(ABC):
+    """One workload of the files.
+
+    A dumped one only gets the pods that it lacks. A manifest can also scale down and roll out, but it
+    leaves alone the pods that are written out beside it.
+    """
+
+    kind: ClassVar[type[Object]]
+
+    def __init__(self, source: Source, pods: Pods) -> None:
+        self.source, self.name, self.namespace = source, source.name, source.namespace
+        self.key: Owner = source.kind, self.namespace, self.name
+        self.unmade = 0
+        """How many of its pods wait for others before they are made."""
+        self._pods, self._box = pods, pods.box
+        self._manifest = self._box.cluster.get(self.kind, self.name, self.namespace) or {}
+        self._model = Model.from_manifest(self._readable())
+        self._spec, self._template = self._model.spec, self._manifest["spec"]["template"]
+        self._before = self._box.applier.overlaid.get(self.key, {}).get("spec", {}).get("template")
+        self._selector = self._checked_selector()
+        self._owners = self._claim_pods()
+        self.outdated = {pod.uid for pod in self._removable(self._members()) if self._is_outdated(pod)}
+        """The UIDs of the pods that a changed template is going to replace."""
+
+    @abstractmethod
+    def step(self) -> bool:
+        """Make and remove the pods that are due now. Returns whether more is to follow."""
+
+    def _readable(self) -> Manifest:
+        return self._manifest
+
+    def _checked_selector(self) -> Selector:
+        selector = Selector.compile(self._spec.selector)
+        if self._spec.selector is None or not selector.requirements:
+            raise ValueError("spec.selector is missing")
+        if not selector.matches(self._spec.template.metadata.labels):
+            raise ValueError("spec.selector does not match spec.template.metadata.labels")
+        return selector
+
+    def _claim_pods(self) -> list[Owner]:
+        """The controllers whose pods are this workload's."""
+        self._pods.adopt(self.key, self._selector)
+        return [self.key]
+
+    def _members(self) -> list[Pod]:
+        return [pod for owner in self._owners for pod in self._pods.owned(owner)]
+
+    def _removable(self, pods: Iterable[Pod]) -> list[Pod]:
+        is_new = self._box.applier.is_new
+        return [] if self.source.dumped else [pod for pod in pods if not is_new(Pod, pod.name, pod.namespace)]
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        if self._before:
+            return self._changed
+        manifest = pod.manifest()  # Without the old workload, there is only the pod to go by.
+        spec = {key: value for key, value in self._template["spec"].items() if key != "affinity"}
+        return not covers(
+            manifest, {"metadata": self._template.get("metadata", {}), "spec": spec}, admitted=True
+        )
+
+    @cached_property
+    def _changed(self) -> bool:
+        return not same_template(self._before, self._template)
+
+    def _revision(self, label: str, prefix: str = "") -> str:
+        """The label that tells this template's pods from others': as on those that exist, or a new one."""
+        current = [pod for pod in self._members() if pod.uid not in self.outdated and label in pod.labels]
+        newest = max(current, key=lambda pod: pod.metadata.creation_timestamp or "", default=None)
+        return newest.labels[label] if newest else prefix + digest(self._template)
+
+    def _pod(
+        self, name: str = "", labels: Mapping[str, str] | None = None, owner: Manifest | None = None
+    ) -> Manifest:
+        owner = owner or self._manifest
+        prefix = f"{owner['metadata']['name']}-"
+        name = name or self._pods.names.generate(Pod, prefix, self.namespace)
+        pod = from_template(Pod, name, self.namespace, self._template)
+        pod["metadata"] |= {"generateName": prefix, "ownerReferences": [reference_to(owner)]}
+        pod["metadata"]["labels"] |= labels or {}
+        return pod
+
+    def _create(self, pod: Manifest) -> None:
+        with self.source.blamed(within="spec.template."):
+            self._pods.create(pod)
+
+    def _remove(self, pods: Iterable[Pod], cause: Cause) -> None:
+        for pod in pods:
+            self._pods.remove(pod, cause)
+
+
+def same_template(stored: Manifest, given: Manifest) -> bool:
+    """A field that was dropped looks like a default, so those that bear on scheduling are compared too."""
+    return covers(stored, given) and _essence(stored) == _essence(given)
+
+
+def _essence(template: Manifest) -> object:
+    pod = Pod.from_manifest({"metadata": template.get("metadata", {}), "spec": template["spec"]})
+    spec = pod.with_spec(scheduler_name=pod.spec.scheduler_name or "default-scheduler").spec
+    return spec, pod.labels
+
+
+def least_wanted(pods: list[Pod]) -> list[Pod]:
+    """In the order of a scale-down: pending ones, then those that share a node, then the newest."""
+    ranks: dict[str, tuple[bool, int, int]] = {}
+    seen: Counter[str] = Counter()
+    for pod in sorted(pods, key=lambda pod: pod.metadata.creation_timestamp or "~"):
+        seen[pod.node_name] += 1
+        ranks[pod.uid] = not pod.node_name, seen[pod.node_name], len(ranks)
+    return sorted(pods, key=lambda pod: ranks[pod.uid], reverse=True)

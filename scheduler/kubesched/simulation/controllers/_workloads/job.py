@@ -1,0 +1,72 @@
+"""Jobs, as far as their first wave of pods."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from kubesched.objects import Pod, Selector
+from kubesched.simulation import _kinds
+from kubesched.simulation.controllers._workloads.base import Workload, least_wanted
+
+_INDEX = "batch.kubernetes.io/job-completion-index"
+_OVER = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+
+
+class Job(Workload):
+    kind = _kinds.Job
+
+    def step(self) -> bool:
+        members = self._members()
+        surplus = len(members) - self._wanted(len(members))
+        self._remove(least_wanted(self._removable(members))[: max(surplus, 0)], "scaled down")
+        if self._spec.completion_mode == "NonIndexed":
+            for _ in range(-surplus):
+                self._create(self._pod(labels=self._labels()))
+            return False
+        for index in islice(self._open_indexes(members), max(-surplus, 0)):
+            name = self._pods.names.generate(Pod, f"{self.name}-{index}-", self.namespace)
+            pod = self._pod(name, {**self._labels(), _INDEX: str(index)})
+            pod["metadata"]["annotations"][_INDEX] = str(index)
+            pod["metadata"]["generateName"] += f"{index}-"
+            self._create(pod)
+        return False
+
+    def _wanted(self, active: int) -> int:
+        spec, status = self._spec, self._model.status
+        if spec.suspend or any(each.type in _OVER and each.status == "True" for each in status.conditions):
+            return 0
+        if spec.completions is None:  # The first success says that the work is done.
+            return active if status.succeeded else spec.parallelism
+        return max(min(spec.parallelism, spec.completions - status.succeeded), 0)
+
+    def _open_indexes(self, members: list[Pod]) -> Iterator[int]:
+        status = self._model.status
+        spans = [
+            each.split("-")
+            for each in f"{status.completed_indexes},{status.failed_indexes}".split(",")
+            if each
+        ]
+        running, index = {pod.annotations.get(_INDEX) for pod in members}, 0
+        end = self._spec.completions or 0
+        for first, last in (*sorted((int(span[0]), int(span[-1])) for span in spans), (end, end)):
+            yield from (each for each in range(index, min(first, end)) if str(each) not in running)
+            index = max(index, last + 1)
+
+    def _labels(self) -> dict[str, str]:
+        values = (
+            {} if self._spec.manual_selector else {"job-name": self.name, "controller-uid": self._model.uid}
+        )
+        return {
+            prefix + key: value for key, value in values.items() for prefix in ("", "batch.kubernetes.io/")
+        }
+
+    def _checked_selector(self) -> Selector:
+        if self._spec.completion_mode == "Indexed" and self._spec.completions is None:
+            raise ValueError("spec.completions is missing, which an Indexed Job needs")
+        return (
+            super()._checked_selector()
+            if self._spec.manual_selector
+            else Selector.of({"job-name": self.name})
+        )
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        return False  # Its template cannot change.

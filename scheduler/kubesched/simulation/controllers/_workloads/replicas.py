@@ -1,0 +1,127 @@
+"""Workloads whose pods are all alike."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from kubesched.cluster.memory._cluster import merge
+from kubesched.objects import Manifest, Object, Pod, Requirement, Selector
+from kubesched.simulation import _kinds
+from kubesched.simulation._kinds import reference_to
+from kubesched.simulation.controllers._pods import TEMPLATE_HASH, Owner
+from kubesched.simulation.controllers._workloads.base import Workload, least_wanted, same_template
+from kubesched.simulation.controllers._workloads.model import share
+
+_DEFAULT_SHARE = "25%"
+
+
+class ReplicaSet(Workload):
+    kind: ClassVar[type[Object]] = _kinds.ReplicaSet
+
+    def step(self) -> bool:
+        members = self._members()
+        surplus = len(members) - self._spec.replicas
+        self._remove(least_wanted(self._removable(members))[: max(surplus, 0)], "scaled down")
+        for _ in range(-surplus):
+            self._create(self._pod())
+        return False
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        return False  # A new template is for new pods alone.
+
+
+class ReplicationController(ReplicaSet):
+    kind = _kinds.ReplicationController
+
+    def _readable(self) -> Manifest:
+        spec = self._manifest["spec"]
+        return {**self._manifest, "spec": {**spec, "selector": {"matchLabels": spec["selector"]}}}
+
+
+class Deployment(Workload):
+    kind = _kinds.Deployment
+
+    def step(self) -> bool:
+        replicas, members = self._spec.replicas, self._members()
+        if self._spec.paused and not members:
+            return False
+        old = least_wanted([pod for pod in members if pod.uid in self.outdated])
+        new = [pod for pod in members if pod.uid not in self.outdated]
+        self._remove(least_wanted(self._removable(new))[: max(len(new) - replicas, 0)], "scaled down")
+        missing = room = max(replicas - len(new), 0)
+        leaving = len(old)
+        if old and self._spec.strategy.type != "Recreate":
+            surge, unavailable = self._limits()
+            # Pending old pods and new bound ones make up for as many as leave.
+            leaving = len(old) + sum(bool(pod.node_name) for pod in new) - (replicas - unavailable)
+            leaving = min(max(leaving, 0), len(old))
+            room = min(missing, max(replicas + surge - len(members) + leaving, 0))
+        for _ in range(room):
+            owner = self._replica_set
+            self._create(self._pod(labels={TEMPLATE_HASH: self._hash}, owner=owner))
+        self._remove(old[:leaving], "updated")
+        self.unmade = missing - room
+        return bool(self.unmade) or leaving < len(old)
+
+    def _limits(self) -> tuple[int, int]:
+        rolling, replicas = self._spec.strategy.rolling_update, self._spec.replicas
+        surge, unavailable = (
+            share(_DEFAULT_SHARE if amount is None else amount, replicas, up=up)
+            for amount, up in ((rolling.max_surge, True), (rolling.max_unavailable, False))
+        )
+        return surge, min(unavailable if surge or unavailable else 1, replicas)
+
+    def _claim_pods(self) -> list[Owner]:
+        """Its ReplicaSets need not be in the input: their names and their pods' labels give them away."""
+        hashed = Selector((Requirement(TEMPLATE_HASH, "Exists"),))
+        self._pods.adopt(self.key, self._selector & hashed)
+        return [self.key] + [
+            owner
+            for owner in self._pods.replica_sets(self.name, self.namespace)
+            if all(self._selector.matches(pod.labels) for pod in self._pods.owned(owner))
+        ]
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        if self._spec.paused:
+            return False
+        matches = self._template_matches.get(pod.controller.name if pod.controller else "")
+        return super()._is_outdated(pod) if matches is None else not matches
+
+    @cached_property
+    def _template_matches(self) -> dict[str, bool]:
+        """By ReplicaSet. Amid a rollout, or to undo one, some pods are current and others are not."""
+        found = {
+            name: self._box.cluster.get(_kinds.ReplicaSet, name, self.namespace)
+            for *_, name in self._owners[1:]
+        }
+        unhashed = {"metadata": {"labels": {TEMPLATE_HASH: None}}}
+        return {
+            name: same_template(merge(each["spec"]["template"], unhashed), self._template)
+            for name, each in found.items()
+            if each
+        }
+
+    @cached_property
+    def _hash(self) -> str:
+        return self._revision(TEMPLATE_HASH)
+
+    @cached_property
+    def _replica_set(self) -> Manifest:
+        """Default spreading goes by its selector."""
+        name, labels = f"{self.name}-{self._hash}", {TEMPLATE_HASH: self._hash}
+        if ("ReplicaSet", self.namespace, name) not in self._owners:
+            self._owners.append(("ReplicaSet", self.namespace, name))
+        if found := self._box.cluster.get(_kinds.ReplicaSet, name, self.namespace):
+            return found
+        template = merge(self._template, {"metadata": {"labels": labels}})
+        metadata = {
+            "name": name,
+            "namespace": self.namespace,
+            "uid": f"{self._model.uid}-{self._hash}",
+            "labels": template["metadata"]["labels"],
+            "ownerReferences": [reference_to(self._manifest)],
+        }
+        selector = merge(self._manifest["spec"]["selector"], {"matchLabels": labels})
+        spec = {"replicas": self._spec.replicas, "selector": selector, "template": template}
+        replica_set = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec}
+        self._box.applier.create(replica_set)
+        return replica_set

@@ -1,0 +1,1 @@
+"""The questions that `simulate` answers, and its report."""

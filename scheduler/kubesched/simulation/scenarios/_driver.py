@@ -1,0 +1,102 @@
+"""Running the scheduler and the controllers by turns, until nothing more is going to happen."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from kubesched.engine.failure._outcome import Outcome
+from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._manager import Controllers
+from kubesched.simulation.scenarios._clock import VirtualLoop
+from kubesched.state.queue._pending import Pool
+
+# Failed attempts at one pod, while no other is bound.
+_WAITED_OUT_ATTEMPTS = 3
+_MAX_ATTEMPTS = 100
+_STALL_SECONDS = 60
+_LONGEST_WAIT = 16 * 60  # Longer than Permit may take.
+
+
+class Driver:
+    """It needs a `VirtualLoop`. `on_progress` hears how many pods have been tried, and of how many."""
+
+    def __init__(
+        self, box: Sandbox, controllers: Controllers, on_progress: Callable[[int, int], None]
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        assert isinstance(loop, VirtualLoop)
+        self._box, self._engine, self._controllers, self._loop = box, box.engine, controllers, loop
+        self._on_progress, self._waiting = (
+            on_progress,
+            sum(1 for _ in box.engine.queue) - len(controllers.pods.made),
+        )
+        self._outcomes = self._bindings = 0
+        self._tried: set[str] = set()
+        self._last_failed: dict[str, int] = {}
+        """For each pod that failed in this run, how many had been bound by then."""
+        self._failures: Counter[str] = Counter()
+        self._scope: asyncio.Timeout | None = None
+        self.stuck = False
+        box.engine.context.reporter.listeners.append(self._heard)
+
+    async def run(self) -> None:
+        self._last_failed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as self._scope:
+                while await self._settle():
+                    if not (await self._controllers.step() or await self._wait_out() or self._try_again()):
+                        break
+        self._scope = None
+
+    async def _settle(self) -> bool:
+        """Let the scheduler do all that it can without waiting. False if it hangs."""
+        while not self.stuck:
+            before = self._outcomes
+            if await self._loop.until(lambda: self._box.idle, _STALL_SECONDS):
+                return True
+            if self._outcomes == before:
+                self._give_up(f"a plugin or an extender has not answered for {_STALL_SECONDS} s")
+        return False
+
+    async def _wait_out(self) -> bool:
+        """Skip ahead to the end of a backoff or of a wait in Permit, unless that has been of no use."""
+        waiting = (each for each in self._engine.queue if each.pool in (Pool.BACKOFF, Pool.IN_FLIGHT))
+        if all(self._failures[each.pod.uid] >= _WAITED_OUT_ATTEMPTS for each in waiting):
+            return False
+        before = self._outcomes
+        return await self._loop.skip_until(
+            lambda: self._outcomes != before or not self._box.idle,
+            _LONGEST_WAIT,
+            patiently=bool(self._engine.context.waiting),  # The approval may be on its way from outside.
+        )
+
+    def _try_again(self) -> bool:
+        """As the scheduler would within five minutes. It also makes each reason one about the final state."""
+        stale = [uid for uid, bindings in self._last_failed.items() if bindings < self._bindings]
+        for uid in stale:
+            del self._last_failed[uid]
+            self._engine.queue.activate(uid)
+        return bool(stale)
+
+    def _heard(self, outcome: Outcome) -> None:
+        self._outcomes += 1
+        uid = outcome.pod.uid
+        if outcome.node:
+            self._bindings += 1
+            self._failures.clear()
+            self._last_failed.pop(uid, None)
+        else:
+            self._failures[uid] += 1
+            self._last_failed[uid] = self._bindings
+            if self._failures[uid] > _MAX_ATTEMPTS:
+                self._give_up(f"{outcome.pod.key} was tried {_MAX_ATTEMPTS} times in a row")
+        self._tried.add(uid)
+        self._on_progress(len(self._tried), self._waiting + len(self._controllers.pods.made))
+
+    def _give_up(self, why: str) -> None:
+        if not self.stuck:
+            self.stuck = True
+            self._box.note(f"The simulation was cut short: {why}.")
+            if self._scope:
+                self._scope.reschedule(0)

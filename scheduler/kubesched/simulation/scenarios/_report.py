@@ -1,0 +1,119 @@
+"""What a simulation found. This is also the form of `simulate -o json`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from kubesched.objects import Node, Pod
+from kubesched.state.cache._node_table import zone_of
+
+
+class _Record(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Placement(_Record):
+    pod: str
+    node: str | None
+    message: str = ""
+    workload: str | None = None
+    already_pending: bool = False
+    """It was pending in the cluster, and has nothing to do with the files or the drain."""
+
+
+class Removal(_Record):
+    pod: str
+    node: str | None
+    cause: str
+    preemptor: str | None = None
+    successor: str | None = None
+
+
+class Stalled(_Record):
+    """A workload that waits for a pending pod before it goes on."""
+
+    workload: str
+    unmade: int
+
+
+class Usage(_Record):
+    """In millicores for `cpu`, and otherwise in whole units."""
+
+    name: str
+    requested: dict[str, int]
+    allocatable: dict[str, int]
+
+    def share(self, resource: str) -> float:
+        return self.requested.get(resource, 0) / (self.allocatable.get(resource) or float("inf"))
+
+
+class NodeUsage(Usage):
+    zone: str
+    cordoned: bool
+
+
+class ZoneUsage(Usage):
+    """Of the nodes that are not cordoned."""
+
+    nodes: int
+
+
+class Copies(_Record):
+    of: str
+    count: int
+    message: str | None
+    """Why the next does not fit; None if the count stopped at its limit."""
+
+
+class Report(_Record):
+    fits: bool
+    pods: list[Placement]
+    victims: list[str]
+    removed: list[Removal]
+    stalled: list[Stalled]
+    zones: list[ZoneUsage]
+    nodes: list[NodeUsage]
+    notes: list[str]
+    copies: Copies | None = None
+
+
+def node_usage(nodes: Iterable[Node], pods: Iterable[Pod]) -> list[NodeUsage]:
+    requested: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for pod in pods:
+        if pod.node_name and not pod.finished:
+            requested[pod.node_name].update(pod.requests, pods=1)
+    return [
+        NodeUsage(
+            node.name,
+            _sorted(requested[node.name]),
+            _sorted(node.status.allocatable),
+            zone_of(node)[1],
+            node.spec.unschedulable,
+        )
+        for node in sorted(nodes, key=lambda node: node.name)
+    ]
+
+
+def zone_usage(nodes: Iterable[NodeUsage]) -> list[ZoneUsage]:
+    zones = defaultdict(list)
+    for node in nodes:
+        if not node.cordoned:
+            zones[node.zone].append(node)
+    return [
+        ZoneUsage(
+            name, _total(each.requested for each in own), _total(each.allocatable for each in own), len(own)
+        )
+        for name, own in sorted(zones.items())
+    ]
+
+
+def _total(amounts: Iterable[dict[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for each in amounts:
+        total.update(each)
+    return _sorted(total)
+
+
+def _sorted(amounts: dict[str, int]) -> dict[str, int]:
+    return dict(sorted(amounts.items()))

@@ -1,0 +1,1 @@
+"""Nodes, the pods on them and other watched objects, with their indexes."""

@@ -1,0 +1,208 @@
+"""The nodes as dense rows of columns, with the values derived from their Node objects."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import chain, count, zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubesched.framework._nodes import BoolArray, IntArray
+from kubesched.objects import Node, Pod, Requirement
+from kubesched.objects._quantity import MAX_AMOUNT
+from kubesched.state._columns import Columns, Scalar, check, frozen
+from kubesched.state.cache._node_entry import NO_ROW, PODS, NodeEntry
+
+NO_PRIORITY = 1 << 32
+SCORED = ("cpu", "memory")
+_DERIVED_LIMIT = 512
+
+
+@dataclass(slots=True)
+class _Derived:
+    compute: Callable[[Node], Any]
+    values: NDArray[Any]
+    version: int = -1
+    codes: dict[str, int] = field(default_factory=dict)  # For a label: its values' numbers, from 1.
+
+
+class NodeTable:
+    """Rows have no gaps, so that the whole cluster is a slice of each column and is never copied."""
+
+    def __init__(self) -> None:
+        self.entries: list[NodeEntry] = []
+        self.names: list[str] = []
+        self.columns = Columns()
+        self.version = 0  # Counts changes to Node objects and to rows.
+        self._stamps = count(1)
+        self._derived: OrderedDict[Hashable, _Derived] = OrderedDict()
+        self._zones: dict[tuple[str, str], dict[str, NodeEntry]] = {}
+        self._order: IntArray | None = None
+
+    def append(self, entry: NodeEntry) -> None:
+        entry.row = len(self.entries)
+        self.entries.append(entry)
+        self.names.append(entry.name)
+        self.columns.reserve(len(self.entries))
+        self._join_zone(entry)
+        self._write_row(entry)
+
+    def update(self, entry: NodeEntry, node: Node) -> None:
+        moved = zone_of(node) != zone_of(entry.node)
+        if moved:
+            self._leave_zone(entry)
+        for name in entry.allocatable:
+            self.columns["allocatable", name][entry.row] = 0
+        entry.set_node(node)
+        if moved:
+            self._join_zone(entry)
+        self._write_node(entry)
+
+    def remove(self, entry: NodeEntry) -> None:
+        """The last row moves into the gap."""
+        self._leave_zone(entry)
+        last, _ = self.entries.pop(), self.names.pop()
+        for column in self.columns.values():
+            column[entry.row] = column[last.row] = 0
+        self.version += 1
+        if last is not entry:
+            last.row = entry.row
+            self.entries[last.row], self.names[last.row] = last, last.name
+            self._write_row(last)
+        entry.row = NO_ROW
+
+    def stamp(self, entry: NodeEntry) -> None:
+        """Something about the node or its pods has changed."""
+        self.columns["stamp"][entry.row] = next(self._stamps)
+
+    def pod_added(self, entry: NodeEntry, pod: Pod) -> None:
+        self._write_requested(entry, pod.requests)
+        lowest = self.columns["lowest priority"]
+        if pod.priority < lowest[entry.row]:
+            lowest[entry.row] = pod.priority
+
+    def pod_removed(self, entry: NodeEntry, pod: Pod) -> None:
+        self._write_requested(entry, pod.requests)
+        self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
+
+    def order_from(self, start: int) -> IntArray:
+        """The rows in sampling order, which takes a node from each zone in turn and goes round."""
+        if self._order is None:
+            turns = chain.from_iterable(zip_longest(*(zone.values() for zone in self._zones.values())))
+            # Twice over, so that every rotation is a slice.
+            self._order = frozen(np.tile(np.array([entry.row for entry in turns if entry], np.int64), 2))
+        start %= max(len(self.entries), 1)
+        return self._order[start : start + len(self.entries)]
+
+    def derive(self, key: Hashable, compute: Callable[[Node], Any], dtype: type[Scalar]) -> NDArray[Scalar]:
+        if key not in self._derived:
+            self._derived[key] = _Derived(compute, np.empty(0, dtype))
+        return self._refresh(key).values
+
+    def domains(self, label: str, default: str | None) -> IntArray:
+        return self._label(label, default).values
+
+    def meets(self, requirement: Requirement) -> BoolArray:
+        """Judge the label's distinct values instead of the nodes, and only those that can differ."""
+        label = self._label(requirement.key, None)
+        accepted = np.full(len(label.codes) + 1, requirement.operator in ("NotIn", "Exists"))
+        accepted[0] = requirement.accepts(None)
+        for value in label.codes if requirement.operator in ("Gt", "Lt") else requirement.values:
+            if value in label.codes:
+                accepted[label.codes[value]] = requirement.accepts(value)
+        met: BoolArray = accepted[label.values]
+        return met
+
+    def trim(self) -> None:
+        """Forget the least recently used derived values. Not within a cycle: domains would be renumbered."""
+        while len(self._derived) > _DERIVED_LIMIT:
+            self._derived.popitem(last=False)
+
+    def validate(self) -> None:
+        check([entry.row for entry in self.entries] == list(range(len(self.entries))), "row numbers")
+        check([entry.name for entry in self.entries] == self.names, "names of rows")
+        check(sorted(self.order_from(0).tolist()) == list(range(len(self.entries))), "sampling order")
+        check(all(entry.name in self._zones[zone_of(entry.node)] for entry in self.entries), "zones")
+        fresh = NodeTable()
+        for entry in self.entries:
+            fresh.append(entry)
+        for name in (self.columns.keys() | fresh.columns.keys()) - {"version", "stamp"}:
+            ours, theirs = (np.trim_zeros(table.columns.read(name), "b") for table in (self, fresh))
+            check(np.array_equal(ours, theirs), f"column {name}")
+        for key in list(self._derived):
+            derived = self._refresh(key)
+            check(
+                derived.values.tolist() == [derived.compute(e.node) for e in self.entries], f"derived {key}"
+            )
+
+    def _label(self, label: str, default: str | None) -> _Derived:
+        key = (NodeTable, label, default)
+        known = self._derived.get(key)
+        # Values of nodes that are gone pile up, above all host names.
+        if known is None or (known.version != self.version and len(known.codes) > 2 * len(self.entries) + 64):
+            codes: dict[str, int] = {}
+
+            def number(node: Node) -> int:
+                value = node.metadata.labels.get(label, default)
+                return 0 if value is None else codes.setdefault(value, len(codes) + 1)
+
+            self._derived[key] = _Derived(number, np.empty(0, np.int64), codes=codes)
+        return self._refresh(key)
+
+    def _refresh(self, key: Hashable) -> _Derived:
+        self._derived.move_to_end(key)
+        derived = self._derived[key]
+        if derived.version != self.version:
+            values = derived.values.copy()
+            values.resize(len(self.entries), refcheck=False)
+            (stale,) = (self.columns["version"][: len(values)] > derived.version).nonzero()
+            for row in stale.tolist():
+                values[row] = derived.compute(self.entries[row].node)
+            derived.values, derived.version = frozen(values), self.version
+        return derived
+
+    def _write_row(self, entry: NodeEntry) -> None:
+        self._write_node(entry)
+        self._write_requested(entry, entry.requested)
+        self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
+
+    def _write_node(self, entry: NodeEntry) -> None:
+        self.version += 1
+        self.columns["version"][entry.row] = self.version
+        self.stamp(entry)
+        for name, amount in entry.allocatable.items():
+            self.columns["allocatable", name][entry.row] = amount
+
+    def _write_requested(self, entry: NodeEntry, resources: Iterable[str]) -> None:
+        columns, row = self.columns, entry.row
+        self.stamp(entry)
+        for name in (*resources, PODS):
+            columns["requested", name][row] = min(entry.requested[name], MAX_AMOUNT)
+        for name in SCORED:
+            columns["scoring", name][row] = min(entry.scoring[name], MAX_AMOUNT)
+
+    def _join_zone(self, entry: NodeEntry) -> None:
+        self._zones.setdefault(zone_of(entry.node), {})[entry.name] = entry
+        self._order = None
+
+    def _leave_zone(self, entry: NodeEntry) -> None:
+        zone = zone_of(entry.node)
+        del self._zones[zone][entry.name]
+        if not self._zones[zone]:
+            del self._zones[zone]
+        self._order = None
+
+
+def _lowest_priority(entry: NodeEntry) -> int:
+    return min([pod.spec.priority for pod in entry.placed.values()], default=NO_PRIORITY)
+
+
+def zone_of(node: Node) -> tuple[str, str]:
+    region, zone = (
+        node.labels.get(f"failure-domain.beta.kubernetes.io/{level}")
+        or node.labels.get(f"topology.kubernetes.io/{level}", "")
+        for level in ("region", "zone")
+    )
+    return region, zone

@@ -1,0 +1,71 @@
+"""Placed and nominated pods as slots of columns, so that a set of pods is an array of slots."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from kubesched.framework._nodes import IntArray
+from kubesched.objects import Pod
+from kubesched.state._columns import Columns, check
+from kubesched.state.cache._node_entry import PODS, NodeEntry
+
+NOT_STARTED = 1 << 62
+
+
+class PodTable:
+    def __init__(self) -> None:
+        self.pods: dict[int, Pod] = {}
+        self.entries: dict[int, NodeEntry] = {}
+        self.columns = Columns()
+        self._free: list[int] = []
+
+    def add(self, pod: Pod, entry: NodeEntry) -> int:
+        slot = self._free.pop() if self._free else len(self.pods)
+        self.columns.reserve(slot + 1)
+        self.pods[slot], self.entries[slot] = pod, entry
+        for name, value in _cells(pod, entry):
+            self.columns[name][slot] = value
+        return slot
+
+    def replace(self, slot: int, pod: Pod) -> None:
+        """Swap in a version of a pod that requests the same."""
+        self.pods[slot] = pod
+        self.columns["start time"][slot] = _start_time(pod)
+
+    def remove(self, slot: int) -> None:
+        for name in self.pods.pop(slot).requests:
+            self.columns["requested", name][slot] = 0
+        del self.entries[slot]
+        self._free.append(slot)
+
+    def follow(self, entry: NodeEntry) -> None:
+        """The entry has a new row, or none."""
+        self.columns["row"][[*entry.placed, *entry.nominated]] = entry.row
+
+    def rows(self, slots: Collection[int]) -> IntArray:
+        return self.columns["row"][as_array(slots)]
+
+    def validate(self) -> None:
+        check(sorted([*self.pods, *self._free]) == list(range(len(self.pods) + len(self._free))), "slots")
+        for slot, pod in self.pods.items():
+            cells = dict(_cells(pod, self.entries[slot]))
+            check(all(column[slot] == cells.get(name, 0) for name, column in self.columns.items()), repr(pod))
+
+
+def as_array(slots: Collection[int]) -> IntArray:
+    return np.fromiter(slots, np.int64, len(slots))
+
+
+def _cells(pod: Pod, entry: NodeEntry) -> list[tuple[object, int]]:
+    return [
+        ("row", entry.row),
+        ("priority", pod.spec.priority),
+        ("start time", _start_time(pod)),
+        (("requested", PODS), 1),
+        *[(("requested", name), amount) for name, amount in pod.requests.items()],
+    ]
+
+
+def _start_time(pod: Pod) -> int:
+    started = pod.status.start_time
+    return NOT_STARTED if started is None else int(started.timestamp())
