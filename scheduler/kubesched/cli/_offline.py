@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
+from kubesched.cluster.http._connect import connect
 from kubesched.config.v1._schema import Configuration
 from kubesched.framework._plugin import Plugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
@@ -77,14 +78,10 @@ async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
         yield files
         return
     # kubernetes-asyncio is slow to import.
-    from kubesched.cluster.http._api_server import ApiServer
-    from kubesched.cluster.http._credentials import context_namespace, load_credentials
+    from kubesched.cluster.http._credentials import context_namespace
 
     path = options.kubeconfig or ""
-    server = ApiServer(await load_credentials(path, context=options.context))
-    try:
+    async with connect(path, context=options.context) as server:
         await server.reach()
         namespace = options.namespace or context_namespace(path, options.context) or "default"
         yield replace(files, live=LiveCluster(server, server.host), namespace=namespace)
-    finally:
-        await server.close()

@@ -31,6 +31,10 @@ class Permissions:
         recent = self._now() - _REMEMBERED_SECONDS
         return [_rule(*action) for action, when in self._denied.items() if when > recent]
 
+    def problems(self) -> list[str]:
+        """Why the API server refuses this scheduler at present."""
+        return [f"missing permission: {rule}" for rule in self.missing()]
+
     async def list(self, kind: type[Object], token: str = "") -> Page:
         try:
             page = await self._cluster.list(kind, token)

@@ -1,7 +1,6 @@
 """The scheduler as an async context manager."""
 
 import asyncio
-import importlib
 import logging
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -13,6 +12,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from kubesched.cluster._seam import Cluster
+from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
 from kubesched.embedding._feed import Feed
 from kubesched.embedding._settings import ConfigSource, configure, listed
@@ -165,15 +165,10 @@ class Scheduler:
                 feed.close()
 
     async def _assemble(self, stack: AsyncExitStack) -> Engine:
-        # kubernetes-asyncio takes a second to import, which the host's loop should not have to sit through.
-        await asyncio.to_thread(importlib.import_module, "kubesched.cluster.http._api_server")
-        from kubesched.cluster.http._api_server import ApiServer
-        from kubesched.cluster.http._credentials import Credentials, load_credentials
-
-        host, metrics = self._api_client, Metrics()
-        credentials = Credentials(host.configuration) if host else await load_credentials(self._kubeconfig)
-        server = ApiServer(credentials, metrics.replied)
-        stack.push_async_callback(server.close)
+        metrics = Metrics()
+        server = await stack.enter_async_context(
+            connect(self._kubeconfig, api_client=self._api_client, on_reply=metrics.replied)
+        )
         engine = Engine(self._config, server, plugins=self._plugins, gates=self._gates, metrics=metrics)
         await server.reach()
         engine.context.reporter.listeners.append(self._publish)

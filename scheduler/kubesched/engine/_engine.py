@@ -138,7 +138,7 @@ class Engine:
     def not_ready(self) -> list[str]:
         """What keeps this scheduler from doing its work at present."""
         unlisted = [f"{kind.plural} have not been listed yet" for kind in self.watches.never_listed()]
-        return [f"missing permission: {rule}" for rule in self.cluster.missing()] + unlisted
+        return self.cluster.problems() + unlisted
 
     def not_alive(self) -> list[str]:
         """The background tasks that have ended. When one fails, the others end with it."""

@@ -16,6 +16,7 @@ from kubesched.cli.run._ignored_flags import add_ignored_flags
 from kubesched.cli.run._reload import follow_configuration
 from kubesched.cli.run._serving_flags import add_serving_flags, serve
 from kubesched.cluster._read_only import ReadOnly
+from kubesched.cluster.http._connect import connect
 from kubesched.dry_run._shadow import DryRun
 from kubesched.engine import _leadership
 from kubesched.engine._engine import Engine
@@ -49,16 +50,12 @@ async def _run(options: argparse.Namespace) -> int:
 
 
 async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
-    # kubernetes-asyncio is slow to import, and the other commands have no use for it.
-    from kubesched.cluster.http._api_server import ApiServer
-    from kubesched.cluster.http._credentials import load_credentials
-
     gc.set_threshold(_YOUNG_OBJECTS)
     metrics = Metrics()
-    credentials = await load_credentials(settings.kubeconfig, master=settings.master)
     async with AsyncExitStack() as stack:
-        server = ApiServer(credentials, metrics.replied)
-        stack.push_async_callback(server.close)
+        server = await stack.enter_async_context(
+            connect(settings.kubeconfig, master=settings.master, on_reply=metrics.replied)
+        )
         cluster = ReadOnly(server, (TokenReview, SubjectAccessReview)) if options.dry_run else server
         engine = Engine(
             settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,

@@ -13,6 +13,7 @@ from kubesched.cli._options import add_switch
 from kubesched.cli.run._config_flags import RunSettings
 from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
+from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
 from kubesched.config._model import parse_duration
 from kubesched.dry_run._report import Report
@@ -119,10 +120,6 @@ async def serve(
 
 
 async def _access(options: argparse.Namespace, cluster: Cluster, stack: AsyncExitStack) -> Access:
-    # kubernetes-asyncio is slow to import, and the other commands have no use for it.
-    from kubesched.cluster.http._api_server import ApiServer
-    from kubesched.cluster.http._credentials import load_credentials
-
     paths = options.authorization_always_allow_paths
     for path in paths or ():
         if "*" in path[:-1]:
@@ -130,9 +127,7 @@ async def _access(options: argparse.Namespace, cluster: Cluster, stack: AsyncExi
     servers = {"": cluster}
     for kubeconfig in (options.authentication_kubeconfig, options.authorization_kubeconfig):
         if kubeconfig not in servers:
-            server = ApiServer(await load_credentials(kubeconfig))
-            stack.push_async_callback(server.close)
-            servers[kubeconfig] = Permissions(server)
+            servers[kubeconfig] = Permissions(await stack.enter_async_context(connect(kubeconfig)))
     ttl = options.authentication_token_webhook_cache_ttl
     tokens = Reviewer(TokenReview, servers[options.authentication_kubeconfig], ttl, ttl)
     permissions = Reviewer(

@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from kubesched.cli._options import checked
 from kubesched.cluster._seam import Request
+from kubesched.cluster.http._connect import connect
 from kubesched.config._documents import Document, parse_document, read_document
 from kubesched.config._errors import InputError
 from kubesched.config._findings import Place
@@ -168,19 +169,15 @@ class _ConfigMap(Object, frozen=True):
 
 
 async def _fetch_policy(source: PolicyConfigMap, kubeconfig: str, master: str) -> Document:
-    # kubernetes-asyncio is slow to import, and nothing else here needs a cluster.
-    from kubesched.cluster.http._api_server import ApiServer
-    from kubesched.cluster.http._credentials import load_credentials
-
     namespace = source.namespace or "kube-system"
     name = f"ConfigMap {namespace}/{source.name}"
-    server = ApiServer(await load_credentials(kubeconfig, master=master))
     try:
-        found = _ConfigMap.from_json(await server.send(Request("get", _ConfigMap, namespace, source.name)))
+        async with connect(kubeconfig, master=master) as server:
+            found = _ConfigMap.from_json(
+                await server.send(Request("get", _ConfigMap, namespace, source.name))
+            )
     except (ApiError, ValueError) as error:
         raise InputError(f"cannot read the Policy in {name}: {error}") from None
-    finally:
-        await server.close()
     if _POLICY_KEY not in found.data:
         raise InputError(
             f"{name} has no key {_POLICY_KEY}" + (f", only {', '.join(found.data)}" if found.data else "")

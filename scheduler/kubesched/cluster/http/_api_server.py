@@ -2,17 +2,16 @@
 
 import random
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
 
 from kubesched.cluster._seam import Page, Request, WatchEvent
-from kubesched.cluster.http._connections import Call, Reply
+from kubesched.cluster.http._connections import Call
 from kubesched.cluster.http._credentials import Credentials
-from kubesched.cluster.http._transport import Transport, whole
+from kubesched.cluster.http._rest import NETWORK_ERRORS, FailureStatus, RestClient, unanswered
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Object, Pod, Struct
@@ -28,7 +27,6 @@ _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _WATCH_SECONDS = (30, 45)
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
 _PLAIN_SEGMENT = re.compile(r"[a-z0-9.-]+")
-_NETWORK = (aiohttp.ClientError, OSError, TimeoutError)
 
 
 class _ListMeta(Struct, frozen=True):
@@ -46,35 +44,31 @@ class _Line(Struct, frozen=True):
     object: msgspec.Raw
 
 
-class _Failure(Struct, frozen=True):
-    code: int = 500
-    message: str = ""
-
-
 _LIST, _LINE = msgspec.json.Decoder(_List), msgspec.json.Decoder(_Line)
 
 
 class ApiServer:
-    """Implements `Cluster` on kubernetes-asyncio's configuration and credentials.
+    """Implements `Cluster`.
 
-    Its generated methods and its Watch are passed over: they decode slowly, and neither time out nor relist.
+    kubernetes-asyncio's generated methods and Watch decode slowly, and neither time out nor relist.
     """
 
     def __init__(
         self, credentials: Credentials, on_reply: Callable[[str, str, int], None] | None = None
     ) -> None:
-        self._credentials, self._on_reply = credentials, on_reply
-        self._transport = Transport(credentials.configuration)
-        self.host = self._transport.host
+        self._rest = RestClient(credentials, on_reply)
+        self.host = self._rest.host
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self._rest.close()
 
     async def reach(self) -> str:
         """The server's version. Raises InputError unless it answers."""
         try:
             return str(
-                msgspec.json.decode(await self._fetch(Call("GET", "/version", _SEND_SECONDS)))["gitVersion"]
+                msgspec.json.decode(await self._rest.fetch(Call("GET", "/version", _SEND_SECONDS)))[
+                    "gitVersion"
+                ]
             )
         except (ApiError, ValueError, KeyError, TypeError) as error:
             why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
@@ -83,10 +77,10 @@ class ApiServer:
     async def list(self, kind: type[Object], token: str = "") -> Page:
         target = _collection(kind, {"limit": _PAGE_SIZE, **({"continue": token} if token else {})})
         try:
-            async with await self._open(target, _LIST_TIMEOUT) as response:
+            async with await self._rest.open(target, _LIST_TIMEOUT) as response:
                 page = _LIST.decode(await response.read())
-        except _NETWORK as error:
-            raise _unanswered(error) from None
+        except NETWORK_ERRORS as error:
+            raise unanswered(error) from None
         except msgspec.DecodeError as error:
             raise ApiError(0, f"garbled list: {error}") from None
         except ApiError as error:
@@ -102,7 +96,7 @@ class ApiServer:
             kind, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
         )
         try:
-            async with await self._open(target, _WATCH_TIMEOUT) as response:
+            async with await self._rest.open(target, _WATCH_TIMEOUT) as response:
                 yield ()  # It is open.
                 rest = b""
                 while chunk := await response.content.read(1 << 17):
@@ -110,17 +104,17 @@ class ApiServer:
                     events = [WatchEvent(line.type, bytes(line.object)) for line in map(_LINE.decode, lines)]
                     if events and events[-1].type == "ERROR":  # The server's last word on a stream.
                         yield events[:-1]
-                        failure = msgspec.json.decode(events[-1].data, type=_Failure)
+                        failure = msgspec.json.decode(events[-1].data, type=FailureStatus)
                         raise ApiError(failure.code, failure.message)
                     yield events
-        except (*_NETWORK, msgspec.DecodeError) as error:
-            raise _unanswered(error) from None
+        except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
+            raise unanswered(error) from None
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:
             guard()  # Also now, to spare the connection.
         path = _path(request.kind, request.namespace, request.name, request.subresource)
-        return await self._fetch(
+        return await self._rest.fetch(
             Call(
                 _METHODS[request.verb],
                 f"{path}?{_SERVER_TIMEOUT}",
@@ -135,49 +129,10 @@ class ApiServer:
 
     async def _serves(self, kind: type[Object]) -> bool:
         try:
-            resources = await self._fetch(Call("GET", _path(kind).rpartition("/")[0], _SEND_SECONDS))
+            resources = await self._rest.fetch(Call("GET", _path(kind).rpartition("/")[0], _SEND_SECONDS))
         except ApiError as error:
             return error.status != 404
         return f'"{kind.plural}"'.encode() in resources
-
-    async def _fetch(self, call: Call) -> bytes:
-        return (await self._authorized(call.method, partial(self._transport.exchange, call))).body
-
-    async def _open(self, target: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
-        response: aiohttp.ClientResponse
-
-        async def attempt(authorization: str | None) -> Reply:
-            nonlocal response
-            response = await self._transport.open("GET", target, authorization, timeout)
-            if response.status < 300:
-                return Reply(response.status, b"")
-            async with response:
-                return await whole(response)
-
-        await self._authorized("GET", attempt)
-        return response
-
-    async def _authorized(self, method: str, attempt: Callable[[str | None], Awaitable[Reply]]) -> Reply:
-        """A successful reply. After a 401 it tries once more, if there is a newer token."""
-        refused: tuple[str | None, ApiError] | None = None
-        while True:
-            authorization, status = await self._credentials.authorization(), 0
-            if refused and refused[0] == authorization:
-                raise refused[1]
-            try:
-                reply = await attempt(authorization)
-                status = reply.status
-            except _NETWORK as error:
-                raise _unanswered(error) from None
-            finally:
-                if self._on_reply:
-                    self._on_reply(self._transport.authority, method, status)
-            if status < 300:
-                return reply
-            if status != 401 or refused:
-                raise _refusal(reply)
-            refused = authorization, _refusal(reply)
-            await self._credentials.refused()
 
 
 def _path(kind: type[Object], namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -190,18 +145,3 @@ def _path(kind: type[Object], namespace: str = "", name: str = "", subresource: 
 
 def _collection(kind: type[Object], query: Mapping[str, object]) -> str:
     return f"{_path(kind)}?{urlencode({**query, 'fieldSelector': _UNFINISHED} if kind is Pod else query)}"
-
-
-def _refusal(reply: Reply) -> ApiError:
-    try:
-        message = msgspec.json.decode(reply.body, type=_Failure).message
-    except msgspec.DecodeError:
-        message = " ".join(reply.body[:200].decode(errors="replace").split())
-    wait = float(reply.retry_after) if reply.retry_after.isdecimal() else None
-    return ApiError(reply.status, message or f"HTTP {reply.status}", retry_after=wait)
-
-
-def _unanswered(error: Exception) -> ApiError:
-    return ApiError(
-        0, "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-    )

@@ -44,6 +44,8 @@ class SchedulingQueue:
         self._rules, self._clock = rules, clock
         self.backoff: tuple[float, float] = (1, 10)
         """The first and the longest, in seconds."""
+        self.max_unschedulable = MAX_UNSCHEDULABLE_SECONDS
+        """After how many seconds a pod is retried even though no event has helped it."""
         self._pods: dict[str, PendingPod] = {}
         self._sizes = dict.fromkeys(Pool, 0)
         self._active: KeyedPriorityQueue[PendingPod] = KeyedPriorityQueue()
@@ -320,7 +322,7 @@ class SchedulingQueue:
         elif pool is Pool.BACKOFF:
             self._backoff_heap(pending).push(uid, self._backoff_ends(pending), pending)
         else:
-            self._parked.push(uid, self._clock() + MAX_UNSCHEDULABLE_SECONDS, pending)
+            self._parked.push(uid, self._clock() + self.max_unschedulable, pending)
             self._sleepers.add(pending, listening=not self._cohorts.follows(pending))
         self._rouse_consumer()
 
