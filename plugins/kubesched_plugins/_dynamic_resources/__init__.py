@@ -6,7 +6,7 @@
     allocator      devices for some claims on one node, from:
       demand         what the claims ask for
       inventory      what the node can reach, and what is in use
-      selectors      which devices an expression picks, with `cel` and `cel_library`
+      selectors      which devices an expression picks, with the `cel` modules
       search         a choice of devices that satisfies everything
 
 Sets of devices are integers, with a bit for each device.

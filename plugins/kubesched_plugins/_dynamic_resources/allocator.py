@@ -11,11 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
+import msgspec
+
 from kubesched import Handle, Node, Nodes
 from kubesched_plugins._dynamic_resources.claims import ClaimError
 from kubesched_plugins._dynamic_resources.demand import (
     Alternative,
-    Demand,
     allocation,
     classes_for,
     demand_of,
@@ -41,11 +42,13 @@ from kubesched_plugins._dynamic_resources.search import (
     solve,
 )
 from kubesched_plugins._dynamic_resources.selectors import Selectors, qualified
-from kubesched_plugins._dynamic_resources.work import Memo, Pace, Work, if_easy
+from kubesched_plugins._dynamic_resources.work import Memo, Pace, Work, digest, if_easy
 
 T = TypeVar("T")
 _Solution: TypeAlias = tuple[Pick, ...] | None
 _CAUGHT_UP = 32
+_SMALL_PUZZLE = 16
+"""Caches count a puzzle by its alternatives and constraints, but as no fewer than this."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,9 +65,9 @@ class Catalog:
         self.classes = handle.store(DeviceClass)
         self.inventory = Inventory(handle)
         self.selectors = Selectors()
-        self.demands: Memo[Demand, _Interned[Demand]] = Memo(1024)
-        self.puzzles: Memo[Puzzle, _Interned[Puzzle]] = Memo(4096)
-        self.solutions: Memo[tuple[_Interned[Puzzle], int], _Solution] = Memo(32768)
+        self.timeouts: Memo[bytes, float] = Memo(4096)
+        self.puzzles: Memo[Puzzle, _Interned[Puzzle]] = Memo(4096 * _SMALL_PUZZLE)
+        self.solutions: Memo[tuple[_Interned[Puzzle], int], _Solution] = Memo(32768 * _SMALL_PUZZLE)
 
 
 class Allocator:
@@ -74,8 +77,10 @@ class Allocator:
         self._catalog, self._claims = catalog, claims
         self._classes = classes_for(claims, catalog.classes)
         self._demand = demand = demand_of(claims, self._classes)
-        self._key = catalog.demands.get(demand) or catalog.demands.keep(demand, _Interned(demand))
-        self._pace = Pace(timeout)
+        self._key = digest(msgspec.msgpack.encode(demand))
+        self._size = max(_SMALL_PUZZLE, len(demand.constraints) + sum(len(it) for _, it in demand.requests))
+        self._begun: set[tuple[_Interned[Puzzle], int]] = set()
+        self.pace = Pace(timeout, self._key, catalog.timeouts)
         self.requests = demand.requests
 
     def answers(self, nodes: Nodes) -> Answers:
@@ -90,11 +95,11 @@ class Allocator:
 
     async def fits(self, node: Node) -> bool:
         """Raises TimeoutError."""
-        return await self._pace.run(self._judge(node))
+        return await self.pace.run(self._judge(node))
 
     async def allocate(self, node: Node) -> list[Allocation] | None:
         """An allocation for each claim. Raises TimeoutError."""
-        stock, solution = await self._pace.run(self._solve(node))
+        stock, solution = await self.pace.run(self._solve(node))
         if solution is None:
             return None
         picks = defaultdict(list)
@@ -107,7 +112,7 @@ class Allocator:
 
     def _catch_up(self, nodes: Iterable[Node]) -> Work[None]:
         for node in nodes:
-            with suppress(ClaimError):  # It counts only if the search for a node gets there.
+            with suppress(ClaimError, TimeoutError):  # It counts only if the search for a node gets there.
                 yield from self._judge(node)
 
     def _judge(self, node: Node) -> Work[bool]:
@@ -119,10 +124,10 @@ class Allocator:
         return solution is not None
 
     async def puzzle(self, node: Node) -> tuple[Puzzle, Stock]:
-        """What the node has for each of `requests`."""
+        """What the node has for each of `requests`. Raises TimeoutError."""
         stock = self._catalog.inventory.stock(node)
         known = stock.puzzles.get(self._key)
-        return known.value if known else await self._pace.run(self._pose(stock)), stock
+        return known.value if known else await self.pace.run(self._pose(stock)), stock
 
     def _solve(self, node: Node) -> Work[tuple[Stock, _Solution]]:
         catalog = self._catalog
@@ -131,14 +136,19 @@ class Allocator:
             puzzle = stock.puzzles.get(self._key)
             if puzzle is None:
                 posed = yield from self._pose(stock)
-                puzzle = catalog.puzzles.get(posed) or catalog.puzzles.keep(posed, _Interned(posed))
-                stock.puzzles.keep(self._key, puzzle)
+                puzzle = catalog.puzzles.get(posed) or catalog.puzzles.keep(
+                    posed, _Interned(posed), self._size
+                )
+                stock.puzzles.keep(self._key, puzzle, self._size)
             key = puzzle, stock.in_use
             if key not in catalog.solutions:
-                catalog.solutions.keep(key, (yield from solve(puzzle.value, key[1])))
+                if self.pace.expired and key in self._begun:  # It timed out on an identical node.
+                    raise TimeoutError
+                self._begun.add(key)
+                catalog.solutions.keep(key, (yield from solve(puzzle.value, key[1])), self._size)
             return stock, catalog.solutions[key]
         except SelectorError as error:
-            raise ClaimError(self._selector_error(stock, error.pick)) from None
+            raise ClaimError((yield from self._selector_error(stock, error.pick))) from None
         except ConstraintError as error:
             device = _name(stock, error.pick)
             problem = f"cannot add device {device} because a claim constraint would not be satisfied"
@@ -153,6 +163,7 @@ class Allocator:
                 if option.exactly is None:
                     self._check_all(index, number, option, stock)
                 options.append(option)
+            yield None
             needs.append(Need(claim, tuple(options)))
             least[claim] += min(each.size for each in options)
         for each, count in zip(self._claims, least, strict=True):
@@ -161,14 +172,19 @@ class Allocator:
                     f"claim {each.key}: number of requested devices {count}"
                     f" exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
                 )
-        constraints = tuple(_grouping(each, stock) for each in self._demand.constraints)
+        constraints = []
+        for constraint in self._demand.constraints:
+            constraints.append(_grouping(constraint, stock))
+            yield None
         unusable = sum(shelf.unusable << offset for shelf, offset in stock.shelves)
-        return Puzzle(tuple(needs), constraints, unusable)
+        return Puzzle(tuple(needs), tuple(constraints), unusable)
 
     def _option(self, alternative: Alternative, stock: Stock) -> Work[Option]:
         # An invalid pool counts as one failing device after all others: an error only if it is needed.
         matching, failing = 0, bool(stock.invalid) << stock.size
-        for shelf, offset in stock.shelves:
+        for number, (shelf, offset) in enumerate(stock.shelves, 1):
+            if number % 16 == 0:  # Cached selections take no steps of their own.
+                yield None
             selection = yield from self._catalog.selectors.select(alternative.expressions, shelf)
             matching |= selection.matching << offset
             failing |= selection.failing << offset
@@ -190,14 +206,16 @@ class Allocator:
             f"claim {self._claims[claim].key}, request {alternatives[option].short_name}: {problem}"
         )
 
-    def _selector_error(self, stock: Stock, pick: Pick) -> str:
+    def _selector_error(self, stock: Stock, pick: Pick) -> Work[str]:
         if stock.invalid and pick.device == stock.size:
             (_, pool), name = stock.invalid
             return f"pool {pool} is invalid: duplicate device name {name}"
         number, alternatives = self._demand.requests[pick.need]
         claim, (_, spec, expressions, _) = self._claims[number], alternatives[pick.option]
         resource_slice, device = stock[pick.device]
-        index, error = self._catalog.selectors.first_error(expressions, resource_slice.spec.driver, device)
+        index, error = yield from self._catalog.selectors.first_error(
+            expressions, resource_slice.spec.driver, device
+        )
         where = f"on device {_name(stock, pick)}, in the expression: {expressions[index]}"
         if (own := index - (len(expressions) - len(spec.selectors))) >= 0:
             return f"claim {claim.key}: selector #{own}: {error} ({where})"

@@ -13,6 +13,7 @@ from kubesched_plugins._dynamic_resources.objects import Attribute, Device
 from kubesched_plugins._dynamic_resources.work import Memo
 
 _EXTENSIONS = ("bindings", "lists", "optional", "regex", "sets", "strings", "two-var-comprehensions")
+_MAX_ERROR_LENGTH = 300
 _SIGNATURE = re.compile(r"(?:(\w+)\.)?(\w+)\((.*)\)")
 _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 _STATUS_CODE = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
@@ -33,7 +34,7 @@ class Interpreter:
         self._environment = cel.NewEnv(
             config=cel.NewEnvConfigFromYaml(config), extensions=[cel.CelExtension("kubernetes", functions)]
         )
-        self._programs: Memo[str, cel.Expression | str] = Memo(256)
+        self._programs: Memo[str, cel.Expression | str] = Memo(1 << 18)  # In characters.
 
     def evaluate(self, expression: str, driver: str, device: Device) -> bool | str:
         """Whether the expression selects the device, or what went wrong."""
@@ -49,9 +50,10 @@ class Interpreter:
         if expression not in self._programs:
             try:
                 # The API server has checked the types, by rules that are more lenient than this checker's.
-                self._programs.keep(expression, self._environment.compile(expression, disable_check=True))
+                program = self._environment.compile(expression, disable_check=True)
             except RuntimeError as error:
-                self._programs.keep(expression, _reason(error))
+                program = _reason(error)
+            self._programs.keep(expression, program, 1024 + len(expression))
         return self._programs[expression]
 
     def _regular_expressions(self) -> Iterator[Overload]:
@@ -62,7 +64,7 @@ class Interpreter:
             assert not isinstance(program, str)
             # Kubernetes gives the whole match, and these calls would give a group's.
             pattern = _GROUP_OR_LITERAL.sub(lambda match: match[1] or "(?:", pattern)
-            return _value(program.eval(data={"text": text, "pattern": pattern}))
+            return _checked(program.eval(data={"text": text, "pattern": pattern})).plain_value()
 
         def find(text: str, pattern: str) -> Any:
             return extract("regex.extract(text, pattern).orValue('')", text, pattern)
@@ -78,7 +80,7 @@ class Interpreter:
 def _run(program: cel.Expression, device: dict[str, Any]) -> bool:
     while True:
         try:
-            result = _value(program.eval(data={"device": device}))
+            result = _checked(program.eval(data={"device": device}))
         except ValueError as error:
             # An unknown domain reads as an empty map. Only plain dictionaries can be passed, so add it then.
             missing = _MISSING_KEY.search(str(error))
@@ -88,15 +90,15 @@ def _run(program: cel.Expression, device: dict[str, Any]) -> bool:
             for each in domains:
                 each.setdefault(missing[1], {})
         else:
-            if not isinstance(result, bool):
-                raise ValueError(f"the result {result!r} is not a bool")
-            return result
+            if result.type() != cel.Type.BOOL:
+                raise ValueError(f"the result is of type {result.type().name().lower()}, not bool")
+            return bool(result.value())
 
 
-def _value(result: cel.Value) -> Any:
+def _checked(result: cel.Value) -> cel.Value:
     if result.type() == cel.Type.ERROR:  # It would pass for a string.
         raise ValueError(result.value())
-    return result.plain_value()
+    return result
 
 
 def _variable(driver: str, device: Device) -> dict[str, Any]:
@@ -127,5 +129,5 @@ def _attribute(name: str, attribute: Attribute) -> object:
 
 
 def _reason(error: Exception) -> str:
-    first_line = str(error).partition("\n")[0]
+    first_line = str(error).partition("\n")[0][:_MAX_ERROR_LENGTH]
     return _MISSING_KEY.sub(r"no such key: \1", _STATUS_CODE.sub("", first_line))

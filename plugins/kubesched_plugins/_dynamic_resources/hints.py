@@ -1,7 +1,8 @@
 """The changes that could help a pod that DynamicResources rejected."""
 
+import asyncio
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
-from itertools import chain
 from typing import Any, TypeAlias
 
 from kubesched import Change, Node, Pod, Store, Topics, WakeOn
@@ -30,6 +31,9 @@ from kubesched_plugins._dynamic_resources.work import Memo, Work, if_easy
 _Wishes: TypeAlias = frozenset[tuple[str, ...]]
 """For each way to serve a request, the expressions that a device must meet."""
 _ANY_DEVICE = -1
+_SECONDS_PER_TURN = 0.05
+_CACHED_SECONDS = 0.0001
+"""Quicker answers are not counted, so that thousands of ordinary pods still get exact ones."""
 
 
 class _Offer:
@@ -37,25 +41,30 @@ class _Offer:
 
     def __init__(self, selectors: Selectors, shelves: Iterable[tuple[Shelf, int]]) -> None:
         self._selectors, self.shelves = selectors, list(shelves)
-        self._answers: dict[tuple[str, ...], bool] = {}
+        self._answers: dict[_Wishes, bool] = {}
 
-    def meets(self, expressions: tuple[str, ...]) -> bool:
-        if expressions not in self._answers:
-            self._answers[expressions] = if_easy(self._look(expressions), otherwise=True)
-        return self._answers[expressions]
+    def meets(self, wishes: _Wishes) -> bool:
+        """True also if that would take long to find out."""
+        if wishes not in self._answers:
+            self._answers[wishes] = if_easy(self._look(wishes), otherwise=True)
+        return self._answers[wishes]
 
-    def _look(self, expressions: tuple[str, ...]) -> Work[bool]:
-        for shelf, among in self.shelves:
-            matching, failing = yield from self._selectors.select(expressions, shelf)
-            if (matching | failing) & among:
-                return True
+    def _look(self, wishes: _Wishes) -> Work[bool]:
+        for expressions in wishes:
+            for shelf, among in self.shelves:
+                matching, failing = yield from self._selectors.select(expressions, shelf)
+                if (matching | failing) & among:
+                    return True
+            yield None
         return False
 
 
 class Hints:
     def __init__(self, catalog: Catalog, claims: Store[ResourceClaim]) -> None:
         self._catalog, self._inventory, self._claims = catalog, catalog.inventory, claims
-        self._wishes: Memo[tuple[str, str, int], _Wishes] = Memo(32768)
+        self._wishes: Memo[tuple[str, str, int], _Wishes] = Memo(16 << 20)  # In characters.
+        self._spent = 0.0
+        """CPU seconds, in this turn of the event loop."""
         self._last: tuple[object, object, _Offer] | None = None
 
     def __iter__(self) -> Iterator[WakeOn]:
@@ -84,10 +93,10 @@ class Hints:
         )
 
     def _node_changed(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        claims = self._usable_claims(pod)
+        claims, available = self._usable_claims(pod), self._inventory.available_on
         for claim in claims:
             allocation = claim.status.allocation
-            if allocation and allocation.reaches(new) and not (old and allocation.reaches(old)):
+            if allocation and available(allocation, new) and not (old and available(allocation, old)):
                 return True
         # A new node is also the first chance to find that an unused allocation is in the wrong place.
         if old is None and any(not each.spec.devices.requests or _is_movable(pod, each) for each in claims):
@@ -138,22 +147,32 @@ class Hints:
         """Whether a request of the pod selects one of the devices."""
         if not offer.shelves:
             return False
+        if self._spent > _SECONDS_PER_TURN:
+            return True  # A needless attempt is cheaper than a stalled event loop.
+        began = time.thread_time()
         try:
             wishes = [
                 self._wishes_of(each) for each in self._usable_claims(pod) if not each.status.allocation
             ]
+            return any(time.thread_time() - began > _SECONDS_PER_TURN or offer.meets(each) for each in wishes)
         except (UnschedulableError, ClaimError):
             return False
-        return any(map(offer.meets, chain.from_iterable(wishes)))
+        finally:
+            self._charge(time.thread_time() - began)
+
+    def _charge(self, seconds: float) -> None:
+        if seconds > _CACHED_SECONDS:
+            if not self._spent:
+                asyncio.get_running_loop().call_soon(setattr, self, "_spent", 0.0)
+            self._spent += seconds
 
     def _wishes_of(self, claim: ResourceClaim) -> _Wishes:
         classes = self._catalog.classes
         key = claim.uid, claim.metadata.resource_version, classes.version
         if (wishes := self._wishes.get(key)) is None:
             requests = demand_of([claim], classes_for([claim], classes)).requests
-            wishes = self._wishes.keep(
-                key, frozenset(each.expressions for _, ways in requests for each in ways)
-            )
+            wishes = frozenset(each.expressions for _, ways in requests for each in ways)
+            self._wishes.keep(key, wishes, 512 + sum(len(text) for each in wishes for text in each))
         return wishes
 
 

@@ -7,7 +7,9 @@ from itertools import groupby
 from typing import Any
 
 from kubesched import Handle, Node
+from kubesched_plugins._dynamic_resources.node_matcher import NodeMatcher
 from kubesched_plugins._dynamic_resources.objects import (
+    Allocation,
     Device,
     PoolId,
     ResourceClaim,
@@ -32,8 +34,8 @@ class Shelf:
         self.selectable = bits(not each.binding_conditions for each in devices)
         self.unusable = bits(bool(each.consumes_counters) for each in devices)
         self.in_use = 0
-        self.selections: Memo[str, tuple[int, int]] = Memo(64)
-        """By expression."""
+        self.selections: Memo[bytes, tuple[int, int]] = Memo(64)
+        """By the digest of an expression."""
         self.readers: set[str] = set()
         """The nodes whose stocks have it, or once had."""
 
@@ -49,7 +51,7 @@ class Stock:
     """A pool that lacks some of its slices. Those that it has are here."""
     invalid: tuple[PoolId, str] | None = None
     """A pool that was left out, with the device name that it repeats."""
-    puzzles: Memo[Any, Any] = field(default_factory=lambda: Memo(16))
+    puzzles: Memo[Any, Any] = field(default_factory=lambda: Memo(256))
     """What the allocator made of it, by demand."""
 
     @property
@@ -80,6 +82,7 @@ class Inventory:
         self._stocks: dict[str, Stock] = {}
         self._shelves: dict[PoolId, dict[str, Shelf]] = {}
         self._holders: Counter[tuple[PoolId, str]] = Counter()
+        self._matcher = NodeMatcher()
         handle.observe(ResourceSlice, self._slice_changed)
         handle.observe(ResourceClaim, self._claim_changed)
 
@@ -91,7 +94,7 @@ class Inventory:
         return stock
 
     def slices_for(self, node: Node) -> list[ResourceSlice]:
-        shared = (each for each in self._slices.lookup(_by_node, _MANY_NODES) if each.reaches(node))
+        shared = (each for each in self._slices.lookup(_by_node, _MANY_NODES) if self._reaches(each, node))
         return [*self._slices.lookup(_by_node, node.name), *shared]
 
     def shelves_of(self, pool: PoolId) -> Iterator[Shelf]:
@@ -101,6 +104,16 @@ class Inventory:
         """Forget nodes that are gone, once they are many."""
         if max(len(self._stocks), len(self.roster)) > 2 * nodes:
             self.roster, self._stocks, self._shelves = Roster(), {}, {}
+
+    def available_on(self, allocation: Allocation, node: Node) -> bool:
+        return allocation.node_selector is None or self._matcher.matches(allocation.node_selector, node)
+
+    def _reaches(self, shared: ResourceSlice, node: Node) -> bool:
+        selector = shared.spec.node_selector
+        return shared.spec.all_nodes or (selector is not None and self._matcher.matches(selector, node))
+
+    def _nodes_reached(self, shared: ResourceSlice) -> list[str]:
+        return [name for name, stock in self._stocks.items() if self._reaches(shared, stock.node)]
 
     def _gather(self, node: Node) -> Stock:
         """A pool is judged by the slices that reach the node, of the newest generation among them."""
@@ -144,8 +157,7 @@ class Inventory:
             if not shelves:
                 del self._shelves[old.pool]
         for each in filter(None, (old, new)):
-            own = each.spec.node_name
-            names = [own] if own else [name for name, it in self._stocks.items() if each.reaches(it.node)]
+            names = [each.spec.node_name] if each.spec.node_name else self._nodes_reached(each)
             self.roster.touch(names)
             for name in names:
                 self._stocks.pop(name, None)

@@ -1,6 +1,5 @@
 """What the plugin tells `explain`: which request, how many devices there are, and who has them."""
 
-import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,9 +11,10 @@ from kubesched_plugins._dynamic_resources.demand import Alternative
 from kubesched_plugins._dynamic_resources.inventory import Stock
 from kubesched_plugins._dynamic_resources.objects import Allocation, ResourceClaim, devices_held
 from kubesched_plugins._dynamic_resources.search import Option, Puzzle
+from kubesched_plugins._dynamic_resources.work import digest
 from kubesched_plugins._objections.wording import alternatives, counted, some
 
-_NODES_IN_A_TURN = 500
+_MAX_QUOTED = 80
 
 
 class _Supply(NamedTuple):
@@ -37,19 +37,22 @@ def out_of_reach(nodes: Nodes, allocated: Iterable[tuple[ResourceClaim, Allocati
 async def shortages(
     nodes: Nodes, allocator: Allocator, pending: Sequence[ResourceClaim], everyones: Iterable[ResourceClaim]
 ) -> list[Objection]:
-    """Nothing is said of a node whose search ran out of time."""
     known, fits, _ = allocator.answers(nodes)
     failed = known & ~fits
     stocks: dict[int, Stock] = {}
     supplies: list[dict[int, _Supply]] = [{} for _ in allocator.requests]
-    for asked, position in enumerate(np.flatnonzero(failed).tolist(), 1):
-        puzzle, stocks[position] = await allocator.puzzle(nodes[position].node)
+    for position in np.flatnonzero(failed).tolist():
+        await allocator.pace.pause()
+        try:
+            puzzle, stocks[position] = await allocator.puzzle(nodes[position].node)
+        except TimeoutError:
+            failed[position] = False
+            continue
         for need, each in enumerate(supplies):
             each[position] = _supply(need, puzzle, stocks[position])
-        if asked % _NODES_IN_A_TURN == 0:
-            await asyncio.sleep(0)
     objections, short_of_any = [], np.zeros(len(nodes), bool)
     for need, (number, ways) in enumerate(allocator.requests):
+        await allocator.pace.pause()
         short = {position: supply for position, supply in supplies[need].items() if supply.missing > 0}
         asks = f"claim {pending[number].name} needs {' or '.join(dict.fromkeys(map(_asked, ways)))}"
         if lacking := [position for position, supply in short.items() if not supply.matching]:
@@ -69,7 +72,19 @@ async def shortages(
     shared = some(dict.fromkeys(each.match_attribute or each.distinct_attribute for each in constraints))
     text = f"there are devices for each request of {some(each.name for each in pending)}, but not "
     text += f"that meet the constraint on {shared}" if shared else "for all at once"
-    return [*objections, Objection(text, mask=failed & ~short_of_any)]
+    objections.append(Objection(text, mask=failed & ~short_of_any))
+    if allocator.pace.expired:
+        objections.append(Objection(_timeout(allocator, pending), mask=~known))
+    return objections
+
+
+def _timeout(allocator: Allocator, pending: Sequence[ResourceClaim]) -> str:
+    for number, ways in allocator.requests:
+        for expression in {each for way in ways for each in way.expressions}:
+            if digest(expression.encode()) == allocator.pace.slow_selector:
+                quoted = expression[:_MAX_QUOTED] + "..." * (len(expression) > _MAX_QUOTED)
+                return f"claim {pending[number].name} has a selector too costly to evaluate: {quoted}"
+    return f"the search for devices for {some(each.name for each in pending)} ran past filterTimeout"
 
 
 def _supply(need: int, puzzle: Puzzle, stock: Stock) -> _Supply:

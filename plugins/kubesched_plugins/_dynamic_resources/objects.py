@@ -64,12 +64,6 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     def pool(self) -> PoolId:
         return self.spec.driver, self.spec.pool.name
 
-    def reaches(self, node: Object) -> bool:
-        spec = self.spec
-        if spec.node_name:
-            return spec.node_name == node.name
-        return spec.all_nodes or (spec.node_selector is not None and spec.node_selector.matches(node))
-
 
 class Cel(Struct, frozen=True):
     expression: str
@@ -158,9 +152,6 @@ class AllocatedDevices(Struct, frozen=True, omit_defaults=True):
 class Allocation(Struct, frozen=True, omit_defaults=True):
     devices: AllocatedDevices = AllocatedDevices()
     node_selector: NodeSelector | None = None
-
-    def reaches(self, node: Object) -> bool:
-        return self.node_selector is None or self.node_selector.matches(node)
 
 
 class Consumer(Struct, frozen=True, omit_defaults=True):

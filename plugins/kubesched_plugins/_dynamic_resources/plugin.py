@@ -35,6 +35,7 @@ from kubesched_plugins._dynamic_resources.claims import (
     may_deallocate,
 )
 from kubesched_plugins._dynamic_resources.hints import Hints
+from kubesched_plugins._dynamic_resources.inventory import Inventory
 from kubesched_plugins._dynamic_resources.objections import out_of_reach, shortages
 from kubesched_plugins._dynamic_resources.objects import Allocation, DeviceClass, ResourceClaim, ResourceSlice
 from kubesched_plugins._dynamic_resources.reservations import Reservations
@@ -49,6 +50,7 @@ _DEALLOCATED = Status(Code.SUCCESS, ("deallocation of ResourceClaim completed",)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Claims:
+    inventory: Inventory
     allocated: list[tuple[ResourceClaim, Allocation]]
     pending: list[ResourceClaim]
     allocator: Allocator | None
@@ -66,7 +68,7 @@ class _Claims:
             return Status.error(str(error))
         status = None
         for claim, allocation in self.allocated:
-            if not allocation.reaches(node.node):
+            if not self.inventory.available_on(allocation, node.node):
                 self.in_the_way[claim.uid], status = claim, _ELSEWHERE
         return status
 
@@ -90,6 +92,9 @@ class DynamicResources(Plugin):
         self._claims = self.handle.store(ResourceClaim)
         self._catalog = self.handle.shared(Catalog)
         self._reservations = Reservations(self.handle)
+
+    def stop(self) -> None:
+        self._catalog.selectors.subprocess.close()
 
     def wake_on(self) -> Iterable[WakeOn]:
         return Hints(self._catalog, self._claims)
@@ -152,7 +157,8 @@ class DynamicResources(Plugin):
         claims, node = self._look_up(pod), self.handle.node(node_name)
         if isinstance(claims, Status):
             return claims
-        if node is None or not all(allocation.reaches(node.node) for _, allocation in claims.allocated):
+        available = self._catalog.inventory.available_on
+        if node is None or not all(available(allocation, node.node) for _, allocation in claims.allocated):
             return _ELSEWHERE
         try:
             allocations = await claims.allocator.allocate(node.node) if claims.allocator else []
@@ -214,4 +220,4 @@ class DynamicResources(Plugin):
             return Status.unresolvable(str(reason))
         except ClaimError as error:
             return Status.error(str(error))
-        return _Claims(allocated, pending, allocator)
+        return _Claims(self._catalog.inventory, allocated, pending, allocator)

@@ -87,7 +87,7 @@ def solve(puzzle: Puzzle, in_use: int) -> Work[tuple[Pick, ...] | None]:
     while stack:
         for state in stack[-1]:
             if state is None:
-                yield
+                yield None
             elif len(stack) > len(puzzle.needs):
                 return state.picks
             else:

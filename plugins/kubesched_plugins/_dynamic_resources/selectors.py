@@ -1,24 +1,23 @@
 """Which devices of a slice some expressions select, with as few evaluations as possible."""
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import msgspec
+
+from kubesched_plugins._dynamic_resources.cel_analysis import Selector, analyze
+from kubesched_plugins._dynamic_resources.cel_process import SubprocessEvaluator
 from kubesched_plugins._dynamic_resources.inventory import Shelf
 from kubesched_plugins._dynamic_resources.objects import Device
-from kubesched_plugins._dynamic_resources.work import Memo, Work
+from kubesched_plugins._dynamic_resources.work import Memo, SelectorStep, Work, digest
 
 if TYPE_CHECKING:
     from kubesched_plugins._dynamic_resources.cel import Interpreter
 
 T = TypeVar("T")
-_Inputs: TypeAlias = list[tuple[str, str, str]]
-"""For each: `attributes` or `capacity`, a domain, and a name."""
-
-_USE_OF_DEVICE = re.compile(
-    r"""\bdevice\b(\.driver\b|\.(attributes|capacity)\[["']([\w.-]+)["']\]\.(\w+)\b(?!\s*[(/]))?"""
-)
+_MAX_QUICK_BYTES = 16384
+"""An expression with its device. Only a file can hold a larger device: the API server would refuse it."""
 
 
 class Selection(NamedTuple):
@@ -29,51 +28,66 @@ class Selection(NamedTuple):
 
 class Selectors:
     def __init__(self) -> None:
-        self._answers: Memo[Hashable, bool | str] = Memo(16384)
+        self._analyzed: Memo[str, Selector] = Memo(4 << 20)  # In characters.
+        self._answers: Memo[Hashable, bool | str] = Memo(65536)  # In parts of keys.
+        self.subprocess = SubprocessEvaluator()
 
     def select(self, expressions: Sequence[str], shelf: Shelf) -> Work[Selection]:
         """The devices that all expressions select. The first that does not select a device has the say."""
         matching, failing = shelf.selectable, 0
-        for expression in expressions:
+        for selector in map(self._selector, expressions):
             if not matching:
                 break
-            known = shelf.selections.get(expression)
+            known = shelf.selections.get(selector.digest)
             selected, broken = known or shelf.selections.keep(
-                expression, (yield from self._scan(expression, shelf))
+                selector.digest, (yield from self._scan(selector, shelf))
             )
             matching, failing = matching & selected, failing | (matching & broken)
         return Selection(matching, failing)
 
-    def first_error(self, expressions: Sequence[str], driver: str, device: Device) -> tuple[int, str]:
+    def first_error(self, expressions: Sequence[str], driver: str, device: Device) -> Work[tuple[int, str]]:
         """For a failing device: which expression it is, and its error."""
-        answers = (self._evaluate(each, _inputs(each), driver, device) for each in expressions)
-        return next((index, answer) for index, answer in enumerate(answers) if isinstance(answer, str))
+        for index, selector in enumerate(map(self._selector, expressions)):
+            if isinstance(answer := (yield from self._answer(selector, driver, device)), str):
+                return index, answer
+        raise AssertionError(f"no selector fails on device {device.name}")
 
-    def _scan(self, expression: str, shelf: Shelf) -> Work[Selection]:
-        driver, inputs = shelf.slice.spec.driver, _inputs(expression)
+    def _selector(self, expression: str) -> Selector:
+        known = self._analyzed.get(expression)
+        return known or self._analyzed.keep(expression, analyze(expression), 256 + len(expression))
+
+    def _scan(self, selector: Selector, shelf: Shelf) -> Work[Selection]:
         matching = failing = 0
         for position, device in enumerate(shelf.slice.spec.devices):
-            key = None if inputs is None else (expression, driver, *_read(inputs, driver, device))
-            answer = self._answers.get(key)
-            if answer is None:
-                answer = self._evaluate(expression, inputs, driver, device)
-                if key:
-                    self._answers.keep(key, answer)
-                yield
+            answer = yield from self._answer(selector, shelf.slice.spec.driver, device)
             if answer is True:
                 matching |= 1 << position
             elif answer is not False:
                 failing |= 1 << position
+        yield None
         return Selection(matching, failing)
 
-    def _evaluate(self, expression: str, inputs: _Inputs | None, driver: str, device: Device) -> bool | str:
-        if inputs is not None:  # Show it nothing else, so that the answer is as good for other devices.
+    def _answer(self, selector: Selector, driver: str, device: Device) -> Work[bool | str]:
+        values = [qualified(getattr(device, field), driver, *name) for field, *name in selector.inputs or ()]
+        if selector.inputs is None:
+            values = [digest(msgspec.json.encode(device))]
+        key = selector.digest, driver, *values
+        if (answer := self._answers.get(key)) is not None:
+            return answer
+        if selector.inputs is not None:  # Show it nothing else, so that the answer holds for other devices.
             shown: dict[str, dict[str, Any]] = {"attributes": {}, "capacity": {}}
-            for (field, domain, name), value in zip(inputs, _read(inputs, driver, device), strict=True):
+            for (field, domain, name), value in zip(selector.inputs, values, strict=True):
                 if value:
                     shown[field][f"{domain}/{name}"] = value
             device = Device(device.name, shown["attributes"], shown["capacity"])
-        return self._interpreter.evaluate(expression, driver, device)
+        request = msgspec.json.encode((selector.expression, driver, device))
+        if selector.quick and len(request) <= _MAX_QUICK_BYTES:
+            answer = self._interpreter.evaluate(selector.expression, driver, device)
+        else:
+            answer = yield from self.subprocess.evaluate(selector.digest, request)
+        self._answers.keep(key, answer, len(key))
+        yield SelectorStep(selector.digest)
+        return answer
 
     @cached_property
     def _interpreter(self) -> "Interpreter":
@@ -85,16 +99,3 @@ class Selectors:
 def qualified(values: Mapping[str, T], driver: str, domain: str, name: str) -> T | None:
     """An attribute or a capacity. Those in the driver's own domain may leave it out of their names."""
     return values.get(f"{domain}/{name}") or (values.get(name) if domain == driver else None)
-
-
-def _inputs(expression: str) -> _Inputs | None:
-    """The attributes and capacities that the expression reads, if its text names them all plainly.
-
-    Thousands of devices differ in their serial numbers and in little else, and so share an answer.
-    """
-    uses = _USE_OF_DEVICE.findall(expression)
-    return [use[1:] for use in uses if use[1]] if all(use[0] for use in uses) else None
-
-
-def _read(inputs: _Inputs, driver: str, device: Device) -> list[Hashable]:
-    return [qualified(getattr(device, field), driver, domain, name) for field, domain, name in inputs]

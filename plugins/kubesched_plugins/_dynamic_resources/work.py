@@ -1,77 +1,156 @@
-"""Long computations on the event loop: taking turns, a time limit, and bounded memory of results."""
+"""Long computations on the event loop: yielding to it, time limits, and bounded caches."""
 
 import asyncio
+import hashlib
 import math
 import time
+from collections import defaultdict
 from collections.abc import Generator
+from contextlib import closing
 from itertools import count
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
 K = TypeVar("K")
 
-Work: TypeAlias = Generator[None, None, T]
+TURN_SECONDS = 0.005
+_EASY_STEPS, _EASY_SECONDS = 300, 0.025
+_GRACE_SECONDS = 1.0
+_RETRY_SECONDS, _RETRY_SHARE = 0.02, 1 / 30
+
+
+class SelectorStep(NamedTuple):
+    """A step that was spent on a selector."""
+
+    selector: bytes
+    """The digest of its expression."""
+    in_subprocess: bool = False
+    starting: bool = False
+    """It waited for the subprocess to start."""
+
+
+Work: TypeAlias = Generator[SelectorStep | None, None, T]
 """A computation that yields after each small step, and returns its result."""
 
-_TURN_SECONDS = 0.005
-_EASY_STEPS = 300
+
+class EvaluationLimitError(TimeoutError):
+    """One evaluation of a selector took more CPU time or memory than is allowed."""
 
 
 class Pace:
-    """Runs the work of one scheduling attempt, one piece at a time.
+    """Runs the work of one scheduling attempt, one node at a time, under one time limit for all nodes.
 
-    Each piece gets its first steps for free, and the rest of all pieces share the time limit. So a thousand
-    hard nodes take no longer than one, and do not cost the pod a node where it fits easily.
+    Past the limit there is a short grace period in which each node gets a few steps, so that a hard node does
+    not cost the pod one where it fits easily.
 
-    It reads the system's clock: the event loop's stands still during a turn, and a virtual one for good.
+    Claims that ran out of time get only a thirtieth of the time that has passed since, and so does a selector
+    that was the main cause. Otherwise their retries, and their replicas, would keep other pods waiting.
+
+    Work is timed by the system's clock: the event loop's stands still in a turn, and a virtual one for good.
     """
 
-    def __init__(self, seconds: float) -> None:
-        self._left = seconds or math.inf
-        self._turn_ends = time.monotonic() + _TURN_SECONDS
+    def __init__(self, seconds: float, claims: bytes, timeouts: "Memo[bytes, float]") -> None:
+        """`timeouts` has the event loop's time of the last timeout, by the digest of claims or a selector."""
+        self._limit, self._claims, self._timeouts = seconds or math.inf, claims, timeouts
+        self._spent: defaultdict[bytes, float] = defaultdict(float)
+        self._grace_ends = math.inf
+        self._turn_ends = time.monotonic() + TURN_SECONDS
         self._lock = asyncio.Lock()
+        self.expired = False
+        self.slow_selector: bytes | None = None
 
     async def run(self, work: Work[T]) -> T:
         """Raises TimeoutError."""
         async with self._lock:
-            before, steps = time.monotonic(), count()
-            while True:
-                if before > self._turn_ends:
-                    await asyncio.sleep(0)
-                    self._turn_ends = time.monotonic() + _TURN_SECONDS
-                try:
-                    next(work)
-                except StopIteration as finished:
-                    result: T = finished.value
-                    return result
-                now = time.monotonic()
-                if next(steps) > _EASY_STEPS:
-                    self._left -= now - before
-                    if self._left <= 0:
-                        raise TimeoutError
-                before = now
+            with closing(work):
+                step = None
+                for steps in count():
+                    await self.pause()
+                    hard = steps > _EASY_STEPS or (step and step.in_subprocess)
+                    if (self.expired and hard) or self._spent[self._claims] > self._grace_ends:
+                        break
+                    began = time.monotonic()
+                    try:
+                        step = next(work)
+                    except StopIteration as finished:
+                        result: T = finished.value
+                        self._charge(None, time.monotonic() - began)
+                        return result
+                    except EvaluationLimitError:
+                        self._expire(step.selector if step else None)
+                        raise
+                    self._charge(step, time.monotonic() - began)
+        raise TimeoutError
+
+    async def pause(self) -> None:
+        """Yield to the event loop, if it has waited long enough."""
+        if time.monotonic() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + TURN_SECONDS
+
+    def _charge(self, step: SelectorStep | None, seconds: float) -> None:
+        accounts = (self._claims, step.selector) if step else (self._claims,)
+        if step and step.starting and all(self._allowance(each) == self._limit for each in accounts):
+            return  # Starting up must not use up a short limit, except for those that caused the restart.
+        for each in accounts:
+            self._spent[each] += seconds
+        if self.expired:
+            return
+        if step and self._spent[step.selector] > self._allowance(step.selector):
+            self._expire(step.selector)
+        elif (total := self._spent[self._claims]) > self._allowance(self._claims):
+            main = (each for each, spent in self._spent.items() if each != self._claims and spent > total / 2)
+            # A retry's short allowance proves nothing against a selector that other claims may share.
+            known = (each for each in main if total > self._limit or each in self._timeouts)
+            self._expire(next(known, None))
+
+    def _allowance(self, digest: bytes) -> float:
+        if (last := self._timeouts.get(digest)) is None:
+            return self._limit
+        return min(self._limit, _RETRY_SECONDS + (asyncio.get_running_loop().time() - last) * _RETRY_SHARE)
+
+    def _expire(self, selector: bytes | None) -> None:
+        culprits = (self._claims, selector) if selector else (self._claims,)
+        retry = any(self._allowance(each) < self._limit for each in culprits)
+        self.expired, self.slow_selector = True, selector
+        self._grace_ends = self._spent[self._claims] + (_RETRY_SECONDS if retry else _GRACE_SECONDS)
+        for each in culprits:
+            self._timeouts.keep(each, asyncio.get_running_loop().time())
 
 
 def if_easy(work: Work[T], otherwise: T) -> T:
-    """The result, if it takes only a few steps. For callers that cannot wait."""
-    try:
-        for _ in range(_EASY_STEPS):
-            next(work)
-    except StopIteration as finished:
-        otherwise = finished.value
+    """The result, if it takes only a few quick steps. For callers that cannot wait."""
+    deadline = time.thread_time() + _EASY_SECONDS
+    with closing(work):
+        try:
+            for _ in range(_EASY_STEPS):
+                step = next(work)
+                if (step and step.in_subprocess) or time.thread_time() > deadline:
+                    break
+        except StopIteration as finished:
+            otherwise = finished.value
     return otherwise
+
+
+def digest(data: bytes) -> bytes:
+    """A cache key that is small, however much a user wrote."""
+    return hashlib.blake2b(data, digest_size=16).digest()
 
 
 class Memo(dict[K, T]):
     """A dictionary that starts afresh when it is full, which keeps a hit as cheap as a dictionary's."""
 
-    __slots__ = ("_limit",)
+    __slots__ = ("_limit", "_size")
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self._limit, self._size = limit, 0
 
-    def keep(self, key: K, value: T) -> T:
-        if len(self) >= self._limit:
-            self.clear()
+    def keep(self, key: K, value: T, size: int = 1) -> T:
+        """`size` is how much of the limit the entry takes."""
+        if key not in self:
+            if self._size + size > self._limit:
+                self.clear()
+                self._size = 0
+            self._size += size
         self[key] = value
         return value
