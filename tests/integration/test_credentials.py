@@ -1,13 +1,17 @@
+import asyncio
 import json
 import logging
 import sys
+from contextlib import suppress
 
 import pytest
 
 from kubesched import ApiError
-from kubesched.cluster.http import _credentials
+from kubesched.cluster import _permissions
+from kubesched.cluster.auth import _rotation
 from kubesched.cluster.http._api_server import ApiServer
 from kubesched.cluster.http._credentials import load_credentials
+from kubesched.cluster.kubeconfig import _context
 from kubesched.objects import Node, Object
 from tests.support.admin import eventually
 from tests.support.builders import manifest, node, pod
@@ -51,12 +55,10 @@ async def test_a_rotated_token_is_picked_up_when_the_old_one_is_refused(plane, t
         monkeypatch.delenv("KUBECONFIG", raising=False)
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
-        monkeypatch.setattr("kubernetes_asyncio.config.incluster_config.SERVICE_TOKEN_FILENAME", str(token))
-        monkeypatch.setattr(
-            "kubernetes_asyncio.config.incluster_config.SERVICE_CERT_FILENAME", str(plane.certificate)
-        )
+        monkeypatch.setattr(_context, "_SERVICE_ACCOUNT", tmp_path)
+        (tmp_path / "ca.crt").write_bytes(plane.certificate.read_bytes())
     path = "" if source == "in-cluster" else str(plane.write_kubeconfig(source, users[source]))
-    monkeypatch.setattr(_credentials, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(_rotation, "_RETRY_SECONDS", 0)
     server = ApiServer(await load_credentials(path))
     try:
         with pytest.raises(ApiError, match="Unauthorized"):
@@ -65,6 +67,30 @@ async def test_a_rotated_token_is_picked_up_when_the_old_one_is_refused(plane, t
         assert (await server.list(Node)).version
     finally:
         await server.close()
+
+
+async def test_lasting_401s_fail_readiness_until_the_token_is_good_again(
+    plane, admin, run_engine, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_rotation, "_RELOAD_SECONDS", 0.2)
+    monkeypatch.setattr(_permissions, "_UNAUTHORIZED_SECONDS", 0.5)
+    (token := tmp_path / "token").write_text(plane.token)
+    kubeconfig = plane.write_kubeconfig("revoked", {"tokenFile": str(token)})
+    engine = await run_engine(kubeconfig=kubeconfig, podMaxBackoffSeconds=1)
+    await eventually(lambda: engine.not_ready() == [])
+
+    async def refused():
+        with suppress(ApiError):
+            await engine.cluster.list(Node)
+        return engine.not_ready()
+
+    token.write_text("revoked")
+    while not await refused():  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    assert engine.not_ready() == ["the API server refuses the credentials (401)"]
+    token.write_text(plane.token)
+    assert await admin.bound(await admin.create(node("a"), pod("web"))) == "a"
+    await eventually(lambda: engine.not_ready() == [])
 
 
 async def test_a_missing_permission_is_said_once_with_its_rule(plane, admin, run_engine, caplog):

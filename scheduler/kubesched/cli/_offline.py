@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
 from kubesched.cluster.http._connect import connect
+from kubesched.cluster.kubeconfig._context import choose_context
 from kubesched.config.v1._schema import Configuration
 from kubesched.framework._plugin import Plugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
@@ -77,11 +78,8 @@ async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
     if options.files and not options.live and options.kubeconfig is None and options.context is None:
         yield files
         return
-    # kubernetes-asyncio is slow to import.
-    from kubesched.cluster.http._credentials import context_namespace
-
-    path = options.kubeconfig or ""
-    async with connect(path, context=options.context) as server:
+    context = choose_context(options.kubeconfig or "", context=options.context, home_first=True)
+    async with connect(context) as server:
         await server.reach()
-        namespace = options.namespace or context_namespace(path, options.context) or "default"
+        namespace = options.namespace or context.namespace or "default"
         yield replace(files, live=LiveCluster(server, server.host), namespace=namespace)

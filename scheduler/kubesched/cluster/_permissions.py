@@ -1,4 +1,4 @@
-"""Noticing what RBAC denies, and saying once what to grant."""
+"""Noticing refused credentials and what RBAC denies, and saying once what to do about it."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from kubesched.objects import Object
 
 logger = logging.getLogger(__name__)
 _REMEMBERED_SECONDS = 300.0  # A write that is no longer attempted must not fail readiness for ever.
+_UNAUTHORIZED_SECONDS = 10.0  # A rotation can cause 401s for a moment.
 
 
 def is_denial(error: ApiError) -> bool:
@@ -25,6 +26,8 @@ class Permissions:
         self._cluster = cluster
         self._now = asyncio.get_running_loop().time
         self._denied: dict[tuple[str, type[Object], str], float] = {}
+        self._first_401: float | None = None  # Since the credentials were last accepted.
+        self._unauthorized = False
 
     def missing(self) -> list[str]:
         """The RBAC rules that have been missed of late."""
@@ -33,7 +36,8 @@ class Permissions:
 
     def problems(self) -> list[str]:
         """Why the API server refuses this scheduler at present."""
-        return [f"missing permission: {rule}" for rule in self.missing()]
+        refused = ["the API server refuses the credentials (401)"] if self._unauthorized else []
+        return refused + [f"missing permission: {rule}" for rule in self.missing()]
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
         try:
@@ -41,14 +45,17 @@ class Permissions:
         except ApiError as error:
             self._failed(("list", kind, ""), error)
             raise
-        self._denied.pop(("list", kind, ""), None)
+        self._succeeded(("list", kind, ""))
         return page
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        opened = False
         try:
             async with aclosing(self._cluster.watch(kind, version)) as batches:
                 async for batch in batches:
-                    self._denied.pop(("watch", kind, ""), None)
+                    if not opened:  # An open watch goes on after its credentials have expired.
+                        self._succeeded(("watch", kind, ""))
+                    opened = True
                     yield batch
         except ApiError as error:
             self._failed(("watch", kind, ""), error)
@@ -61,10 +68,30 @@ class Permissions:
         except ApiError as error:
             self._failed(action, error)
             raise
-        self._denied.pop(action, None)
+        self._succeeded(action)
         return reply
 
+    def _succeeded(self, action: tuple[str, type[Object], str]) -> None:
+        self._denied.pop(action, None)
+        self._authenticated()
+
+    def _authenticated(self) -> None:
+        if self._unauthorized:
+            logger.info("The API server accepts the credentials again")
+        self._first_401, self._unauthorized = None, False
+
+    def _unauthenticated(self) -> None:
+        if self._first_401 is None:
+            self._first_401 = self._now()
+        elif not self._unauthorized and self._now() - self._first_401 >= _UNAUTHORIZED_SECONDS:
+            logger.error("The API server keeps answering 401. Renew the scheduler's token or certificate")
+            self._unauthorized = True
+
     def _failed(self, action: tuple[str, type[Object], str], error: ApiError) -> None:
+        if error.status == 401:
+            self._unauthenticated()
+        elif error.status in (403, 409):
+            self._authenticated()
         if is_denial(error):
             if action not in self._denied:
                 logger.error(

@@ -1,10 +1,8 @@
 """HTTP extenders, on kube-scheduler's wire format."""
 
-import base64
 import logging
 import re
 import ssl
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +12,7 @@ import aiohttp
 import msgspec
 import numpy as np
 
+from kubesched.cluster.auth._tls import Pem, TlsSettings
 from kubesched.config._errors import InputError
 from kubesched.config.v1 import _schema as _v1
 from kubesched.framework._nodes import IntArray, Nodes
@@ -209,9 +208,9 @@ class _Tls:
         self.server_name = (
             (tls.server_name or None) if config.url_prefix.lower().startswith("https:") else None
         )
-        self._authority = _pem(tls.ca_data, tls.ca_file).decode()
+        self._authority = Pem.read(tls.ca_data, tls.ca_file)
         # As in kube-scheduler, enableHTTPS without an authority accepts any certificate.
-        self._verifies = not (tls.insecure or (config.enable_https and not self._authority))
+        self._verifies = not (tls.insecure or (config.enable_https and not self._authority.data))
         sources = (tls.cert_file, tls.cert_data), (tls.key_file, tls.key_data)
         self._files = [Path(file) for file, data in sources if file and not data]
         self._loaded, self._context = self._versions(), self._load()
@@ -229,22 +228,8 @@ class _Tls:
         return [(stat.st_ino, stat.st_mtime_ns) for stat in map(Path.stat, self._files)]
 
     def _load(self) -> ssl.SSLContext:
-        tls, context = self._config, ssl.create_default_context(cadata=self._authority or None)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # It would refuse certificates that Go accepts.
-        if not self._verifies:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        # Without a password, OpenSSL would ask for that of an encrypted key on the terminal.
-        if tls.cert_data or tls.key_data:
-            with tempfile.TemporaryDirectory() as folder:  # The ssl module reads keys from files only.
-                chain = Path(folder, "client.pem")
-                chain.write_bytes(
-                    _pem(tls.cert_data, tls.cert_file) + b"\n" + _pem(tls.key_data, tls.key_file)
-                )
-                context.load_cert_chain(chain, password="")
-        elif tls.cert_file:
-            context.load_cert_chain(tls.cert_file, tls.key_file or None, password="")
-        return context
-
-
-def _pem(data: str, file: str) -> bytes:
-    return base64.b64decode(data) if data else Path(file).read_bytes() if file else b""
+        tls = self._config
+        certificate, key = Pem.read(tls.cert_data, tls.cert_file), Pem.read(tls.key_data, tls.key_file)
+        if tls.key_data and not certificate.data:
+            raise ValueError("keyData has no certificate to go with it")
+        return TlsSettings(self._authority, certificate, key, self._verifies).context()

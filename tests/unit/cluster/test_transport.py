@@ -7,12 +7,13 @@ import weakref
 from contextlib import asynccontextmanager
 
 import pytest
+from kubernetes_asyncio.client import Configuration
 
 from kubesched import ApiError
 from kubesched.cluster._seam import Request
 from kubesched.cluster.http import _api_server, _connections
 from kubesched.cluster.http._api_server import ApiServer
-from kubesched.cluster.http._credentials import load_credentials
+from kubesched.cluster.http._credentials import client_credentials, load_credentials
 from kubesched.config._errors import InputError
 from kubesched.objects import Pod
 
@@ -51,11 +52,9 @@ async def answering(*scripts, proxied=False, prefix="", token=None):
 
     async with await asyncio.start_server(handle, "127.0.0.1", 0) as listener:
         address = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
-        credentials = await load_credentials(master=address + prefix)
-        credentials.configuration.proxy = address if proxied else None
-        if token:
-            credentials.configuration.api_key["BearerToken"] = token
-        server = ApiServer(credentials)
+        configuration = Configuration(address + prefix, api_key={"BearerToken": token})
+        configuration.proxy = address if proxied else None
+        server = ApiServer(await client_credentials(configuration))
         try:
             yield server, seen
         finally:
@@ -170,7 +169,7 @@ async def test_a_closed_connection_is_freed_without_the_garbage_collector():
     try:
         async with answering([OK]) as (server, _):
             await server.send(BIND)
-            (connection,) = map(weakref.ref, server._transport._connections._open)
+            (connection,) = map(weakref.ref, server._rest._transport._connections._open)
         assert connection() is None
     finally:
         gc.enable()

@@ -43,6 +43,12 @@ async def test_the_server_is_checked_against_the_authority(tmp_path, authority, 
         assert "CERTIFICATE_VERIFY_FAILED" in await outcome(fake, **stranger)
 
 
+async def test_an_intermediate_can_be_the_authority(tmp_path, authority):
+    intermediate = Identity(tmp_path, "intermediate", authority, ca=True)
+    async with extender(ssl=Identity(tmp_path, "server", intermediate).serving(), filter=ONLY_B) as fake:
+        assert await outcome(fake, **given("File", ca=intermediate.cert_file)) == "b"
+
+
 async def test_without_an_authority_only_enable_https_or_insecure_accept_any_server(tmp_path, authority):
     async with extender(ssl=Identity(tmp_path, "server", authority).serving(), filter=ONLY_B) as fake:
         assert await outcome(fake) == "b"

@@ -6,7 +6,7 @@ A pod takes two requests. Through aiohttp's client they cost more CPU than decid
 import asyncio
 import ssl
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import httptools
@@ -30,27 +30,25 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     retry_after: str = ""
+    location: str = ""
 
 
 class Connections:
     """As many as there are requests at once. A failure is an OSError, and nothing is sent twice."""
 
-    def __init__(
-        self, url: URL, tls: ssl.SSLContext, server_name: str | None, headers: Mapping[str, str]
-    ) -> None:
+    def __init__(self, url: URL, headers: Sequence[tuple[str, str]]) -> None:
         self._loop = asyncio.get_running_loop()
         self._address = url.raw_host or "", url.port or 0
-        self._tls = tls if url.scheme == "https" else None
-        self._server_name = (server_name or url.raw_host) if self._tls else None
+        self._secure = url.scheme == "https"
         self._prefix = url.raw_path.rstrip("/")
-        fixed = {"Host": url.host_port_subcomponent, **headers}
-        self._headers = "".join(f"{name}: {value}\r\n" for name, value in fixed.items())
+        fixed = [("Host", url.host_port_subcomponent), *headers]
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in fixed)
         self._idle: deque[_Connection] = deque()  # The longest idle first.
         self._open: set[_Connection] = set()
 
-    async def exchange(self, call: Call, authorization: str | None) -> Reply:
+    async def exchange(self, call: Call, authorization: str, tls: ssl.SSLContext) -> Reply:
         message, deadline = self._message(call, authorization), self._loop.time() + call.seconds
-        connection = self._reused() or await self._connect(deadline)
+        connection = self._reused(tls) or await self._connect(tls, deadline)
         try:
             if call.guard:
                 call.guard()
@@ -69,7 +67,7 @@ class Connections:
         while self._open:  # noqa: ASYNC110 (a transport closes its socket within a few turns)
             await asyncio.sleep(0)
 
-    def _message(self, call: Call, authorization: str | None) -> bytes:
+    def _message(self, call: Call, authorization: str) -> bytes:
         head = f"{call.method} {self._prefix}{call.target} HTTP/1.1\r\n{self._headers}"
         if authorization:
             head += f"Authorization: {authorization}\r\n"
@@ -77,22 +75,20 @@ class Connections:
             head += f"Content-Type: {call.content_type}\r\nContent-Length: {len(call.body)}\r\n"
         return f"{head}\r\n".encode() + (call.body or b"")
 
-    def _reused(self) -> "_Connection | None":
+    def _reused(self, tls: ssl.SSLContext) -> "_Connection | None":
         idle, stale = self._idle, self._loop.time() - _IDLE_SECONDS
         while idle and idle[0].idle_since < stale:
             idle.popleft().abort()
         while idle:
-            if (connection := idle.pop()).ready:
+            if (connection := idle.pop()).ready and connection.tls is tls:
                 return connection
+            connection.abort()  # The server would go on judging it by the old certificate.
         return None
 
-    async def _connect(self, deadline: float) -> "_Connection":
+    async def _connect(self, tls: ssl.SSLContext, deadline: float) -> "_Connection":
         async with asyncio.timeout_at(deadline):
             _, connection = await self._loop.create_connection(
-                lambda: _Connection(self._open),
-                *self._address,
-                ssl=self._tls,
-                server_hostname=self._server_name,
+                lambda: _Connection(self._open, tls), *self._address, ssl=tls if self._secure else None
             )
         return connection
 
@@ -100,7 +96,8 @@ class Connections:
 class _Connection(asyncio.Protocol):
     """Carries one request at a time. The `on_` methods are the parser's callbacks."""
 
-    def __init__(self, registry: set["_Connection"]) -> None:
+    def __init__(self, registry: set["_Connection"], tls: ssl.SSLContext) -> None:
+        self.tls = tls
         self.ready = False
         """Whether it is open, and no reply is outstanding."""
         self.idle_since = 0.0
@@ -161,7 +158,9 @@ class _Connection(asyncio.Protocol):
         status, retry_after = self._parser.get_status_code(), self._headers.get(b"retry-after", b"")
         if status >= 200 and self._reply and not self._reply.done():
             self.ready = self._parser.should_keep_alive()
-            self._reply.set_result(Reply(status, b"".join(self._chunks), retry_after.decode("latin-1")))
+            location = self._headers.get(b"location", b"").decode("latin-1")
+            body = b"".join(self._chunks)
+            self._reply.set_result(Reply(status, body, retry_after.decode("latin-1"), location))
         self._headers.clear()
         self._chunks.clear()
 

@@ -1,120 +1,154 @@
-"""Finding the API server and credentials for it, through kubernetes-asyncio."""
+"""The API server's address and the credentials for it, from a kubeconfig or an embedding program's client."""
 
 import asyncio
 import logging
-import os
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from kubernetes_asyncio import config as kubeconfig
-from kubernetes_asyncio.client import Configuration
+from yarl import URL
 
+from kubesched.cluster.auth._login import basic
+from kubesched.cluster.auth._rotation import Credential, RotatingCredential, Secrets, Source
+from kubesched.cluster.auth._tls import Pem, TlsSettings
+from kubesched.cluster.auth._user import User
+from kubesched.cluster.http._proxies import Proxies
+from kubesched.cluster.kubeconfig._context import Context, choose_context, impersonation
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import Configuration
+
 logger = logging.getLogger(__name__)
-_RELOAD_SECONDS = 60
-_RETRY_SECONDS = 1  # After a 401, so that a bad token does not start a process for every request.
 
 
+@dataclass(frozen=True)
 class Credentials:
-    """The library loads exec, OIDC and file tokens once, and they expire. This loads them again."""
+    """The secrets rotate. All else is fixed at the start."""
 
-    def __init__(
-        self, configuration: Configuration, reload: Callable[[Configuration], Awaitable[None]] | None = None
-    ) -> None:
-        self.configuration = configuration
-        self._reload = reload
-        self._lock = asyncio.Lock()
-        self._loaded = asyncio.get_running_loop().time()
+    url: URL
+    proxies: Proxies
+    rotating: RotatingCredential
+    headers: Sequence[tuple[str, str]] = ()
+    proxy_headers: Mapping[str, str] | None = None
+    ask_authorization: Callable[[], Awaitable[str | None]] | None = None
+    """An embedding program may change its token at any time, so it is asked before every request."""
 
-    async def authorization(self) -> str | None:
-        """The value of the Authorization header."""
-        await self._refresh(_RELOAD_SECONDS)
-        value: str | None = await self.configuration.get_api_key_with_prefix("BearerToken")
-        if value and not (value := value.strip()).isprintable():  # A line break would end the header.
-            raise ApiError(0, "the bearer token has a control character in it")
-        return value or None
+    async def current(self) -> Credential:
+        credential = await self.rotating.current()
+        if self.ask_authorization and (value := await self.ask_authorization()):
+            if not (value := value.strip()).isprintable():  # A line break would end the header.
+                raise ApiError(0, "the bearer token has a control character in it")
+            return credential._replace(authorization=value)
+        return credential
 
-    async def refused(self) -> None:
-        """The server answered 401."""
-        await self._refresh(_RETRY_SECONDS)
+    async def refused(self, credential: Credential) -> None:
+        """The server answered 401 to it."""
+        if self.ask_authorization:
+            credential = credential._replace(authorization=(await self.rotating.current()).authorization)
+        await self.rotating.refused(credential)
 
-    async def _refresh(self, max_age: float) -> None:
-        now = asyncio.get_running_loop().time
-        # While one request reloads on schedule, the others go on with the token they have.
-        if (
-            not self._reload
-            or now() - self._loaded < max_age
-            or (self._lock.locked() and max_age > _RETRY_SECONDS)
+
+async def load_credentials(kubeconfig: str | Context = "", *, master: str = "") -> Credentials:
+    """From a path, or a context that is already chosen. Raises InputError."""
+    if isinstance(kubeconfig, str):
+        kubeconfig = await asyncio.to_thread(choose_context, kubeconfig, master=master)
+    cluster, url = kubeconfig.cluster, _url(kubeconfig.server)
+    try:
+        headers = impersonation(kubeconfig.user)
+        if cluster.disable_compression:
+            headers.append(("Accept-Encoding", "identity"))
+        proxies = Proxies(cluster.proxy_url)
+        proxies.choose(url)  # Refuses a malformed one now.
+        rotating = await _started(_KubeconfigSource(kubeconfig, url))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{kubeconfig.source}: not a usable kubeconfig: {error}") from None
+    return Credentials(url.with_user(None), proxies, rotating, headers)
+
+
+async def client_credentials(configuration: "Configuration") -> Credentials:
+    """Those of a kubernetes-asyncio client. Raises InputError."""
+    url = _url(configuration.host or "")
+    try:
+        proxies = Proxies(str(configuration.proxy or ""))
+        proxies.choose(url)
+        rotating = await _started(_ClientSource(configuration, url))
+    except (OSError, ValueError) as error:
+        raise InputError(f"api_client: {error}") from None
+    return Credentials(
+        url.with_user(None),
+        proxies,
+        rotating,
+        proxy_headers=configuration.proxy_headers,
+        ask_authorization=lambda: configuration.get_api_key_with_prefix("BearerToken"),
+    )
+
+
+async def _started(source: Source) -> RotatingCredential:
+    await (rotating := RotatingCredential(source)).start()
+    return rotating
+
+
+class _KubeconfigSource:
+    def __init__(self, context: Context, url: URL) -> None:
+        self._cluster, self._url, self._user = context.cluster, url, User(context)
+        self._first = True
+        user = context.user
+        if url.scheme == "http" and (
+            user.token or user.token_file or user.username or user.exec or user.auth_provider
         ):
-            return
-        async with self._lock:
-            if now() - self._loaded < max_age:
-                return
-            try:
-                async with asyncio.timeout(30):
-                    await self._reload(self.configuration)
-            except Exception as error:
-                logger.warning(
-                    "Cannot reload the credentials, so keeping the old ones: %s", _first_line(error)
-                )
-            self._loaded = now()
+            logger.warning("As with kubectl, no credentials are sent to %s: it is not HTTPS", url.origin())
+
+    async def load(self, *, refused: bool) -> Secrets:
+        cluster, url = self._cluster, self._url
+        if url.scheme == "http":
+            return Secrets(_url_authorization(url), TlsSettings())
+        if not self._first:
+            await self._user.reread()
+        self._first = False
+        authority = await asyncio.to_thread(
+            Pem.read, cluster.certificate_authority_data, cluster.certificate_authority
+        )
+        login = await self._user.login(authority, refused=refused)
+        verify, name = not cluster.insecure_skip_tls_verify, _server_name(url, cluster.tls_server_name)
+        tls = TlsSettings(authority, login.certificate, login.key, verify, name)
+        return Secrets(_url_authorization(url) or login.authorization, tls, login.expires)
 
 
-async def load_credentials(path: str = "", *, context: str | None = None, master: str = "") -> Credentials:
-    """From `path`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
-    in_cluster = not path and not os.environ.get("KUBECONFIG") and "KUBERNETES_SERVICE_HOST" in os.environ
-    files = _files(path)
+class _ClientSource:
+    def __init__(self, configuration: "Configuration", url: URL) -> None:
+        self._configuration, self._url = configuration, url
+        self._authority, self._verify = configuration.ssl_ca_cert, configuration.verify_ssl
+        self._name = _server_name(url, configuration.tls_server_name)
 
-    async def load(configuration: Configuration) -> None:
-        if in_cluster:
-            kubeconfig.load_incluster_config(configuration, try_refresh_token=False)
-        else:
-            await kubeconfig.load_kube_config(files, context, configuration, persist_config=False)
-        configuration.host = master.rstrip("/") or configuration.host
+    async def load(self, *, refused: bool) -> Secrets:
+        return Secrets(_url_authorization(self._url), await asyncio.to_thread(self._tls))
 
-    configuration = _new_configuration()
-    if master and not path:
-        configuration.host = master.rstrip("/")
-        return Credentials(configuration)
-    if not in_cluster and not _any_exists(files):
-        raise InputError(f"{files}: no such kubeconfig file" + ("" if path else ", and no other was named"))
+    def _tls(self) -> TlsSettings:
+        client = self._configuration
+        if client.host and _url(client.host) != self._url:
+            raise ValueError("api_client now names another server")
+        certificate = Pem.read("", client.cert_file)
+        key = Pem.read("", client.key_file) if certificate.data else Pem()
+        return TlsSettings(Pem.read("", self._authority), certificate, key, self._verify, self._name)
+
+
+def _url(server: str) -> URL:
+    """As for kubectl, an address without a scheme is plain HTTP."""
     try:
-        await load(configuration)
-    except Exception as error:  # The loader passes on whatever a malformed file makes it trip over.
-        source = "the pod's service account" if in_cluster else files
-        raise InputError(f"{source}: not a usable kubeconfig: {_first_line(error)}") from None
-    return Credentials(configuration, load)
+        url = URL(server if "://" in server else f"http://{server}")
+        if url.scheme not in ("http", "https") or not url.raw_host:
+            raise ValueError("it must be like https://host:port")
+    except ValueError as error:
+        shown = server.rpartition("@")[2]
+        raise InputError(f"the API server's address {shown!r} is not a URL: {error}") from None
+    return url.with_path(url.raw_path.rstrip("/"), encoded=True)
 
 
-def context_namespace(path: str = "", context: str | None = None) -> str:
-    """The namespace of the kubeconfig's context. Empty if it has none, or there is no kubeconfig."""
-    try:
-        contexts, current = kubeconfig.list_kube_config_contexts(_files(path))
-        chosen = next(each for each in contexts if each["name"] == context) if context else current
-        return str(chosen["context"].get("namespace") or "") if chosen else ""
-    except Exception:  # `load_credentials` says what is wrong.
-        return ""
+def _url_authorization(url: URL) -> str:
+    return basic(url.user, url.password or "") if url.user else ""
 
 
-def _files(path: str) -> str:
-    return path or os.environ.get("KUBECONFIG") or "~/.kube/config"
-
-
-def _new_configuration() -> Configuration:
-    """Creating one resets two loggers, which are the host program's business."""
-    levels = {each: each.level for each in map(logging.getLogger, ("client", "urllib3"))}
-    configuration = Configuration()
-    for each, level in levels.items():
-        each.setLevel(level)
-    return configuration
-
-
-def _any_exists(files: str) -> bool:
-    return any(Path(name).expanduser().exists() for name in files.split(os.pathsep) if name)
-
-
-def _first_line(error: Exception) -> str:
-    # Later lines of a YAML error quote the file, which holds secrets.
-    return (str(error) or type(error).__name__).splitlines()[0]
+def _server_name(url: URL, name: str | None) -> tuple[str, str] | None:
+    return (url.raw_host or "", name) if name else None

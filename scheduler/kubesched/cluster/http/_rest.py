@@ -6,6 +6,7 @@ from functools import partial
 import aiohttp
 import msgspec
 
+from kubesched.cluster.auth._rotation import Credential
 from kubesched.cluster.http._connections import Call, Reply
 from kubesched.cluster.http._credentials import Credentials
 from kubesched.cluster.http._transport import Transport, whole
@@ -25,10 +26,11 @@ class RestClient:
         self, credentials: Credentials, on_reply: Callable[[str, str, int], None] | None = None
     ) -> None:
         self._credentials, self._on_reply = credentials, on_reply
-        self._transport = Transport(credentials.configuration)
+        self._transport = Transport(credentials)
         self.host = self._transport.host
 
     async def close(self) -> None:
+        await self._credentials.rotating.close()
         await self._transport.close()
 
     async def fetch(self, call: Call) -> bytes:
@@ -37,9 +39,9 @@ class RestClient:
     async def open(self, target: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         response: aiohttp.ClientResponse
 
-        async def attempt(authorization: str | None) -> Reply:
+        async def attempt(credential: Credential) -> Reply:
             nonlocal response
-            response = await self._transport.open("GET", target, authorization, timeout)
+            response = await self._transport.open(target, credential, timeout)
             if response.status < 300:
                 return Reply(response.status, b"")
             async with response:
@@ -48,15 +50,15 @@ class RestClient:
         await self._authorized("GET", attempt)
         return response
 
-    async def _authorized(self, method: str, attempt: Callable[[str | None], Awaitable[Reply]]) -> Reply:
-        """A successful reply. After a 401 it tries once more, if there is a newer token."""
-        refused: tuple[str | None, ApiError] | None = None
+    async def _authorized(self, method: str, attempt: Callable[[Credential], Awaitable[Reply]]) -> Reply:
+        """A successful reply. After a 401 it tries once more, if there is a newer credential."""
+        refused: tuple[Credential, ApiError] | None = None
         while True:
-            authorization, status = await self._credentials.authorization(), 0
-            if refused and refused[0] == authorization:
+            credential, status = await self._credentials.current(), 0
+            if refused and refused[0] == credential:
                 raise refused[1]
             try:
-                reply = await attempt(authorization)
+                reply = await attempt(credential)
                 status = reply.status
             except NETWORK_ERRORS as error:
                 raise unanswered(error) from None
@@ -67,8 +69,8 @@ class RestClient:
                 return reply
             if status != 401 or refused:
                 raise _refusal(reply)
-            refused = authorization, _refusal(reply)
-            await self._credentials.refused()
+            refused = credential, _refusal(reply)
+            await self._credentials.refused(credential)
 
 
 def _refusal(reply: Reply) -> ApiError:

@@ -1,81 +1,158 @@
 """HTTP to the API server: aiohttp for streams and through proxies, and lean connections for the rest."""
 
-import ssl
+import asyncio
 from collections.abc import Callable
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-from kubernetes_asyncio.client import Configuration
+import aiohttp_socks
 from yarl import URL
 
+from kubesched.cluster.auth._rotation import Credential
 from kubesched.cluster.http._connections import Call, Connections, Reply
-from kubesched.config._errors import InputError
+from kubesched.cluster.http._credentials import Credentials
+from kubesched.cluster.http._proxies import SOCKS
+from kubesched.framework._handle import ApiError
 
-_HEADERS = {"Accept": "application/json", "User-Agent": "kubesched"}
+_HEADERS = ("Accept", "application/json"), ("User-Agent", "kubesched")
 _READ_BUFFER = 1 << 21
+_REDIRECTS = frozenset((301, 302, 303, 307, 308))
+_MAX_REDIRECTS = 10
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+_SOCKS_ERRORS = aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError
 
 
 class Transport:
-    def __init__(self, configuration: Configuration) -> None:
-        self.host = configuration.host or ""
-        try:
-            url, tls = URL(self.host, encoded=True), _tls(configuration)
-            self.authority = url.host_port_subcomponent or ""
-        except OSError as error:
-            raise InputError(f"cannot load the kubeconfig's certificates: {error}") from None
-        except ValueError as error:
-            raise InputError(f"the API server's address {self.host!r} is not a URL: {error}") from None
-        self._proxy = configuration.proxy or _environment_proxy(url)
-        self._proxy_headers, self._server_name = configuration.proxy_headers, configuration.tls_server_name
-        # An unbounded pool, so that no watch waits behind writes. The dispatchers bound those.
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=_HEADERS,
-            read_bufsize=_READ_BUFFER,
-        )
-        plain = url.scheme in ("http", "https") and url.raw_host and not (self._proxy or url.raw_user)
-        self._connections = Connections(url, tls, self._server_name, _HEADERS) if plain else None
+    def __init__(self, credentials: Credentials) -> None:
+        self._url = url = credentials.url
+        self.host, self.authority = str(url).rstrip("/"), url.host_port_subcomponent or ""
+        self._proxies, self._proxy_headers = credentials.proxies, credentials.proxy_headers
+        self._proxy = self._proxies.choose(url)
+        self._headers = [*_HEADERS, *credentials.headers]
+        self._sessions: dict[URL | None, aiohttp.ClientSession] = {}  # By SOCKS proxy.
+        self._connections = None if self._proxy else Connections(url, self._headers)
+        self._closed = False
+        self._now = asyncio.get_running_loop().time
 
     async def close(self) -> None:
+        self._closed = True
         if self._connections:
             await self._connections.close()
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
-    async def exchange(self, call: Call, authorization: str | None) -> Reply:
+    async def exchange(self, call: Call, credential: Credential) -> Reply:
+        deadline, redirect = self._now() + call.seconds, None
         if self._connections:
-            return await self._connections.exchange(call, authorization)
+            redirect = await self._connections.exchange(call, credential.authorization, credential.tls)
+            if redirect.status not in _REDIRECTS or not redirect.location:
+                return redirect
+        async with (
+            asyncio.timeout_at(deadline),
+            await self._follow(call, credential, _NO_TIMEOUT, redirect) as response,
+        ):
+            return await whole(response)
+
+    async def open(
+        self, target: str, credential: Credential, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        return await self._follow(Call("GET", target, 0), credential, timeout)
+
+    async def _follow(
+        self,
+        call: Call,
+        credential: Credential,
+        timeout: aiohttp.ClientTimeout,
+        redirect: Reply | None = None,
+    ) -> aiohttp.ClientResponse:
+        """Make the request, or go on from the redirect that it got, until the answer is no redirect."""
+        url = URL(self.host + call.target, encoded=True)
+        for _ in range(_MAX_REDIRECTS):
+            if redirect:
+                url = self._destination(call.method, url, redirect)
+                if not self._is_ours(url):
+                    credential = credential._replace(authorization="", tls=credential.anonymous_tls)
+            response = await self._request(call, url, credential, timeout)
+            if response.status not in _REDIRECTS or not response.headers.get("Location"):
+                return response
+            redirect = Reply(response.status, b"", location=response.headers["Location"])
+            response.release()
+        raise ApiError(0, f"stopped after {_MAX_REDIRECTS} redirects")
+
+    def _destination(self, method: str, url: URL, redirect: Reply) -> URL:
+        try:
+            url = url.join(URL(redirect.location)).with_user(None)
+            if url.scheme not in ("http", "https"):
+                raise ValueError("it is not HTTP")
+            self._proxies.choose(url)
+        except ValueError as error:
+            raise ApiError(redirect.status, f"cannot follow a redirect: {error}") from None
+        # The other statuses ask for a GET, whose success would pass for the write's.
+        # And a body can hold credentials, as a TokenReview does.
+        if method != "GET" and not (redirect.status in (307, 308) and self._is_ours(url)):
+            raise ApiError(
+                redirect.status,
+                f"redirected to {url.origin()}, but a write follows only a 307 or 308 to the same server",
+            )
+        return url
+
+    def _is_ours(self, url: URL) -> bool:
+        return (url.scheme, url.raw_host, url.port) == (self._url.scheme, self._url.raw_host, self._url.port)
+
+    async def _request(
+        self, call: Call, url: URL, credential: Credential, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        proxy = self._proxy if self._is_ours(url) else self._proxies.choose(url)
+        socks = proxy if proxy and proxy.scheme in SOCKS else None
         body = None if call.body is None else _Body(call.body, content_type=call.content_type)
         if body:
             body.guard = call.guard
+        elif call.guard:
+            call.guard()
         try:
-            timeout = aiohttp.ClientTimeout(total=call.seconds)
-            async with await self.open(call.method, call.target, authorization, timeout, body) as response:
-                return await whole(response)
+            return await self._session(socks).request(
+                call.method,
+                url,
+                data=body,
+                headers={"Authorization": credential.authorization} if credential.authorization else None,
+                timeout=timeout,
+                ssl=credential.tls,  # Connections are pooled by it, so a new certificate gets new ones.
+                proxy=None if socks else proxy,
+                proxy_headers=self._proxy_headers,
+                allow_redirects=False,
+            )
+        except aiohttp.ClientHttpProxyError as error:  # Its text has the proxy's password.
+            raise ConnectionError(f"the proxy answered {error.status} {error.message}") from None
+        except (*_SOCKS_ERRORS, asyncio.IncompleteReadError) as error:
+            raise ConnectionError(f"SOCKS proxy: {error}") from None
         except (aiohttp.ClientError, OSError):
             if body and body.refusal:  # aiohttp reports it as a broken connection.
                 raise body.refusal from None
             raise
 
-    async def open(
-        self,
-        method: str,
-        target: str,
-        authorization: str | None,
-        timeout: aiohttp.ClientTimeout,
-        body: aiohttp.Payload | None = None,
-    ) -> aiohttp.ClientResponse:
-        return await self._session.request(
-            method,
-            URL(self.host + target, encoded=True),
-            data=body,
-            headers={"Authorization": authorization} if authorization else None,
-            timeout=timeout,
-            proxy=self._proxy,
-            proxy_headers=self._proxy_headers,
-            server_hostname=self._server_name,
-            allow_redirects=False,
-        )
+    def _session(self, socks: URL | None) -> aiohttp.ClientSession:
+        if self._closed:
+            raise ConnectionError("the client is closed")
+        if socks not in self._sessions:
+            # An unbounded pool, so that no watch waits behind writes. The dispatchers bound those.
+            connector = (
+                aiohttp_socks.ProxyConnector(
+                    socks.raw_host or "",
+                    socks.port or 1080,
+                    username=socks.user,
+                    password=socks.password,
+                    rdns=True,
+                    limit=0,
+                )
+                if socks
+                else aiohttp.TCPConnector(limit=0)
+            )
+            self._sessions[socks] = aiohttp.ClientSession(
+                connector=connector,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=self._headers,
+                read_bufsize=_READ_BUFFER,
+            )
+        return self._sessions[socks]
 
 
 async def whole(response: aiohttp.ClientResponse) -> Reply:
@@ -98,21 +175,3 @@ class _Body(aiohttp.BytesPayload):
             self.refusal = error
             raise
         await super().write_with_length(writer, content_length)
-
-
-def _tls(configuration: Configuration) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    if configuration.cert_file:
-        context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    if not configuration.verify_ssl:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if configuration.disable_strict_ssl_verification:
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
-
-
-def _environment_proxy(url: URL) -> str | None:
-    """As kubectl does, honour HTTPS_PROXY and NO_PROXY, and never proxy loopback."""
-    name = url.host or ""
-    local = name in ("localhost", "::1") or name.startswith("127.")
-    return None if local or proxy_bypass(name) else getproxies().get(url.scheme)

@@ -1,0 +1,1 @@
+"""Proving who we are and checking who the server is: tokens, certificates and credential plugins."""
