@@ -1,139 +1,31 @@
 """Each kubeconfig is put to the real kubectl and to kubesched, and the API server says who called."""
 
-import asyncio
+import argparse
 import json
 import os
-import socket
-from types import SimpleNamespace
+from pathlib import Path
 
 import aiohttp
 import pytest
 import yaml
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kubesched import ApiError
-from kubesched.cluster._seam import Request
+from kubesched.cli._offline import add_offline_command, read_input
 from kubesched.cluster.auth import _rotation
 from kubesched.cluster.http._connect import connect
-from kubesched.cluster.kubeconfig._context import choose_context
+from kubesched.cluster.kubeconfig import _context
 from kubesched.config._errors import InputError
-from kubesched.objects import Namespace, Object
+from kubesched.objects import Namespace
 from tests.support.certificates import Identity
-from tests.support.controlplane import ControlPlane
-from tests.support.kubeconfigs import EXEC_V1, Plugin, document, inline, isolate, jwt, serving, tunnel, write
-
-REFUSED = None
-ID_TOKEN = jwt(exp=4_000_000_000)
-ALICE, BOB = {"token": "alice-token"}, {"token": "bob-token"}
-
-
-class SelfSubjectReview(Object, frozen=True):
-    api_version, kind, plural = "authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews"
+from tests.support.kubeconfigs import EXEC_V1, document, inline, jwt, serving, tunnel
+from tests.support.whoami import ALICE, BOB, ID_TOKEN, REFUSED, Lab, many_users, whoami
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """An API server with users of every kind, and with a different certificate for each server name."""
-    folder = tmp_path_factory.mktemp("site")
-    root = Identity(folder, "root")
-    middle = Identity(folder, "middle", root, ca=True)
-    servers = {
-        name: Identity(folder, name, issuer, x509.DNSName(name) if named else None, key=key)
-        for name, issuer, named, key in (
-            ("api.localhost", root, True, None),
-            ("below-middle", middle, True, None),
-            ("common-name-only", root, False, None),
-            ("small-key", root, True, rsa.generate_private_key(65537, 1024)),
-        )
-    }
-    main = Identity(folder, "main", root)
-    tokens = {"alice-token": "alice", "bob-token": "bob", ID_TOKEN: "olivia"}
-    flags = [
-        f"--client-ca-file={root.cert_file}",
-        f"--tls-cert-file={main.cert_file}",
-        f"--tls-private-key-file={main.key_file}",
-        *(f"--tls-sni-cert-key={each.cert_file},{each.key_file}:{name}" for name, each in servers.items()),
-        f"--token-auth-file={folder / 'tokens'}",
-        "--authorization-mode=AlwaysAllow",
-    ]
-    plane = ControlPlane(flags=flags)
-    plane.certificate = root.cert_file
-    write(
-        folder / "tokens",
-        "".join(f"{each},{name},1\n" for each, name in {**tokens, plane.token: "a"}.items()),
-    )
-    with plane, socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        yield SimpleNamespace(
-            plane=plane,
-            root=root,
-            middle=middle,
-            main=main,
-            carol=Identity(folder, "carol", root),
-            cluster={"server": plane.url, "certificate-authority": root.cert_file},
-            nowhere=f"https://127.0.0.1:{unused.getsockname()[1]}",
-        )
-
-
-class Lab:
-    def __init__(self, site, folder, monkeypatch):
-        vars(self).update(vars(site), folder=folder, setenv=monkeypatch.setenv)
-        isolate(monkeypatch, folder)
-        monkeypatch.setenv("KUBERNETES_MASTER", site.nowhere)  # Where kubectl goes when nothing is set.
-        self.pair = {"client-certificate": site.carol.cert_file, "client-key": site.carol.key_file}
-
-    def file(self, name, content):
-        return write(self.folder / name, content)
-
-    def config(self, user=ALICE, name="main", **cluster):
-        fields = {key.replace("_", "-"): value for key, value in cluster.items()}
-        return document(self.cluster | fields, user, name)
-
-    def plugin(self, version=EXEC_V1, script="", **status):
-        return Plugin(self.folder / "0/bin/login", version, script, **(status or ALICE))
-
-    def use(self, *contents):
-        """Each file has a folder of its own. None is a file that does not exist."""
-        paths = [self.folder / f"{number}/config" for number in range(len(contents))]
-        for path, content in zip(paths, contents, strict=True):
-            if content is not None:
-                write(path, content)
-        self.setenv("KUBECONFIG", os.pathsep.join(map(str, paths)))
-
-    async def kubectl(self, *arguments):
-        process = await asyncio.create_subprocess_exec(
-            self.plane.bin / "kubectl",
-            *arguments,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-        )
-        output, _ = await process.communicate()
-        return REFUSED if process.returncode else json.loads(output)
-
-    async def ask_kubectl(self, *flags):
-        reply = await self.kubectl("auth", "whoami", "--output=json", *flags)
-        return reply and reply["status"]["userInfo"]
-
-    async def ask_kubesched(self, path="", context=None):
-        try:
-            async with connect(choose_context(path, context=context, home_first=True)) as server:
-                return await whoami(server)
-        except (InputError, ApiError) as error:
-            print("kubesched:", error)
-            return REFUSED
-
-    async def both(self):
-        theirs = await self.ask_kubectl()
-        assert await self.ask_kubesched() == theirs
-        return theirs and theirs["username"]
-
-
-async def whoami(server):
-    await server.list(Namespace)  # Lists and writes travel on different connections.
-    reply = await server.send(Request("create", SelfSubjectReview, body={}))
-    return json.loads(reply)["status"]["userInfo"]
+    with many_users(tmp_path_factory.mktemp("site")) as site:
+        yield site
 
 
 @pytest.fixture
@@ -321,6 +213,17 @@ async def test_flags_come_before_the_variable_and_that_before_the_home_folder(la
     ):
         assert (theirs := await lab.ask_kubectl(flag)) == await lab.ask_kubesched(**ours)
         assert theirs["username"] == expected
+
+
+async def test_explain_in_a_pod_prefers_the_home_folder_to_the_service_account(lab, monkeypatch):
+    monkeypatch.setattr(_context, "_SERVICE_ACCOUNT", Path(lab.file("account/token", "pod")).parent)
+    lab.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    lab.setenv("KUBERNETES_SERVICE_PORT", lab.nowhere.rpartition(":")[2])
+    lab.file(".kube/config", document(lab.cluster, ALICE, namespace="shop"))
+    parser = add_offline_command(argparse.ArgumentParser().add_subparsers(), "explain", "")
+    monkeypatch.setattr("kubesched.cli._offline.configure_logging", lambda level: None)
+    async with read_input(parser.parse_args([])) as given:
+        assert given.namespace == "shop"
 
 
 @pytest.mark.parametrize("provide", [True, False])
