@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import Any, TypeAlias
 
 from kubesched import Change, Node, Pod, Store, Topics, WakeOn
-from kubesched_plugins._dynamic_resources.allocator import Catalog
-from kubesched_plugins._dynamic_resources.claims import (
+from kubesched_plugins._dynamic_resources.allocation.allocator import SharedState
+from kubesched_plugins._dynamic_resources.allocation.demand import classes_for, demand_of
+from kubesched_plugins._dynamic_resources.claims.lookup import (
     ClaimError,
     UnschedulableError,
     claim_keys,
@@ -16,8 +17,8 @@ from kubesched_plugins._dynamic_resources.claims import (
     may_deallocate,
     uses,
 )
-from kubesched_plugins._dynamic_resources.demand import classes_for, demand_of
-from kubesched_plugins._dynamic_resources.inventory import Shelf, bits
+from kubesched_plugins._dynamic_resources.devices.inventory import SliceState, bits
+from kubesched_plugins._dynamic_resources.devices.selection import Selectors
 from kubesched_plugins._dynamic_resources.objects import (
     DeviceClass,
     PoolId,
@@ -25,34 +26,34 @@ from kubesched_plugins._dynamic_resources.objects import (
     ResourceSlice,
     devices_held,
 )
-from kubesched_plugins._dynamic_resources.selectors import Selectors
-from kubesched_plugins._dynamic_resources.work import Memo, Work, if_easy
+from kubesched_plugins._dynamic_resources.work import BoundedCache, Work, run_if_quick
 
-_Wishes: TypeAlias = frozenset[tuple[str, ...]]
+_SelectorSets: TypeAlias = frozenset[tuple[str, ...]]
 """For each way to serve a request, the expressions that a device must meet."""
+_Devices: TypeAlias = tuple[SliceState, int]
 _ANY_DEVICE = -1
 _SECONDS_PER_TURN = 0.05
 _CACHED_SECONDS = 0.0001
 """Quicker answers are not counted, so that thousands of ordinary pods still get exact ones."""
 
 
-class _Offer:
-    """The devices that one change concerns. Every waiting pod asks about them, and many ask alike."""
+class _ChangedDevices:
+    """The devices that one event affects. Results are cached, since many waiting pods ask the same."""
 
-    def __init__(self, selectors: Selectors, shelves: Iterable[tuple[Shelf, int]]) -> None:
-        self._selectors, self.shelves = selectors, list(shelves)
-        self._answers: dict[_Wishes, bool] = {}
+    def __init__(self, selectors: Selectors, slices: Iterable[_Devices]) -> None:
+        self._selectors, self.slices = selectors, list(slices)
+        self._answers: dict[_SelectorSets, bool] = {}
 
-    def meets(self, wishes: _Wishes) -> bool:
-        """True also if that would take long to find out."""
-        if wishes not in self._answers:
-            self._answers[wishes] = if_easy(self._look(wishes), otherwise=True)
-        return self._answers[wishes]
+    def any_selected(self, selectors: _SelectorSets) -> bool:
+        """Whether any request selects one of the devices. True also if finding out would take long."""
+        if selectors not in self._answers:
+            self._answers[selectors] = run_if_quick(self._select(selectors), otherwise=True)
+        return self._answers[selectors]
 
-    def _look(self, wishes: _Wishes) -> Work[bool]:
-        for expressions in wishes:
-            for shelf, among in self.shelves:
-                matching, failing = yield from self._selectors.select(expressions, shelf)
+    def _select(self, selectors: _SelectorSets) -> Work[bool]:
+        for expressions in selectors:
+            for state, among in self.slices:
+                matching, failing = yield from self._selectors.select(expressions, state)
                 if (matching | failing) & among:
                     return True
             yield None
@@ -60,28 +61,28 @@ class _Offer:
 
 
 class Hints:
-    def __init__(self, catalog: Catalog, claims: Store[ResourceClaim]) -> None:
-        self._catalog, self._inventory, self._claims = catalog, catalog.inventory, claims
-        self._wishes: Memo[tuple[str, str, int], _Wishes] = Memo(16 << 20)  # In characters.
+    def __init__(self, shared: SharedState, claims: Store[ResourceClaim]) -> None:
+        self._shared, self._inventory, self._claims = shared, shared.inventory, claims
+        self._by_claim: BoundedCache[Hashable, _SelectorSets] = BoundedCache(16 << 20)  # In characters.
         self._spent = 0.0
         """CPU seconds, in this turn of the event loop."""
-        self._last: tuple[object, object, _Offer] | None = None
+        self._last: tuple[object, object, _ChangedDevices] | None = None
 
     def __iter__(self) -> Iterator[WakeOn]:
-        yield WakeOn(ResourceClaim, Change.ANY, self._claim_changed, Topics(claim_keys, _concerned))
+        yield WakeOn(ResourceClaim, Change.ANY, self._claim_changed, Topics(claim_keys, _affected_topics))
         yield WakeOn(ResourceSlice, Change.ANY, self._slice_changed)
         yield WakeOn(DeviceClass, Change.ADD | Change.UPDATE, self._class_changed)
         yield WakeOn(Node, Change.ADD | Change.LABELS, self._node_changed)
 
     def _claim_changed(self, pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
         if old and old.in_flight and old.is_reserved_for(pod):
-            return False  # Its own allocation, released.
-        if new and uses(pod, new) and (old is None or _eased(pod, old, new)):
+            return False  # The pod's own failed attempt released this allocation.
+        if new and uses(pod, new) and (old is None or _may_help(pod, old, new)):
             return True
-        return self._wants(pod, self._offer(self._freed, old, new))
+        return self._wants(pod, self._changed_devices(self._freed, old, new))
 
     def _slice_changed(self, pod: Pod, old: ResourceSlice | None, new: ResourceSlice | None) -> bool:
-        return self._wants(pod, self._offer(self._republished, old, new))
+        return self._wants(pod, self._changed_devices(self._republished, old, new))
 
     def _class_changed(self, pod: Pod, old: DeviceClass | None, new: DeviceClass) -> bool:
         return (old is None or old.spec.selectors != new.spec.selectors) and any(
@@ -98,63 +99,64 @@ class Hints:
             allocation = claim.status.allocation
             if allocation and available(allocation, new) and not (old and available(allocation, old)):
                 return True
-        # A new node is also the first chance to find that an unused allocation is in the wrong place.
+        # A new node also helps a claim without requests, or one that could be deallocated and moved there.
         if old is None and any(not each.spec.devices.requests or _is_movable(pod, each) for each in claims):
             return True
-        return self._wants(pod, self._offer(self._reached, old, new))
+        return self._wants(pod, self._changed_devices(self._reached, old, new))
 
-    def _freed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[tuple[Shelf, int]]:
+    def _freed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> Iterator[_Devices]:
         freed = devices_held(old) - devices_held(new)
         for pool in {pool for pool, _ in freed}:
-            for shelf in self._inventory.shelves_of(pool):
-                yield shelf, bits((pool, each.name) in freed for each in shelf.slice.spec.devices)
+            for state in self._inventory.slices_of(pool):
+                yield state, bits((pool, each.name) in freed for each in state.slice.spec.devices)
 
-    def _republished(
-        self, old: ResourceSlice | None, new: ResourceSlice | None
-    ) -> Iterator[tuple[Shelf, int]]:
+    def _republished(self, old: ResourceSlice | None, new: ResourceSlice | None) -> Iterator[_Devices]:
         if old and new and old.spec == new.spec:
             return
-        # The whole pool counts, since a slice's coming or going decides which generation is in force.
-        yield from self._whole({each.pool for each in (old, new) if each})
-        if old:  # So do devices that went: a request for all of them may have been waiting for just those.
-            yield Shelf(old), _ANY_DEVICE
+        # The whole pool counts, since adding or deleting a slice can change its newest generation.
+        yield from self._whole_pools({each.pool for each in (old, new) if each})
+        if old:  # Removed devices count too: one that was in use may have blocked a request for all devices.
+            yield SliceState(old), _ANY_DEVICE
 
-    def _reached(self, old: Node | None, new: Node) -> Iterator[tuple[Shelf, int]]:
+    def _reached(self, old: Node | None, new: Node) -> Iterator[_Devices]:
         before = {each.name: each for each in self._inventory.slices_for(old)} if old else {}
         after = {each.name: each for each in self._inventory.slices_for(new)}
-        return self._whole(
+        return self._whole_pools(
             {each.pool for name, each in (before | after).items() if (name in before) != (name in after)}
         )
 
-    def _whole(self, pools: Iterable[PoolId]) -> Iterator[tuple[Shelf, int]]:
-        return ((shelf, _ANY_DEVICE) for pool in pools for shelf in self._inventory.shelves_of(pool))
+    def _whole_pools(self, pools: Iterable[PoolId]) -> Iterator[_Devices]:
+        return ((state, _ANY_DEVICE) for pool in pools for state in self._inventory.slices_of(pool))
 
-    def _offer(
-        self, find: Callable[[Any, Any], Iterable[tuple[Shelf, int]]], old: object, new: object
-    ) -> _Offer:
+    def _changed_devices(
+        self, find: Callable[[Any, Any], Iterable[_Devices]], old: object, new: object
+    ) -> _ChangedDevices:
         if self._last is None or self._last[0] is not old or self._last[1] is not new:
-            self._last = old, new, _Offer(self._catalog.selectors, find(old, new))
+            self._last = old, new, _ChangedDevices(self._shared.selectors, find(old, new))
         return self._last[2]
 
     def _usable_claims(self, pod: Pod) -> list[ResourceClaim]:
-        """None at all while one is missing: until it comes, no other change can help."""
+        """Empty while any claim is missing, because until then no other change can help."""
         try:
             return claims_of(pod, self._claims)
         except UnschedulableError:
             return []
 
-    def _wants(self, pod: Pod, offer: _Offer) -> bool:
+    def _wants(self, pod: Pod, changed: _ChangedDevices) -> bool:
         """Whether a request of the pod selects one of the devices."""
-        if not offer.shelves:
+        if not changed.slices:
             return False
         if self._spent > _SECONDS_PER_TURN:
             return True  # A needless attempt is cheaper than a stalled event loop.
         began = time.thread_time()
         try:
-            wishes = [
-                self._wishes_of(each) for each in self._usable_claims(pod) if not each.status.allocation
+            selectors = [
+                self._selectors_of(each) for each in self._usable_claims(pod) if not each.status.allocation
             ]
-            return any(time.thread_time() - began > _SECONDS_PER_TURN or offer.meets(each) for each in wishes)
+            return any(
+                time.thread_time() - began > _SECONDS_PER_TURN or changed.any_selected(each)
+                for each in selectors
+            )
         except (UnschedulableError, ClaimError):
             return False
         finally:
@@ -166,27 +168,27 @@ class Hints:
                 asyncio.get_running_loop().call_soon(setattr, self, "_spent", 0.0)
             self._spent += seconds
 
-    def _wishes_of(self, claim: ResourceClaim) -> _Wishes:
-        classes = self._catalog.classes
+    def _selectors_of(self, claim: ResourceClaim) -> _SelectorSets:
+        classes = self._shared.classes
         key = claim.uid, claim.metadata.resource_version, classes.version
-        if (wishes := self._wishes.get(key)) is None:
+        if (selectors := self._by_claim.get(key)) is None:
             requests = demand_of([claim], classes_for([claim], classes)).requests
-            wishes = frozenset(each.expressions for _, ways in requests for each in ways)
-            self._wishes.keep(key, wishes, 512 + sum(len(text) for each in wishes for text in each))
-        return wishes
+            selectors = frozenset(each.expressions for _, ways in requests for each in ways)
+            self._by_claim.put(key, selectors, 512 + sum(len(text) for each in selectors for text in each))
+        return selectors
 
 
-def _concerned(
+def _affected_topics(
     topics: Set[Hashable], old: ResourceClaim | None, new: ResourceClaim | None
 ) -> Iterable[Hashable]:
-    """A claim is its users' business alone, until it gives devices up."""
+    """A change that frees devices concerns every waiting pod. Others concern only the claim's users."""
     if devices_held(old) - devices_held(new):
         return topics
     return [(new.namespace, new.name)] if new else ()
 
 
-def _eased(pod: Pod, old: ResourceClaim, new: ResourceClaim) -> bool:
-    """For one of the pod's own claims."""
+def _may_help(pod: Pod, old: ResourceClaim, new: ResourceClaim) -> bool:
+    """Whether a change to one of the pod's own claims could let the pod be scheduled."""
     return (
         old.uid != new.uid
         or old.controller != new.controller

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesched import BoolArray, Nodes, Objection
-from kubesched_plugins._dynamic_resources.allocator import Allocator
-from kubesched_plugins._dynamic_resources.demand import Alternative
-from kubesched_plugins._dynamic_resources.inventory import Stock
+from kubesched_plugins._dynamic_resources.allocation.allocator import Allocator
+from kubesched_plugins._dynamic_resources.allocation.demand import Alternative
+from kubesched_plugins._dynamic_resources.allocation.search import Option, Problem
+from kubesched_plugins._dynamic_resources.devices.inventory import NodeDevices
 from kubesched_plugins._dynamic_resources.objects import Allocation, ResourceClaim, devices_held
-from kubesched_plugins._dynamic_resources.search import Option, Puzzle
 from kubesched_plugins._dynamic_resources.work import digest
 from kubesched_plugins._objections.wording import alternatives, counted, some
 
@@ -18,12 +18,12 @@ _MAX_QUOTED = 80
 
 
 class _Supply(NamedTuple):
-    """What one node has for a request, by the alternative that comes closest."""
+    """One node's devices for a request, under the alternative that lacks the fewest."""
 
     missing: int
     wanted: int
     matching: int
-    """Bits, as in the stock."""
+    """A set of devices, numbered as in NodeDevices."""
     free: int
 
 
@@ -35,24 +35,24 @@ def out_of_reach(nodes: Nodes, allocated: Iterable[tuple[ResourceClaim, Allocati
 
 
 async def shortages(
-    nodes: Nodes, allocator: Allocator, pending: Sequence[ResourceClaim], everyones: Iterable[ResourceClaim]
+    nodes: Nodes, allocator: Allocator, pending: Sequence[ResourceClaim], all_claims: Iterable[ResourceClaim]
 ) -> list[Objection]:
-    known, fits, _ = allocator.answers(nodes)
+    known, fits, _ = allocator.known_fits(nodes)
     failed = known & ~fits
-    stocks: dict[int, Stock] = {}
+    by_position: dict[int, NodeDevices] = {}
     supplies: list[dict[int, _Supply]] = [{} for _ in allocator.requests]
     for position in np.flatnonzero(failed).tolist():
-        await allocator.pace.pause()
+        await allocator.budget.pause()
         try:
-            puzzle, stocks[position] = await allocator.puzzle(nodes[position].node)
+            problem, by_position[position] = await allocator.problem(nodes[position].node)
         except TimeoutError:
             failed[position] = False
             continue
         for need, each in enumerate(supplies):
-            each[position] = _supply(need, puzzle, stocks[position])
+            each[position] = _supply(need, problem, by_position[position])
     objections, short_of_any = [], np.zeros(len(nodes), bool)
     for need, (number, ways) in enumerate(allocator.requests):
-        await allocator.pace.pause()
+        await allocator.budget.pause()
         short = {position: supply for position, supply in supplies[need].items() if supply.missing > 0}
         asks = f"claim {pending[number].name} needs {' or '.join(dict.fromkeys(map(_asked, ways)))}"
         if lacking := [position for position, supply in short.items() if not supply.matching]:
@@ -64,7 +64,7 @@ async def shortages(
             found = f"{supply.free.bit_count()} of {supply.matching.bit_count()} free"
             if len(scarce) > 1:
                 found = f"at best {found}, on {nodes[best].name}"
-            if holders := _holders(stocks[best], supply.matching & ~supply.free, everyones):
+            if holders := _holders(by_position[best], supply.matching & ~supply.free, all_claims):
                 found += f"; held by {some(holders, 2)}"
             objections.append(Objection(f"{asks}; {found}", mask=_mask(nodes, scarce), shortfall=shortfall))
         short_of_any |= _mask(nodes, short)
@@ -73,7 +73,7 @@ async def shortages(
     text = f"there are devices for each request of {some(each.name for each in pending)}, but not "
     text += f"that meet the constraint on {shared}" if shared else "for all at once"
     objections.append(Objection(text, mask=failed & ~short_of_any))
-    if allocator.pace.expired:
+    if allocator.budget.expired:
         objections.append(Objection(_timeout(allocator, pending), mask=~known))
     return objections
 
@@ -81,19 +81,19 @@ async def shortages(
 def _timeout(allocator: Allocator, pending: Sequence[ResourceClaim]) -> str:
     for number, ways in allocator.requests:
         for expression in {each for way in ways for each in way.expressions}:
-            if digest(expression.encode()) == allocator.pace.slow_selector:
+            if digest(expression.encode()) == allocator.budget.slow_selector:
                 quoted = expression[:_MAX_QUOTED] + "..." * (len(expression) > _MAX_QUOTED)
                 return f"claim {pending[number].name} has a selector too costly to evaluate: {quoted}"
     return f"the search for devices for {some(each.name for each in pending)} ran past filterTimeout"
 
 
-def _supply(need: int, puzzle: Puzzle, stock: Stock) -> _Supply:
+def _supply(need: int, problem: Problem, reachable: NodeDevices) -> _Supply:
     def of(option: Option) -> _Supply:
-        free = option.matching & ~puzzle.unusable & ~(0 if option.admin_access else stock.in_use)
+        free = option.matching & ~problem.unusable & ~(0 if option.admin_access else reachable.in_use)
         wanted = max(option.size, 1)
         return _Supply(wanted - free.bit_count(), wanted, option.matching, free)
 
-    return min(map(of, puzzle.needs[need].options), key=lambda each: (not each.matching, each.missing))
+    return min(map(of, problem.needs[need].options), key=lambda each: (not each.matching, each.missing))
 
 
 def _asked(way: Alternative) -> str:
@@ -101,8 +101,8 @@ def _asked(way: Alternative) -> str:
     return f"{devices} of class {way.spec.device_class_name}" + " (with selectors)" * bool(way.spec.selectors)
 
 
-def _holders(stock: Stock, taken: int, claims: Iterable[ResourceClaim]) -> list[str]:
-    devices = {(each.pool, device.name) for bit, (each, device) in enumerate(stock) if taken >> bit & 1}
+def _holders(reachable: NodeDevices, taken: int, claims: Iterable[ResourceClaim]) -> list[str]:
+    devices = {(each.pool, device.name) for bit, (each, device) in enumerate(reachable) if taken >> bit & 1}
     holding = (claim for claim in claims if not devices.isdisjoint(devices_held(claim))) if devices else ()
     return [
         f"{claim.namespace}/{users[0].name}" if (users := claim.status.reserved_for) else f"claim {claim.key}"

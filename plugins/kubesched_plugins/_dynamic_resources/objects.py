@@ -32,7 +32,7 @@ class Device(Struct, frozen=True):
     capacity: dict[str, Capacity] = {}
     allow_multiple_allocations: bool = False
     """Selectors see it, but the device is not shared."""
-    # Of features whose gates are off: modelled so that such devices are left alone.
+    # These belong to feature gates that are off. They are read so that such devices are not allocated.
     consumes_counters: tuple[Struct, ...] = ()
     binding_conditions: tuple[str, ...] = ()
 
@@ -181,7 +181,7 @@ class ResourceClaim(Object, frozen=True):
 
 
 def devices_held(claim: ResourceClaim | None) -> set[tuple[PoolId, str]]:
-    """The devices that nobody else may have. Admin access keeps nobody out."""
+    """The devices that nobody else may have. Admin access does not reserve a device."""
     allocation = claim.status.allocation if claim else None
     results = allocation.devices.results if allocation else ()
     return {((each.driver, each.pool), each.device) for each in results if not each.admin_access}

@@ -1,4 +1,4 @@
-"""The plugin."""
+"""The extension points of DynamicResources."""
 
 import asyncio
 from collections.abc import Iterable
@@ -26,22 +26,22 @@ from kubesched import (
     Verdicts,
     WakeOn,
 )
-from kubesched_plugins._dynamic_resources.allocator import Allocator, Catalog
-from kubesched_plugins._dynamic_resources.claims import (
+from kubesched_plugins._dynamic_resources.allocation.allocator import Allocator, SharedState
+from kubesched_plugins._dynamic_resources.claims.lookup import (
     ClaimError,
     UnschedulableError,
     claims_of,
     has_room_for,
     may_deallocate,
 )
+from kubesched_plugins._dynamic_resources.claims.reservations import ClaimReservations
+from kubesched_plugins._dynamic_resources.claims.writes import deallocate
+from kubesched_plugins._dynamic_resources.devices.inventory import DeviceInventory
 from kubesched_plugins._dynamic_resources.hints import Hints
-from kubesched_plugins._dynamic_resources.inventory import Inventory
 from kubesched_plugins._dynamic_resources.objections import out_of_reach, shortages
 from kubesched_plugins._dynamic_resources.objects import Allocation, DeviceClass, ResourceClaim, ResourceSlice
-from kubesched_plugins._dynamic_resources.reservations import Reservations
-from kubesched_plugins._dynamic_resources.writes import deallocate
 
-# Preemption cures none of these: it is the claim, not the pod, that holds a device.
+# All unresolvable: a device is held by a claim, so preempting a pod does not free it.
 _NO_DEVICES = Status.unresolvable("cannot allocate all claims")
 _ELSEWHERE = Status.unresolvable("resourceclaim not available on the node")
 _TIMED_OUT = Status.unresolvable("timed out trying to allocate devices")
@@ -50,13 +50,13 @@ _DEALLOCATED = Status(Code.SUCCESS, ("deallocation of ResourceClaim completed",)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Claims:
-    inventory: Inventory
+    inventory: DeviceInventory
     allocated: list[tuple[ResourceClaim, Allocation]]
     pending: list[ResourceClaim]
     allocator: Allocator | None
-    """For the pending ones."""
-    in_the_way: dict[str, ResourceClaim] = field(default_factory=dict)
-    """Filter notes the allocated ones that alone kept the pod off some node."""
+    """For the pending claims, if there are any."""
+    blocking: dict[str, ResourceClaim] = field(default_factory=dict)
+    """Filled by Filter: the allocated claims that were the only reason to reject some node."""
 
     async def check(self, node: NodeInfo) -> Status | None:
         try:
@@ -69,7 +69,7 @@ class _Claims:
         status = None
         for claim, allocation in self.allocated:
             if not self.inventory.available_on(allocation, node.node):
-                self.in_the_way[claim.uid], status = claim, _ELSEWHERE
+                self.blocking[claim.uid], status = claim, _ELSEWHERE
         return status
 
 
@@ -77,7 +77,7 @@ class _Claims:
 class _Reserved:
     claims: list[ResourceClaim]
     written: list[ResourceClaim] = field(default_factory=list)
-    """Those that PreBind has begun on."""
+    """The claims that PreBind has started to write."""
 
 
 class DynamicResources(Plugin):
@@ -90,14 +90,14 @@ class DynamicResources(Plugin):
 
     def setup(self) -> None:
         self._claims = self.handle.store(ResourceClaim)
-        self._catalog = self.handle.shared(Catalog)
-        self._reservations = Reservations(self.handle)
+        self._shared = self.handle.shared(SharedState)
+        self._reservations = ClaimReservations(self.handle)
 
     def stop(self) -> None:
-        self._catalog.selectors.subprocess.close()
+        self._shared.selectors.subprocess.close()
 
     def wake_on(self) -> Iterable[WakeOn]:
-        return Hints(self._catalog, self._claims)
+        return Hints(self._shared, self._claims)
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         # Without the API the pod goes on to PreFilter, whose reason reaches its condition and an Event.
@@ -111,7 +111,7 @@ class DynamicResources(Plugin):
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         if not pod.spec.resource_claims:
             return Status.skip()
-        self._catalog.inventory.trim(len(nodes))
+        self._shared.inventory.trim(len(nodes))
         claims = self._look_up(pod)
         if isinstance(claims, Status):
             return claims
@@ -122,14 +122,14 @@ class DynamicResources(Plugin):
         claims = state.read(_Claims)
         settled = np.ones(len(nodes), bool)
         if claims.allocator:
-            settled, fits, _ = claims.allocator.answers(nodes)
+            settled, fits, _ = claims.allocator.known_fits(nodes)
             yield Rejection(settled & ~fits, _NO_DEVICES)
         elsewhere = np.zeros(len(nodes), bool)
         for _, allocation in claims.allocated:
             if allocation.node_selector:
                 elsewhere |= ~nodes.matches(allocation.node_selector)
         if any(may_deallocate(pod, claim) for claim, _ in claims.allocated):
-            settled = settled & ~elsewhere  # PostFilter must learn whether nothing else was in the way.
+            settled = settled & ~elsewhere  # `check` records the blocking claims for PostFilter.
         yield Rejection(settled & elsewhere, _ELSEWHERE)
         yield Rejection(~settled, claims.check)
 
@@ -144,7 +144,7 @@ class DynamicResources(Plugin):
     def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | None:
         """Give up one allocation that nobody uses, so that it can be made anew where the pod fits."""
         claims = state.get(_Claims)
-        unused = [each for each in claims.in_the_way.values() if may_deallocate(pod, each)] if claims else []
+        unused = [each for each in claims.blocking.values() if may_deallocate(pod, each)] if claims else []
         if not unused:
             return None
         claim = self.handle.random.choice(unused)
@@ -153,11 +153,11 @@ class DynamicResources(Plugin):
     async def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not pod.spec.resource_claims:
             return None
-        # Asked afresh, because other members of a gang may have been reserved since this one's Filter.
+        # Look the claims up again, because other gang members may have been reserved since Filter ran.
         claims, node = self._look_up(pod), self.handle.node(node_name)
         if isinstance(claims, Status):
             return claims
-        available = self._catalog.inventory.available_on
+        available = self._shared.inventory.available_on
         if node is None or not all(available(allocation, node.node) for _, allocation in claims.allocated):
             return _ELSEWHERE
         try:
@@ -179,7 +179,7 @@ class DynamicResources(Plugin):
         if (reserved := state.get(_Reserved)) is None:
             return
         task = asyncio.current_task()
-        stopping = task and task.cancelling()  # Then it must not wait for an API server that may be down.
+        stopping = task and task.cancelling()  # On shutdown, do not wait for the API server.
         try:
             while reserved.written and not stopping:
                 await self._reservations.withdraw(pod, reserved.written.pop())
@@ -215,9 +215,9 @@ class DynamicResources(Plugin):
                 return Status.unresolvable("resourceclaim in use")
             pending = [each for each in claims if each.status.allocation is None]
             allocated = [(each, each.status.allocation) for each in claims if each.status.allocation]
-            allocator = Allocator(self._catalog, pending, self.args.filter_timeout) if pending else None
+            allocator = Allocator(self._shared, pending, self.args.filter_timeout) if pending else None
         except UnschedulableError as reason:
             return Status.unresolvable(str(reason))
         except ClaimError as error:
             return Status.error(str(error))
-        return _Claims(self._catalog.inventory, allocated, pending, allocator)
+        return _Claims(self._shared.inventory, allocated, pending, allocator)

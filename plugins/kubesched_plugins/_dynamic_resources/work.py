@@ -14,7 +14,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 TURN_SECONDS = 0.005
-_EASY_STEPS, _EASY_SECONDS = 300, 0.025
+_QUICK_STEPS, _QUICK_SECONDS = 300, 0.025
 _GRACE_SECONDS = 1.0
 _RETRY_SECONDS, _RETRY_SHARE = 0.02, 1 / 30
 
@@ -37,7 +37,7 @@ class EvaluationLimitError(TimeoutError):
     """One evaluation of a selector took more CPU time or memory than is allowed."""
 
 
-class Pace:
+class TimeBudget:
     """Runs the work of one scheduling attempt, one node at a time, under one time limit for all nodes.
 
     Past the limit there is a short grace period in which each node gets a few steps, so that a hard node does
@@ -46,10 +46,10 @@ class Pace:
     Claims that ran out of time get only a thirtieth of the time that has passed since, and so does a selector
     that was the main cause. Otherwise their retries, and their replicas, would keep other pods waiting.
 
-    Work is timed by the system's clock: the event loop's stands still in a turn, and a virtual one for good.
+    Work is timed by the system's clock, because the event loop's does not advance while code runs.
     """
 
-    def __init__(self, seconds: float, claims: bytes, timeouts: "Memo[bytes, float]") -> None:
+    def __init__(self, seconds: float, claims: bytes, timeouts: "BoundedCache[bytes, float]") -> None:
         """`timeouts` has the event loop's time of the last timeout, by the digest of claims or a selector."""
         self._limit, self._claims, self._timeouts = seconds or math.inf, claims, timeouts
         self._spent: defaultdict[bytes, float] = defaultdict(float)
@@ -66,7 +66,7 @@ class Pace:
                 step = None
                 for steps in count():
                     await self.pause()
-                    hard = steps > _EASY_STEPS or (step and step.in_subprocess)
+                    hard = steps > _QUICK_STEPS or (step and step.in_subprocess)
                     if (self.expired and hard) or self._spent[self._claims] > self._grace_ends:
                         break
                     began = time.monotonic()
@@ -115,15 +115,15 @@ class Pace:
         self.expired, self.slow_selector = True, selector
         self._grace_ends = self._spent[self._claims] + (_RETRY_SECONDS if retry else _GRACE_SECONDS)
         for each in culprits:
-            self._timeouts.keep(each, asyncio.get_running_loop().time())
+            self._timeouts.put(each, asyncio.get_running_loop().time())
 
 
-def if_easy(work: Work[T], otherwise: T) -> T:
+def run_if_quick(work: Work[T], otherwise: T) -> T:
     """The result, if it takes only a few quick steps. For callers that cannot wait."""
-    deadline = time.thread_time() + _EASY_SECONDS
+    deadline = time.thread_time() + _QUICK_SECONDS
     with closing(work):
         try:
-            for _ in range(_EASY_STEPS):
+            for _ in range(_QUICK_STEPS):
                 step = next(work)
                 if (step and step.in_subprocess) or time.thread_time() > deadline:
                     break
@@ -137,15 +137,15 @@ def digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=16).digest()
 
 
-class Memo(dict[K, T]):
-    """A dictionary that starts afresh when it is full, which keeps a hit as cheap as a dictionary's."""
+class BoundedCache(dict[K, T]):
+    """A dictionary that is cleared when it is full. Unlike an LRU cache, it adds no cost to a lookup."""
 
     __slots__ = ("_limit", "_size")
 
     def __init__(self, limit: int) -> None:
         self._limit, self._size = limit, 0
 
-    def keep(self, key: K, value: T, size: int = 1) -> T:
+    def put(self, key: K, value: T, size: int = 1) -> T:
         """`size` is how much of the limit the entry takes."""
         if key not in self:
             if self._size + size > self._limit:

@@ -7,10 +7,11 @@ import sys
 import pytest
 
 from kubesched.objects import Node, NodeSelector, NodeSelectorTerm, Requirement
-from kubesched_plugins._dynamic_resources import cel, cel_process, hints, work
-from kubesched_plugins._dynamic_resources.cel_analysis import analyze
-from kubesched_plugins._dynamic_resources.node_matcher import NodeMatcher
-from kubesched_plugins._dynamic_resources.work import Memo, Pace, SelectorStep
+from kubesched_plugins._dynamic_resources import hints, work
+from kubesched_plugins._dynamic_resources.cel import interpreter, process
+from kubesched_plugins._dynamic_resources.cel.analysis import analyze
+from kubesched_plugins._dynamic_resources.devices.node_matcher import NodeMatcher
+from kubesched_plugins._dynamic_resources.work import BoundedCache, SelectorStep, TimeBudget
 from tests.support.builders import enabling, node, pod
 from tests.support.devices import OWN, claim, consumer, device, device_class, request, resource_slice
 from tests.support.rig import explained, scheduling
@@ -37,13 +38,13 @@ def asking(name, *expressions, **fields):
 
 @pytest.fixture
 def subprocesses(monkeypatch):
-    started, real = [], cel_process.subprocess.Popen
+    started, real = [], process.subprocess.Popen
 
     def start(*args, **options):
         started.append(real(*args, **options))
         return started[-1]
 
-    monkeypatch.setattr(cel_process.subprocess, "Popen", start)
+    monkeypatch.setattr(process.subprocess, "Popen", start)
     return started
 
 
@@ -60,7 +61,7 @@ async def test_an_endless_evaluation_is_killed_and_other_selectors_still_work(su
 
 
 async def test_without_a_timeout_one_evaluation_is_still_limited_and_explained(monkeypatch):
-    monkeypatch.setattr(cel_process, "CPU_SECONDS", 0.05)
+    monkeypatch.setattr(process, "CPU_SECONDS", 0.05)
     result = await explained(*host("n1"), device_class(), *asking("p", ENDLESS), profile=limited("0s"))
     assert TIMED_OUT in result.message
     assert f"claim p has a selector too costly to evaluate: {ENDLESS[:80]}..." in repr(result)
@@ -115,12 +116,12 @@ class Clock:
 
     async def attempt(self, timeouts, claims, selector=None):
         """The seconds taken on 5,000 nodes, each of which is easy by itself."""
-        pace, began = Pace(10, claims, timeouts), self.monotonic()
+        budget, began = TimeBudget(10, claims, timeouts), self.monotonic()
         for _ in range(5000):
             try:
-                await pace.run(self.work(8, selector))
+                await budget.run(self.work(8, selector))
             except TimeoutError:
-                assert pace.expired
+                assert budget.expired
         return self.monotonic() - began
 
 
@@ -131,7 +132,7 @@ def clock(monkeypatch):
 
 
 async def test_the_limit_covers_all_nodes_and_retries_get_a_small_share(clock):
-    timeouts = Memo(10)
+    timeouts = BoundedCache(10)
     assert 10 < await clock.attempt(timeouts, b"bad") < 11.1
     assert await clock.attempt(timeouts, b"bad") < 0.05
     await asyncio.sleep(30)
@@ -142,7 +143,7 @@ async def test_the_limit_covers_all_nodes_and_retries_get_a_small_share(clock):
 
 
 async def test_a_costly_class_gets_the_full_limit_once_for_all_its_claims(clock):
-    timeouts = Memo(10)
+    timeouts = BoundedCache(10)
     assert await clock.attempt(timeouts, b"one", b"costly") > 10
     assert await clock.attempt(timeouts, b"two", b"costly") < 0.05
     assert await clock.attempt(timeouts, b"two", b"shared") < 0.05
@@ -158,7 +159,7 @@ async def test_a_hint_does_not_wait_for_the_subprocess(subprocesses):
 
 
 async def test_hints_stop_evaluating_once_they_have_had_their_turn(monkeypatch):
-    clock, real = Clock(), cel.Interpreter.evaluate
+    clock, real = Clock(), interpreter.Interpreter.evaluate
     clock.thread_time = clock.monotonic
 
     def evaluate(*args):
@@ -168,16 +169,16 @@ async def test_hints_stop_evaluating_once_they_have_had_their_turn(monkeypatch):
     waiting = [each for number in range(40) for each in asking(f"p{number}", f"{number} < 0")]
     async with scheduling(node("n1"), device_class(), *waiting) as rig:
         monkeypatch.setattr(hints, "time", clock)
-        monkeypatch.setattr(cel.Interpreter, "evaluate", evaluate)
+        monkeypatch.setattr(interpreter.Interpreter, "evaluate", evaluate)
         await rig.put(resource_slice("elsewhere", [device("gpu")]))
         assert 40 < clock.steps < 100
 
 
-async def test_a_memo_counts_the_size_of_its_entries():
-    memo = Memo(100)
+async def test_a_cache_counts_the_size_of_its_entries():
+    cache = BoundedCache(100)
     for number in range(50):
-        memo.keep(number, None, size=30)
-        assert 1 <= len(memo) <= 3
+        cache.put(number, None, size=30)
+        assert 1 <= len(cache) <= 3
 
 
 async def test_merged_requirements_match_the_same_nodes():

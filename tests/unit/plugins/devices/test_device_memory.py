@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kubesched_plugins._dynamic_resources.allocator import Allocator
+from kubesched_plugins._dynamic_resources.allocation.allocator import Allocator
 from tests.support.builders import node
 from tests.support.devices import (
     OWN,
@@ -70,8 +70,8 @@ async def test_answers_after_any_changes_are_those_of_a_fresh_scheduler(seed):
 
 
 async def test_only_the_nodes_whose_devices_changed_are_judged_again(monkeypatch):
-    judged, judge = [], Allocator._judge
-    monkeypatch.setattr(Allocator, "_judge", lambda self, it: judged.append(it.name) or judge(self, it))
+    judged, judge = [], Allocator._check_node
+    monkeypatch.setattr(Allocator, "_check_node", lambda self, it: judged.append(it.name) or judge(self, it))
     hosts = [node(f"n{number}") for number in range(90)]
     slices = [resource_slice(name, gpus(4)) for name in ("n10", "n50")]
     async with scheduling(*hosts, *slices, device_class(), claim("first"), consumer("first")) as rig:

@@ -6,9 +6,10 @@ from itertools import combinations, product
 
 import pytest
 
-from kubesched_plugins._dynamic_resources import allocator, cel
-from kubesched_plugins._dynamic_resources.search import Grouping, Need, Option, Puzzle, solve
-from kubesched_plugins._dynamic_resources.work import Memo
+from kubesched_plugins._dynamic_resources.allocation import allocator
+from kubesched_plugins._dynamic_resources.allocation.search import Grouping, Need, Option, Problem, solve
+from kubesched_plugins._dynamic_resources.cel import interpreter
+from kubesched_plugins._dynamic_resources.work import BoundedCache
 from tests.support.builders import enabling, node
 from tests.support.devices import (
     OWN,
@@ -39,16 +40,16 @@ def members(devices):
     return [number for number in range(devices.bit_length()) if devices >> number & 1]
 
 
-def by_brute_force(puzzle, in_use):
+def by_brute_force(problem, in_use):
     def valid(choices):
-        taken = [(puzzle.needs[need].claim, option, device)
+        taken = [(problem.needs[need].claim, option, device)
                  for need, (number, devices) in enumerate(choices)
-                 for option in [puzzle.needs[need].options[number]] for device in devices]  # fmt: skip
+                 for option in [problem.needs[need].options[number]] for device in devices]  # fmt: skip
         for index, (claim_number, option, number) in enumerate(taken):
             holders = [other for other, _, each in taken[:index] if each == number]
             if claim_number in holders or (not option.admin_access and (holders or in_use >> number & 1)):
                 return False
-        for index, (groups, distinct) in enumerate(puzzle.constraints):
+        for index, (groups, distinct) in enumerate(problem.constraints):
             bound = [number for _, option, number in taken if index in option.constraints]
             values = [group for number in bound for group in groups if group >> number & 1]
             if len(values) < len(bound) or len(set(values)) != (len(bound) if distinct else bool(bound)):
@@ -57,8 +58,8 @@ def by_brute_force(puzzle, in_use):
 
     ways = [
         [(number, devices) for number, option in enumerate(need.options)
-         for devices in combinations(members(option.matching & ~puzzle.unusable), option.exactly)]
-        for need in puzzle.needs
+         for devices in combinations(members(option.matching & ~problem.unusable), option.exactly)]
+        for need in problem.needs
     ]  # fmt: skip
     for choices in filter(valid, product(*ways)):
         return tuple(
@@ -83,16 +84,16 @@ def test_shortcuts_find_the_first_solution_that_brute_force_does():
         needs = tuple(Need(each, tuple(option(each) for _ in range(dice.randint(1, 2)))) for each in claims)
         splits = [(some(0.5), some(0.9)) for _ in range(3)]
         constraints = tuple(Grouping((has & one, has & ~one), dice.random() < 0.3) for one, has in splits)
-        puzzle, in_use = Puzzle(needs, constraints, some(0.05)), some(0.15)
-        solution, _ = finished(solve(puzzle, in_use))
-        assert solution == by_brute_force(puzzle, in_use), (puzzle, in_use)
+        problem, in_use = Problem(needs, constraints, some(0.05)), some(0.15)
+        solution, _ = finished(solve(problem, in_use))
+        assert solution == by_brute_force(problem, in_use), (problem, in_use)
         solved += solution is not None
     assert 200 < solved < 1300
 
 
 def test_alike_devices_are_not_tried_in_every_order():
     sixteen = Option(16, False, (), (1 << 31) - 1, 0)
-    solution, steps = finished(solve(Puzzle((Need(0, (sixteen,)), Need(0, (sixteen,))), (), 0), 0))
+    solution, steps = finished(solve(Problem((Need(0, (sixteen,)), Need(0, (sixteen,))), (), 0), 0))
     assert solution is None
     assert steps < 50
 
@@ -100,7 +101,7 @@ def test_alike_devices_are_not_tried_in_every_order():
 def test_alike_claims_are_not_tried_in_every_order():
     needs = tuple(Need(number, (Option(1, False, (number,), 0xFF, 0),)) for number in range(9))
     unique = Grouping(tuple(1 << number for number in range(8)), False)
-    solution, steps = finished(solve(Puzzle(needs, (unique,) * 9, 0), 0))
+    solution, steps = finished(solve(Problem(needs, (unique,) * 9, 0), 0))
     assert solution is None
     assert steps < 2000
 
@@ -154,7 +155,7 @@ async def test_a_zero_timeout_is_no_limit(timeout, reason):
 @pytest.mark.looptime
 async def test_alike_nodes_and_pods_share_evaluations_and_searches(monkeypatch):
     calls = []
-    for owner, name in ((cel.Interpreter, "evaluate"), (allocator, "solve")):
+    for owner, name in ((interpreter.Interpreter, "evaluate"), (allocator, "solve")):
         real = getattr(owner, name)
         monkeypatch.setattr(
             owner, name, lambda *args, real=real, name=name: calls.append(name) or real(*args)
@@ -167,8 +168,8 @@ async def test_alike_nodes_and_pods_share_evaluations_and_searches(monkeypatch):
     assert sorted(calls) == ["evaluate", "evaluate", "solve", "solve"]
 
 
-def test_a_memo_is_bounded():
-    memo = Memo(10)
-    assert [memo.keep(number, -number) for number in range(95)] == [-number for number in range(95)]
-    assert memo[94] == -94
-    assert len(memo) <= 10
+def test_a_cache_is_bounded():
+    cache = BoundedCache(10)
+    assert [cache.put(number, -number) for number in range(95)] == [-number for number in range(95)]
+    assert cache[94] == -94
+    assert len(cache) <= 10

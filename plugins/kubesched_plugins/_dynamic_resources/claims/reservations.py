@@ -1,12 +1,12 @@
-"""A claim's way from Reserve to the API server, or back.
+"""Holding an allocation from Reserve until PreBind writes it, and undoing either step.
 
     hold ─> write                          the claim is allocated, and reserved for the pod
       │       └─ fails ─> withdraw ─┐
       └─────────────────────────────┴─> release
 
-An allocation in flight is held in the store of claims, which all profiles share, with the pods that rely on
-it as its `reservedFor`. So its devices count as in use, and pods that share the claim go where it is. The
-first of them to reach PreBind writes it, and the reply takes the place of what was held.
+An unwritten allocation is assumed in the claim store, which all profiles share. Its `reservedFor` lists the
+pods that rely on it. So its devices count as in use, and pods that share the claim go to its nodes. The first
+of these pods to reach PreBind writes it, and the API server's reply replaces the assumed claim.
 """
 
 import asyncio
@@ -16,9 +16,9 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from kubesched import ApiError, Handle, Pod
-from kubesched_plugins._dynamic_resources.claims import ClaimError
+from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError
+from kubesched_plugins._dynamic_resources.claims.writes import add_finalizer, set_consumers, set_status
 from kubesched_plugins._dynamic_resources.objects import Allocation, ClaimStatus, Consumer, ResourceClaim
-from kubesched_plugins._dynamic_resources.writes import add_finalizer, set_consumers, set_status
 
 logger = logging.getLogger(__name__)
 
@@ -27,19 +27,19 @@ _ATTEMPTS = 6
 _MAX_DELAY = 5.0
 
 
-class Reservations:
+class ClaimReservations:
     def __init__(self, handle: Handle) -> None:
         self._handle, self._store = handle, handle.store(ResourceClaim)
-        # Pods that share a claim write in turn, each on the last one's reply, and so do not conflict.
+        # Pods that share a claim write one at a time, each from the previous reply, to avoid conflicts.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def hold(self, pod: Pod, claim: ResourceClaim, allocation: Allocation | None) -> ResourceClaim:
-        """Rely on a new allocation, or on the claim's own. Gives the claim as the pod counts on it."""
+        """Reserve a new allocation, or the claim's existing one. Returns the claim with that allocation."""
         if allocation is not None:
             claim = replace(claim, in_flight=True, status=ClaimStatus(allocation, (_consumer(pod),)))
             self._store.assume(claim, hold=True)
-        elif (shown := self._shown(claim)) and shown.in_flight and not shown.is_reserved_for(pod):
-            self._hold_for(shown, (*shown.status.reserved_for, _consumer(pod)))
+        elif (stored := self._stored(claim)) and stored.in_flight and not stored.is_reserved_for(pod):
+            self._hold_for(stored, (*stored.status.reserved_for, _consumer(pod)))
         return claim
 
     def release(self, pod: Pod, claim: ResourceClaim) -> None:
@@ -52,10 +52,10 @@ class Reservations:
     async def write(self, pod: Pod, claim: ResourceClaim) -> None:
         """Raises ClaimError or ApiError."""
         async with self._locks.setdefault(claim.uid, asyncio.Lock()):
-            current = self._shown(claim) or claim
+            current = self._stored(claim) or claim
             for attempt in range(1, _ATTEMPTS + 1):
                 try:
-                    self._learn(pod, await self._write(pod, claim, current))
+                    self._show_reply(pod, await self._write(pod, claim, current))
                     return
                 except ApiError as error:
                     if error.status != _CONFLICT or attempt == _ATTEMPTS:
@@ -63,19 +63,19 @@ class Reservations:
                 current = await self._handle.api.get(ResourceClaim, claim.name, claim.namespace)
 
     async def withdraw(self, pod: Pod, claim: ResourceClaim) -> None:
-        """After `write` has begun: take the pod out of `reservedFor`. An allocation stays.
+        """Undo a `write` that has begun: remove the pod from `reservedFor`, and keep the allocation.
 
-        The write may have been stored though its reply was lost, so this goes on until the API server has
-        said what the claim holds. Until then its devices are not free.
+        The write may have been stored though its reply was lost, so this retries until the API server returns
+        the claim. Until then its devices stay in use.
         """
         delay = 0.1
-        while self._shown(claim):
+        while self._stored(claim):
             try:
                 # Unlike a read, an empty patch waits for our earlier writes to the claim.
                 current = await self._handle.api.patch(claim, {}, subresource="status")
-                self._learn(pod, current)
+                self._show_reply(pod, current)
                 if current.is_reserved_for(pod):
-                    self._learn(pod, await set_consumers(self._handle, current, _without(pod, current)))
+                    self._show_reply(pod, await set_consumers(self._handle, current, _without(pod, current)))
                 return
             except ApiError as error:
                 if 400 <= error.status < 500 and error.status not in (_CONFLICT, 429):
@@ -101,22 +101,23 @@ class Reservations:
             return current
         return await set_consumers(self._handle, current, (*current.status.reserved_for, _consumer(pod)))
 
-    def _learn(self, pod: Pod, reply: ResourceClaim) -> None:
-        """Show an allocation that the watch may not have brought yet, but never over another pod's hold."""
-        shown = self._shown(reply)
-        if not shown or not reply.status.allocation or (shown.in_flight and not shown.is_reserved_for(pod)):
+    def _show_reply(self, pod: Pod, reply: ResourceClaim) -> None:
+        """Put the reply's allocation in the store ahead of the watch, unless another pod holds the claim."""
+        stored = self._stored(reply)
+        held_by_others = stored and stored.in_flight and not stored.is_reserved_for(pod)
+        if not stored or not reply.status.allocation or held_by_others:
             return
-        if shown.in_flight and not _same_devices(shown, reply):
-            self._store.restore(shown)  # So that the queue hears of the devices that were held.
+        if stored.in_flight and not _same_devices(stored, reply):
+            self._store.restore(stored)  # This wakes the pods that wait for the devices that were held.
         self._store.assume(reply)
 
-    def _shown(self, claim: ResourceClaim) -> ResourceClaim | None:
-        shown = self._store.get(claim.name, claim.namespace)
-        return shown if shown and shown.uid == claim.uid else None
+    def _stored(self, claim: ResourceClaim) -> ResourceClaim | None:
+        stored = self._store.get(claim.name, claim.namespace)
+        return stored if stored and stored.uid == claim.uid else None
 
     def _held_for(self, pod: Pod, claim: ResourceClaim) -> ResourceClaim | None:
-        shown = self._shown(claim)
-        return shown if shown and shown.in_flight and shown.is_reserved_for(pod) else None
+        stored = self._stored(claim)
+        return stored if stored and stored.in_flight and stored.is_reserved_for(pod) else None
 
     def _hold_for(self, held: ResourceClaim, consumers: tuple[Consumer, ...]) -> None:
         self._store.assume(replace(held, status=ClaimStatus(held.status.allocation, consumers)), hold=True)

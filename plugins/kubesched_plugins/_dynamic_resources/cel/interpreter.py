@@ -7,10 +7,10 @@ from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 
-from kubesched_plugins._dynamic_resources import cel_library
-from kubesched_plugins._dynamic_resources.cel_library import Overload
+from kubesched_plugins._dynamic_resources.cel import library
+from kubesched_plugins._dynamic_resources.cel.library import Overload
 from kubesched_plugins._dynamic_resources.objects import Attribute, Device
-from kubesched_plugins._dynamic_resources.work import Memo
+from kubesched_plugins._dynamic_resources.work import BoundedCache
 
 _EXTENSIONS = ("bindings", "lists", "optional", "regex", "sets", "strings", "two-var-comprehensions")
 _MAX_ERROR_LENGTH = 300
@@ -25,7 +25,7 @@ _GROUP_OR_LITERAL = re.compile(
 class Interpreter:
     def __init__(self) -> None:
         declared = defaultdict(list)
-        for signature, call in (*cel_library.overloads(), *self._regular_expressions()):
+        for signature, call in (*library.overloads(), *self._regular_expressions()):
             receiver, name, arguments = _SIGNATURE.findall(signature)[0]
             types = [getattr(cel.Type, each.upper()) for each in (receiver, *arguments.split(",")) if each]
             declared[name].append(cel.Overload(signature, cel.Type.DYN, types, bool(receiver), call))
@@ -34,7 +34,7 @@ class Interpreter:
         self._environment = cel.NewEnv(
             config=cel.NewEnvConfigFromYaml(config), extensions=[cel.CelExtension("kubernetes", functions)]
         )
-        self._programs: Memo[str, cel.Expression | str] = Memo(1 << 18)  # In characters.
+        self._programs: BoundedCache[str, cel.Expression | str] = BoundedCache(1 << 18)  # In characters.
 
     def evaluate(self, expression: str, driver: str, device: Device) -> bool | str:
         """Whether the expression selects the device, or what went wrong."""
@@ -53,11 +53,11 @@ class Interpreter:
                 program = self._environment.compile(expression, disable_check=True)
             except RuntimeError as error:
                 program = _reason(error)
-            self._programs.keep(expression, program, 1024 + len(expression))
+            self._programs.put(expression, program, 1024 + len(expression))
         return self._programs[expression]
 
     def _regular_expressions(self) -> Iterator[Overload]:
-        """On the interpreter's RE2: Python's engine could backtrack for hours on a user's pattern."""
+        """These use the interpreter's RE2: Python's engine could backtrack for hours on a user's pattern."""
 
         def extract(call: str, text: str, pattern: str) -> Any:
             program = self._compile(call)
@@ -82,7 +82,7 @@ def _run(program: cel.Expression, device: dict[str, Any]) -> bool:
         try:
             result = _checked(program.eval(data={"device": device}))
         except ValueError as error:
-            # An unknown domain reads as an empty map. Only plain dictionaries can be passed, so add it then.
+            # An unknown domain reads as an empty map. The interpreter takes no defaultdict, so add it now.
             missing = _MISSING_KEY.search(str(error))
             domains = [device["attributes"], device["capacity"]]
             if not missing or all(missing[1] in each for each in domains):
@@ -96,7 +96,7 @@ def _run(program: cel.Expression, device: dict[str, Any]) -> bool:
 
 
 def _checked(result: cel.Value) -> cel.Value:
-    if result.type() == cel.Type.ERROR:  # It would pass for a string.
+    if result.type() == cel.Type.ERROR:  # Its value is a string, which would look like a result.
         raise ValueError(result.value())
     return result
 
@@ -112,16 +112,14 @@ def _variable(driver: str, device: Device) -> dict[str, Any]:
     return {
         "driver": driver,
         "attributes": by_domain({name: _attribute(name, each) for name, each in device.attributes.items()}),
-        "capacity": by_domain(
-            {name: cel_library.quantity(each.value) for name, each in device.capacity.items()}
-        ),
+        "capacity": by_domain({name: library.quantity(each.value) for name, each in device.capacity.items()}),
         "allowMultipleAllocations": device.allow_multiple_allocations,
     }
 
 
 def _attribute(name: str, attribute: Attribute) -> object:
     if attribute.version is not None:
-        return cel_library.semver(attribute.version)
+        return library.semver(attribute.version)
     for value in (attribute.string, attribute.integer, attribute.boolean):
         if value is not None:
             return value

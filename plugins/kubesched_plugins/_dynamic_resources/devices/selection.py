@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from kubesched_plugins._dynamic_resources.cel_analysis import Selector, analyze
-from kubesched_plugins._dynamic_resources.cel_process import SubprocessEvaluator
-from kubesched_plugins._dynamic_resources.inventory import Shelf
+from kubesched_plugins._dynamic_resources.cel.analysis import CelSelector, analyze
+from kubesched_plugins._dynamic_resources.cel.process import SubprocessEvaluator
+from kubesched_plugins._dynamic_resources.devices.inventory import SliceState
 from kubesched_plugins._dynamic_resources.objects import Device
-from kubesched_plugins._dynamic_resources.work import Memo, SelectorStep, Work, digest
+from kubesched_plugins._dynamic_resources.work import BoundedCache, SelectorStep, Work, digest
 
 if TYPE_CHECKING:
-    from kubesched_plugins._dynamic_resources.cel import Interpreter
+    from kubesched_plugins._dynamic_resources.cel.interpreter import Interpreter
 
 T = TypeVar("T")
 _MAX_QUICK_BYTES = 16384
@@ -23,24 +23,24 @@ _MAX_QUICK_BYTES = 16384
 class Selection(NamedTuple):
     matching: int
     failing: int
-    """The devices on which an expression gives an error. That matters only if a search comes to them."""
+    """The devices on which an expression gives an error. That matters only if the search reaches them."""
 
 
 class Selectors:
     def __init__(self) -> None:
-        self._analyzed: Memo[str, Selector] = Memo(4 << 20)  # In characters.
-        self._answers: Memo[Hashable, bool | str] = Memo(65536)  # In parts of keys.
+        self._analyzed: BoundedCache[str, CelSelector] = BoundedCache(4 << 20)  # In characters.
+        self._answers: BoundedCache[Hashable, bool | str] = BoundedCache(65536)  # In parts of keys.
         self.subprocess = SubprocessEvaluator()
 
-    def select(self, expressions: Sequence[str], shelf: Shelf) -> Work[Selection]:
-        """The devices that all expressions select. The first that does not select a device has the say."""
-        matching, failing = shelf.selectable, 0
+    def select(self, expressions: Sequence[str], state: SliceState) -> Work[Selection]:
+        """The devices that all expressions select. A device's first false result or error decides."""
+        matching, failing = state.selectable, 0
         for selector in map(self._selector, expressions):
             if not matching:
                 break
-            known = shelf.selections.get(selector.digest)
-            selected, broken = known or shelf.selections.keep(
-                selector.digest, (yield from self._scan(selector, shelf))
+            known = state.selections.get(selector.digest)
+            selected, broken = known or state.selections.put(
+                selector.digest, (yield from self._scan(selector, state))
             )
             matching, failing = matching & selected, failing | (matching & broken)
         return Selection(matching, failing)
@@ -52,14 +52,14 @@ class Selectors:
                 return index, answer
         raise AssertionError(f"no selector fails on device {device.name}")
 
-    def _selector(self, expression: str) -> Selector:
+    def _selector(self, expression: str) -> CelSelector:
         known = self._analyzed.get(expression)
-        return known or self._analyzed.keep(expression, analyze(expression), 256 + len(expression))
+        return known or self._analyzed.put(expression, analyze(expression), 256 + len(expression))
 
-    def _scan(self, selector: Selector, shelf: Shelf) -> Work[Selection]:
+    def _scan(self, selector: CelSelector, state: SliceState) -> Work[Selection]:
         matching = failing = 0
-        for position, device in enumerate(shelf.slice.spec.devices):
-            answer = yield from self._answer(selector, shelf.slice.spec.driver, device)
+        for position, device in enumerate(state.slice.spec.devices):
+            answer = yield from self._answer(selector, state.slice.spec.driver, device)
             if answer is True:
                 matching |= 1 << position
             elif answer is not False:
@@ -67,14 +67,14 @@ class Selectors:
         yield None
         return Selection(matching, failing)
 
-    def _answer(self, selector: Selector, driver: str, device: Device) -> Work[bool | str]:
+    def _answer(self, selector: CelSelector, driver: str, device: Device) -> Work[bool | str]:
         values = [qualified(getattr(device, field), driver, *name) for field, *name in selector.inputs or ()]
         if selector.inputs is None:
             values = [digest(msgspec.json.encode(device))]
         key = selector.digest, driver, *values
         if (answer := self._answers.get(key)) is not None:
             return answer
-        if selector.inputs is not None:  # Show it nothing else, so that the answer holds for other devices.
+        if selector.inputs is not None:  # Pass only these values, so that other devices can share the result.
             shown: dict[str, dict[str, Any]] = {"attributes": {}, "capacity": {}}
             for (field, domain, name), value in zip(selector.inputs, values, strict=True):
                 if value:
@@ -85,13 +85,13 @@ class Selectors:
             answer = self._interpreter.evaluate(selector.expression, driver, device)
         else:
             answer = yield from self.subprocess.evaluate(selector.digest, request)
-        self._answers.keep(key, answer, len(key))
+        self._answers.put(key, answer, len(key))
         yield SelectorStep(selector.digest)
         return answer
 
     @cached_property
     def _interpreter(self) -> "Interpreter":
-        from kubesched_plugins._dynamic_resources.cel import Interpreter
+        from kubesched_plugins._dynamic_resources.cel.interpreter import Interpreter
 
         return Interpreter()
 

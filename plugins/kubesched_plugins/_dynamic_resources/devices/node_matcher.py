@@ -8,26 +8,27 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from kubesched import Node
 from kubesched.objects import NodeSelector, Requirement
-from kubesched_plugins._dynamic_resources.work import Memo
+from kubesched_plugins._dynamic_resources.work import BoundedCache
 
+_Compiled = tuple[NodeSelector, list[tuple["_ByKey", "_ByKey"]]]
 _IS_INTEGER = (Requirement("", "Gt", ("-1",)), Requirement("", "Lt", ("0",)))
 
 
 class NodeMatcher:
     def __init__(self) -> None:
         # By identity, since hashing a selector reads all of it. An entry keeps its selector alive.
-        self._compiled: Memo[int, tuple[NodeSelector, list[tuple[_ByKey, _ByKey]]]] = Memo(1 << 20)
+        self._compiled: BoundedCache[int, _Compiled] = BoundedCache(1 << 20)
 
     def matches(self, selector: NodeSelector, node: Node) -> bool:
         _, terms = self._compiled.get(id(selector)) or self._compile(selector)
         name = {"metadata.name": node.name}
         return any(labels.matches(node.labels) and fields.matches(name) for labels, fields in terms)
 
-    def _compile(self, selector: NodeSelector) -> tuple[NodeSelector, list[tuple["_ByKey", "_ByKey"]]]:
+    def _compile(self, selector: NodeSelector) -> _Compiled:
         terms = [each for each in selector.terms if each.match_expressions or each.match_fields]
         size = sum(8 + len(it.values) for each in terms for it in each.match_expressions + each.match_fields)
         compiled = [(_ByKey(each.match_expressions), _ByKey(each.match_fields)) for each in terms]
-        return self._compiled.keep(id(selector), (selector, compiled), 8 + size)
+        return self._compiled.put(id(selector), (selector, compiled), 8 + size)
 
 
 class _ByKey:

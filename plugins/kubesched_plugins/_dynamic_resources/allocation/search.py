@@ -1,7 +1,7 @@
-"""The search for devices on one node. It knows devices only as bits, so alike nodes pose the same puzzle.
+"""The search for devices on one node. Devices are only bits here, so identical nodes have equal problems.
 
 It finds what kube-scheduler finds: the first solution when requests, their alternatives and devices are
-each tried in order. It gets there sooner by passing over what cannot differ from a dead end.
+each tried in order. It is faster because it skips choices equivalent to one that has already failed.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class Option(NamedTuple):
 
 
 class Need(NamedTuple):
-    """A request. Those of one claim stand together."""
+    """A request with its alternatives. The requests of one claim are adjacent."""
 
     claim: int
     options: tuple[Option, ...]
@@ -42,7 +42,7 @@ class Grouping(NamedTuple):
     distinct: bool
 
 
-class Puzzle(NamedTuple):
+class Problem(NamedTuple):
     needs: tuple[Need, ...]
     constraints: tuple[Grouping, ...]
     unusable: int
@@ -56,7 +56,7 @@ class Pick(NamedTuple):
 
 @dataclass
 class SelectorError(Exception):
-    """The search came to a failing device."""
+    """The search reached a device on which a selector gives an error."""
 
     pick: Pick
 
@@ -71,24 +71,24 @@ class ConstraintError(Exception):
 class _State(NamedTuple):
     taken: int
     in_claim: int
-    """The part of `taken` that is in the present claim."""
+    """The part of `taken` that belongs to the current claim."""
     allowed: tuple[int, ...]
-    """By each constraint."""
+    """For each constraint, the devices that it still allows."""
     picks: tuple[Pick, ...]
 
 
 _Steps: TypeAlias = Iterator[_State | None]
-"""The states after a request is served. None in between stands for a step of work."""
+"""Yields each state in which a request is served, and None after each step of work."""
 
 
-def solve(puzzle: Puzzle, in_use: int) -> Work[tuple[Pick, ...] | None]:
-    search = _Search(puzzle, in_use)
+def solve(problem: Problem, in_use: int) -> Work[tuple[Pick, ...] | None]:
+    search = _Search(problem, in_use)
     stack: list[_Steps] = [iter([_State(0, 0, search.unconstrained, ())])]
     while stack:
         for state in stack[-1]:
             if state is None:
                 yield None
-            elif len(stack) > len(puzzle.needs):
+            elif len(stack) > len(problem.needs):
                 return state.picks
             else:
                 stack.append(search.serve(len(stack) - 1, state))
@@ -99,16 +99,16 @@ def solve(puzzle: Puzzle, in_use: int) -> Work[tuple[Pick, ...] | None]:
 
 
 class _Search:
-    def __init__(self, puzzle: Puzzle, in_use: int) -> None:
-        self._puzzle, self._in_use = puzzle, in_use
-        self.unconstrained = tuple(sum(each.groups) for each in puzzle.constraints)
+    def __init__(self, problem: Problem, in_use: int) -> None:
+        self._problem, self._in_use = problem, in_use
+        self.unconstrained = tuple(sum(each.groups) for each in problem.constraints)
         self._visited: set[tuple[int, int]] = set()
-        self._twins: dict[int, int] = {}
+        self._equivalents: dict[int, int] = {}
 
     def serve(self, index: int, state: _State) -> _Steps:
-        needs = self._puzzle.needs
+        needs = self._problem.needs
         if index and needs[index].claim != needs[index - 1].claim:
-            # All that a claim inherits is which devices are gone, whichever earlier claim has which.
+            # Later claims depend only on which devices are taken, not on which claim took them.
             if (index, state.taken) in self._visited:
                 return
             self._visited.add((index, state.taken))
@@ -130,10 +130,10 @@ class _Search:
         return self._some(at, option, option.exactly, free, state)
 
     def _all_as_fallback(self, at: tuple[int, int], option: Option, first: Option, state: _State) -> _Steps:
-        """kube-scheduler 1.34 loses its place in a later subrequest that asks for all devices.
+        """Reproduces a bug of kube-scheduler 1.34 in a later subrequest that asks for all devices.
 
         It takes one of them, and then goes on with the first subrequest as if that had its first device.
-        This decides which nodes fit, so it is followed here.
+        That changes which nodes fit.
         """
         if first.exactly is None:
             rest = first._replace(matching=first.matching ^ _lowest(first.matching))
@@ -146,7 +146,7 @@ class _Search:
     def _all(self, at: tuple[int, int], option: Option, free: int, state: _State) -> _Steps:
         left = option.matching
         while device := _lowest(left):
-            if not device & free & ~self._puzzle.unusable:
+            if not device & free & ~self._problem.unusable:
                 return
             if not device & _allowed(option, state):
                 raise ConstraintError(_pick(at, device))
@@ -158,7 +158,7 @@ class _Search:
         if not count:
             yield state
             return
-        fitting = option.matching & free & ~self._puzzle.unusable & _allowed(option, state)
+        fitting = option.matching & free & ~self._problem.unusable & _allowed(option, state)
         failing = option.failing & free
         while failing or fitting.bit_count() >= count:
             device = _lowest(fitting | failing)
@@ -167,33 +167,33 @@ class _Search:
             yield None
             later = free & -(device << 1)
             yield from self._some(at, option, count - 1, later, self._take(at, option, device, state))
-            # That was a dead end, and so would be any device that nothing tells apart from this one.
-            fitting &= ~(self._twins_of(device) & _side(state.taken, device))
+            # This device led to no solution, so no equivalent device will.
+            fitting &= ~(self._equivalents_of(device) & _side(state.taken, device))
 
     def _take(self, at: tuple[int, int], option: Option, device: int, state: _State) -> _State:
         allowed = list(state.allowed)
         for index in option.constraints:
-            groups, distinct = self._puzzle.constraints[index]
+            groups, distinct = self._problem.constraints[index]
             group = next(each for each in groups if each & device)
             allowed[index] &= ~group if distinct else group
         picks = (*state.picks, _pick(at, device))
         return _State(state.taken | device, state.in_claim | device, tuple(allowed), picks)
 
-    def _twins_of(self, device: int) -> int:
-        if device not in self._twins:
-            twins = _side(self._in_use, device) & _side(self._puzzle.unusable, device)
-            for need in self._puzzle.needs:
+    def _equivalents_of(self, device: int) -> int:
+        if device not in self._equivalents:
+            equivalents = _side(self._in_use, device) & _side(self._problem.unusable, device)
+            for need in self._problem.needs:
                 for option in need.options:
-                    twins &= _side(option.matching, device) & _side(option.failing, device)
-                    if option.exactly is None:  # Order matters: to _all_as_fallback, and for which error.
-                        twins &= _side(_lowest(option.matching), device)
+                    equivalents &= _side(option.matching, device) & _side(option.failing, device)
+                    if option.exactly is None:  # Device order affects _all_as_fallback and the error given.
+                        equivalents &= _side(_lowest(option.matching), device)
                         if option.constraints and option.matching & device:
-                            twins = device
-            for groups, _ in self._puzzle.constraints:
+                            equivalents = device
+            for groups, _ in self._problem.constraints:
                 for group in groups:
-                    twins &= _side(group, device)
-            self._twins[device] = twins
-        return self._twins[device]
+                    equivalents &= _side(group, device)
+            self._equivalents[device] = equivalents
+        return self._equivalents[device]
 
 
 def _has_room(state: _State, option: Option) -> bool:

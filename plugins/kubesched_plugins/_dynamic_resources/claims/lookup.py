@@ -17,7 +17,7 @@ class ClaimError(Exception):
 
 
 def claims_of(pod: Pod, store: Store[ResourceClaim]) -> list[ResourceClaim]:
-    """Each once. Raises UnschedulableError unless all of them exist and may be used."""
+    """The pod's distinct claims. Raises UnschedulableError unless all exist and may be used."""
     claims = {}
     for name, generated in _names(pod):
         if name is None:
@@ -52,10 +52,10 @@ def may_deallocate(pod: Pod, claim: ResourceClaim) -> bool:
 
 
 def _names(pod: Pod) -> Iterator[tuple[str | None, bool]]:
-    """Each claim's name, None while there is none yet, and whether it comes from a template."""
+    """Each claim's name (None until it is generated), and whether it comes from a template."""
     generated = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
     for each in pod.spec.resource_claims:
         if each.resource_claim_name:
             yield each.resource_claim_name, False
-        elif each.name not in generated or generated[each.name]:  # A status without a name: none is needed.
+        elif each.name not in generated or generated[each.name]:  # Listed without a name: not needed.
             yield generated.get(each.name), True

@@ -25,7 +25,7 @@ _LINEAR_FUNCTIONS = frozenset({
 # fmt: on
 
 
-class Selector(NamedTuple):
+class CelSelector(NamedTuple):
     expression: str
     digest: bytes
     inputs: tuple[tuple[str, str, str], ...] | None
@@ -37,10 +37,10 @@ class Selector(NamedTuple):
     """Compiling and evaluating it take a few milliseconds at most."""
 
 
-def analyze(expression: str) -> Selector:
+def analyze(expression: str) -> CelSelector:
     uses = _USE_OF_DEVICE.findall(expression)
     inputs = tuple(dict.fromkeys(use[1:] for use in uses if use[1])) if all(use[0] for use in uses) else None
-    return Selector(expression, digest(expression.encode()), inputs, _is_quick(expression))
+    return CelSelector(expression, digest(expression.encode()), inputs, _is_quick(expression))
 
 
 def _is_quick(expression: str) -> bool:

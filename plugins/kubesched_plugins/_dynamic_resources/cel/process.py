@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import msgspec
 
-from kubesched_plugins._dynamic_resources.claims import ClaimError
+from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError
 from kubesched_plugins._dynamic_resources.objects import Device
 from kubesched_plugins._dynamic_resources.work import TURN_SECONDS, EvaluationLimitError, SelectorStep, Work
 
@@ -110,7 +110,7 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
 
 def _serve(cpu_seconds: float) -> None:
     """The subprocess's main function. It ends when the scheduler closes the pipe."""
-    from kubesched_plugins._dynamic_resources.cel import Interpreter
+    from kubesched_plugins._dynamic_resources.cel.interpreter import Interpreter
 
     interpreter = Interpreter()
     if sys.platform == "linux":

@@ -1,6 +1,6 @@
 """The functions that Kubernetes adds to CEL.
 
-The interpreter takes no types from Python, so a quantity, version, address or network travels as bytes: its
+The interpreter takes no types from Python, so a quantity, version, address or network is passed as bytes: its
 type's name and its canonical text. That also makes `==` and `in` work.
 """
 

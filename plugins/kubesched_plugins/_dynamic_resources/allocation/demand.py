@@ -1,12 +1,13 @@
-"""What a pod's unallocated claims ask for, and the allocations that some picks amount to."""
+"""What a pod's unallocated claims ask for, and the allocation to write once devices are picked."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubesched import Store
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
-from kubesched_plugins._dynamic_resources.claims import ClaimError, UnschedulableError
-from kubesched_plugins._dynamic_resources.inventory import Stock
+from kubesched_plugins._dynamic_resources.allocation.search import Pick
+from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError, UnschedulableError
+from kubesched_plugins._dynamic_resources.devices.inventory import NodeDevices
 from kubesched_plugins._dynamic_resources.objects import (
     AllocatedDevices,
     Allocation,
@@ -18,7 +19,6 @@ from kubesched_plugins._dynamic_resources.objects import (
     ResourceSlice,
     Result,
 )
-from kubesched_plugins._dynamic_resources.search import Pick
 
 
 class Alternative(NamedTuple):
@@ -28,7 +28,7 @@ class Alternative(NamedTuple):
     """`request`, or `request/subrequest`."""
     spec: ExactRequest
     expressions: tuple[str, ...]
-    """The class's, then its own."""
+    """The class's selectors, followed by the request's."""
     constraints: tuple[int, ...]
 
     @property
@@ -40,12 +40,12 @@ class Alternative(NamedTuple):
         return None if self.spec.allocation_mode == "All" else self.spec.count or 1
 
     def is_among(self, names: Sequence[str]) -> bool:
-        """A list of requests covers their subrequests too, and an empty one everything."""
+        """Naming a request includes its subrequests. An empty list includes every request."""
         return not names or self.name in names or self.name.partition("/")[0] in names
 
 
 class Demand(NamedTuple):
-    """It names no claim, so the pods of one template have equal demands."""
+    """The requests and constraints of some claims. Claims made from one template have equal demands."""
 
     requests: tuple[tuple[int, tuple[Alternative, ...]], ...]
     """Each with the number of its claim."""
@@ -70,7 +70,7 @@ def classes_for(claims: Sequence[ResourceClaim], store: Store[DeviceClass]) -> d
 
 
 def demand_of(claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass]) -> Demand:
-    """Raises ClaimError for what is not understood: to pass over it could hand out the wrong device."""
+    """Raises ClaimError for an unsupported field, since ignoring it could allocate the wrong device."""
     requests = []
     all_constraints: list[Constraint] = []
     for number, claim in enumerate(claims):
@@ -88,7 +88,7 @@ def demand_of(claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass
                 bound = (first + i for i, it in enumerate(constraints) if each.is_among(it.requests))
                 alternatives.append(each._replace(constraints=tuple(bound)))
             if [each.exactly for each in alternatives[:2]] == [None, None]:
-                # Of two subrequests for all devices, kube-scheduler 1.34 gives the second the first's.
+                # If both ask for all devices, kube-scheduler 1.34 uses the first's selectors for both.
                 alternatives[1] = alternatives[1]._replace(expressions=alternatives[0].expressions)
             requests.append((number, tuple(alternatives)))
     return Demand(tuple(requests), tuple(all_constraints))
@@ -113,7 +113,7 @@ def allocation(
     claim: ResourceClaim,
     picks: Sequence[Pick],
     demand: Demand,
-    stock: Stock,
+    reachable: NodeDevices,
     classes: Mapping[str, DeviceClass],
 ) -> Allocation:
     """What to write in a claim's status, given its own picks."""
@@ -122,7 +122,7 @@ def allocation(
     for need, option, number in picks:
         each = demand.requests[need][1][option]
         chosen.setdefault(need, each)
-        resource_slice, device = stock[number]
+        resource_slice, device = reachable[number]
         slices.append(resource_slice)
         results.append(Result(each.name, *resource_slice.pool, device.name, each.spec.admin_access))
     config = _config(claim, list(chosen.values()), classes)
@@ -141,7 +141,7 @@ def _config(
 
 
 def _node_selector(slices: Sequence[ResourceSlice]) -> NodeSelector | None:
-    """The nodes that reach all of these. The API allows a slice's selector only one term."""
+    """Selects the nodes that reach all these slices. A slice's own selector has at most one term."""
     for each in slices:
         if each.spec.node_name:
             name = Requirement("metadata.name", "In", (each.spec.node_name,))

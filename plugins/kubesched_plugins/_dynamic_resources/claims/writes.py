@@ -1,7 +1,7 @@
 """Changes to a claim. Each fails with a conflict if the claim is no longer the given version.
 
 A claim's spec and allocation are immutable, and the API server compares the opaque parameters in them byte by
-byte. Hence the care here: a strategic patch would reorder those, and a merge patch would drop their nulls.
+byte. A strategic patch would reorder those and a merge patch would drop their nulls, so some writes are PUTs.
 """
 
 import json
@@ -17,34 +17,34 @@ from kubesched_plugins._dynamic_resources.objects import ClaimStatus, Consumer, 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _INVALID = 422
 _COMPACT = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
-_SPELLINGS: Sequence[Callable[[object], str]] = (json.dumps, _COMPACT)
+_ENCODERS: Sequence[Callable[[object], str]] = (json.dumps, _COMPACT)
 _GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 async def add_finalizer(handle: Handle, claim: ResourceClaim) -> ResourceClaim:
-    """By it, the claim's controller knows to deallocate the claim."""
+    """The finalizer tells the claim's controller to deallocate the claim after use."""
     if _FINALIZER in claim.metadata.finalizers:
         return claim
     metadata = {**_version(claim), "finalizers": [*claim.metadata.finalizers, _FINALIZER]}
-    # The server shows parameters, and patches them, as Go would spell them. If the claim's author spelled
-    # them otherwise, that counts as a change to the spec: then try as Python does, and as JavaScript does.
-    spellings = [*_SPELLINGS] if claim.spec.devices.config else []
+    # A patch re-encodes the parameters as Go does, and is refused as a change to the spec if the claim's
+    # author encoded them otherwise. Then try a PUT with Python's JSON spacing, and one with JavaScript's.
+    encoders = [*_ENCODERS] if claim.spec.devices.config else []
     request = handle.api.patch(claim, {"metadata": metadata})
     while True:
         try:
             return await request
         except ApiError as error:
-            if error.status != _INVALID or not spellings:
+            if error.status != _INVALID or not encoders:
                 raise
-        manifest, spell = claim.manifest(), spellings.pop(0)
+        manifest, encode = claim.manifest(), encoders.pop(0)
         manifest["metadata"] |= metadata
         for opaque in _opaque(manifest["spec"]):
-            opaque["parameters"] = msgspec.Raw(spell(opaque["parameters"]))
+            opaque["parameters"] = msgspec.Raw(encode(opaque["parameters"]))
         request = handle.api.update(claim, manifest)
 
 
 async def set_status(handle: Handle, claim: ResourceClaim, status: ClaimStatus) -> ResourceClaim:
-    """Parameters are spelled as Go would, so that every kind of patch by anyone leaves them as they are."""
+    """Parameters are encoded as Go does, so that other clients' patches leave them unchanged."""
     written = msgspec.to_builtins(status, order="sorted")
     for opaque in _opaque(written["allocation"]):
         opaque["parameters"] = msgspec.Raw(_COMPACT(opaque["parameters"]).translate(_GO_ESCAPES))
@@ -70,6 +70,6 @@ def _version(claim: ResourceClaim) -> Manifest:
 
 
 def _opaque(part: Manifest) -> list[Manifest]:
-    """In a spec or an allocation."""
+    """The opaque configurations in a spec or an allocation."""
     configs = part.get("devices", {}).get("config", ())
     return [each["opaque"] for each in configs if "parameters" in each.get("opaque", ())]

@@ -1,0 +1,1 @@
+"""Choosing devices for claims on one node: what they ask for, and the search."""

@@ -1,0 +1,233 @@
+"""Allocating claims on a node, with three caches.
+
+A demand and a node's devices give a search problem, cached until the node's slices change. A problem and the
+devices in use give a solution, shared by identical nodes. The fit cache records which nodes have a solution.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from kubesched import Handle, Node, Nodes
+from kubesched_plugins._dynamic_resources.allocation.demand import (
+    Alternative,
+    allocation,
+    classes_for,
+    demand_of,
+)
+from kubesched_plugins._dynamic_resources.allocation.search import (
+    MAX_DEVICES_PER_CLAIM,
+    ConstraintError,
+    Grouping,
+    Need,
+    Option,
+    Pick,
+    Problem,
+    SelectorError,
+    solve,
+)
+from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError
+from kubesched_plugins._dynamic_resources.devices.fit_cache import KnownFits
+from kubesched_plugins._dynamic_resources.devices.inventory import DeviceInventory, NodeDevices
+from kubesched_plugins._dynamic_resources.devices.selection import Selectors, qualified
+from kubesched_plugins._dynamic_resources.objects import (
+    Allocation,
+    Attribute,
+    Constraint,
+    DeviceClass,
+    ResourceClaim,
+)
+from kubesched_plugins._dynamic_resources.work import BoundedCache, TimeBudget, Work, digest, run_if_quick
+
+T = TypeVar("T")
+_Solution: TypeAlias = tuple[Pick, ...] | None
+_MAX_REFRESHED = 32
+_SMALL_PROBLEM = 16
+"""Caches count a problem by its alternatives and constraints, but as no fewer than this."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Interned(Generic[T]):
+    """The one shared instance of a value. As a key it is hashed by identity, which is cheap."""
+
+    value: T
+
+
+class SharedState:
+    """The inventory and the caches that all profiles and attempts of a scheduler share."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.classes = handle.store(DeviceClass)
+        self.inventory = DeviceInventory(handle)
+        self.selectors = Selectors()
+        self.timeouts: BoundedCache[bytes, float] = BoundedCache(4096)
+        self.problems: BoundedCache[Problem, _Interned[Problem]] = BoundedCache(4096 * _SMALL_PROBLEM)
+        self.solutions = BoundedCache[tuple[_Interned[Problem], int], _Solution](32768 * _SMALL_PROBLEM)
+
+
+class Allocator:
+    """For one attempt. Raises UnschedulableError if a class is missing, and ClaimError for other faults."""
+
+    def __init__(self, shared: SharedState, claims: Sequence[ResourceClaim], timeout: float) -> None:
+        self._shared, self._claims = shared, claims
+        self._classes = classes_for(claims, shared.classes)
+        self._demand = demand = demand_of(claims, self._classes)
+        self._key = digest(msgspec.msgpack.encode(demand))
+        self._size = max(_SMALL_PROBLEM, len(demand.constraints) + sum(len(it) for _, it in demand.requests))
+        self._begun: set[tuple[_Interned[Problem], int]] = set()
+        self.budget = TimeBudget(timeout, self._key, shared.timeouts)
+        self.requests = demand.requests
+
+    def known_fits(self, nodes: Nodes) -> KnownFits:
+        """The cached results of `fits`, after updating those that are quick to compute."""
+        fit_cache = self._shared.inventory.fit_cache
+        cached = fit_cache.known_fits(self._key, nodes)
+        if cached.known.all():
+            return cached
+        # Usually only the few nodes that got a pod since this demand's last attempt are unknown.
+        changed = (nodes[position].node for position in cached.latest_unknown(_MAX_REFRESHED))
+        run_if_quick(self._refresh(changed), None)
+        return fit_cache.known_fits(self._key, nodes)
+
+    async def fits(self, node: Node) -> bool:
+        """Raises TimeoutError."""
+        return await self.budget.run(self._check_node(node))
+
+    async def allocate(self, node: Node) -> list[Allocation] | None:
+        """An allocation for each claim. Raises TimeoutError."""
+        reachable, solution = await self.budget.run(self._solve(node))
+        if solution is None:
+            return None
+        picks = defaultdict(list)
+        for pick in solution:
+            picks[self._demand.requests[pick.need][0]].append(pick)
+        return [
+            allocation(claim, picks[number], self._demand, reachable, self._classes)
+            for number, claim in enumerate(self._claims)
+        ]
+
+    def _refresh(self, nodes: Iterable[Node]) -> Work[None]:
+        for node in nodes:
+            with suppress(ClaimError, TimeoutError):  # Reported only if Filter reaches this node.
+                yield from self._check_node(node)
+
+    def _check_node(self, node: Node) -> Work[bool]:
+        inventory = self._shared.inventory
+        fit_cache = inventory.fit_cache
+        entry = fit_cache.entry(node, empty=inventory.devices_on(node).empty)
+        _, solution = yield from self._solve(node)
+        fit_cache.record(self._key, entry, solution is not None)
+        return solution is not None
+
+    async def problem(self, node: Node) -> tuple[Problem, NodeDevices]:
+        """The node's candidate devices for each of `requests`. Raises TimeoutError."""
+        reachable = self._shared.inventory.devices_on(node)
+        known = reachable.problems.get(self._key)
+        return known.value if known else await self.budget.run(self._build_problem(reachable)), reachable
+
+    def _solve(self, node: Node) -> Work[tuple[NodeDevices, _Solution]]:
+        shared = self._shared
+        reachable = shared.inventory.devices_on(node)
+        try:
+            problem = reachable.problems.get(self._key)
+            if problem is None:
+                new = yield from self._build_problem(reachable)
+                problem = shared.problems.get(new) or shared.problems.put(new, _Interned(new), self._size)
+                reachable.problems.put(self._key, problem, self._size)
+            key = problem, reachable.in_use
+            if key not in shared.solutions:
+                if self.budget.expired and key in self._begun:  # It timed out on an identical node.
+                    raise TimeoutError
+                self._begun.add(key)
+                shared.solutions.put(key, (yield from solve(problem.value, key[1])), self._size)
+            return reachable, shared.solutions[key]
+        except SelectorError as error:
+            raise ClaimError((yield from self._selector_error(reachable, error.pick))) from None
+        except ConstraintError as error:
+            device = _name(reachable, error.pick)
+            reason = f"cannot add device {device} because a claim constraint would not be satisfied"
+            raise self._error(error.pick.need, error.pick.option, reason) from None
+
+    def _build_problem(self, reachable: NodeDevices) -> Work[Problem]:
+        needs, least = [], [0] * len(self._claims)
+        for index, (claim, alternatives) in enumerate(self._demand.requests):
+            options = []
+            for number, alternative in enumerate(alternatives):
+                option = yield from self._option(alternative, reachable)
+                if option.exactly is None:
+                    self._check_all(index, number, option, reachable)
+                options.append(option)
+            yield None
+            needs.append(Need(claim, tuple(options)))
+            least[claim] += min(each.size for each in options)
+        for each, count in zip(self._claims, least, strict=True):
+            if count > MAX_DEVICES_PER_CLAIM:
+                raise ClaimError(
+                    f"claim {each.key}: number of requested devices {count}"
+                    f" exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
+                )
+        constraints = []
+        for constraint in self._demand.constraints:
+            constraints.append(_grouping(constraint, reachable))
+            yield None
+        unusable = sum(state.unusable << offset for state, offset in reachable.slices)
+        return Problem(tuple(needs), tuple(constraints), unusable)
+
+    def _option(self, alternative: Alternative, reachable: NodeDevices) -> Work[Option]:
+        # An invalid pool acts as one last, failing device, so it is an error only if the others are too few.
+        matching, failing = 0, bool(reachable.invalid) << reachable.size
+        for number, (state, offset) in enumerate(reachable.slices, 1):
+            if number % 16 == 0:  # Cached selections take no steps of their own.
+                yield None
+            selection = yield from self._shared.selectors.select(alternative.expressions, state)
+            matching |= selection.matching << offset
+            failing |= selection.failing << offset
+        admin_access = alternative.spec.admin_access
+        return Option(alternative.exactly, admin_access, alternative.constraints, matching, failing)
+
+    def _check_all(self, need: int, number: int, option: Option, reachable: NodeDevices) -> None:
+        """A request for all devices needs complete, valid pools and no selector errors."""
+        if pool := reachable.incomplete or (reachable.invalid and reachable.invalid[0]):
+            state = "being updated" if reachable.incomplete else "invalid"
+            reason = f"asks for all devices, but resource pool {'/'.join(pool)} is currently {state}"
+            raise self._error(need, number, reason)
+        if option.failing:
+            raise SelectorError(Pick(need, number, (option.failing & -option.failing).bit_length() - 1))
+
+    def _error(self, need: int, option: int, reason: str) -> ClaimError:
+        claim, alternatives = self._demand.requests[need]
+        return ClaimError(
+            f"claim {self._claims[claim].key}, request {alternatives[option].short_name}: {reason}"
+        )
+
+    def _selector_error(self, reachable: NodeDevices, pick: Pick) -> Work[str]:
+        if reachable.invalid and pick.device == reachable.size:
+            (_, pool), name = reachable.invalid
+            return f"pool {pool} is invalid: duplicate device name {name}"
+        number, alternatives = self._demand.requests[pick.need]
+        claim, (_, spec, expressions, _) = self._claims[number], alternatives[pick.option]
+        owner, device = reachable[pick.device]
+        index, error = yield from self._shared.selectors.first_error(expressions, owner.spec.driver, device)
+        where = f"on device {_name(reachable, pick)}, in the expression: {expressions[index]}"
+        if (own := index - (len(expressions) - len(spec.selectors))) >= 0:
+            return f"claim {claim.key}: selector #{own}: {error} ({where})"
+        return f"class {spec.device_class_name}: selector #{index}: {error} (for claim {claim.key}, {where})"
+
+
+def _grouping(constraint: Constraint, reachable: NodeDevices) -> Grouping:
+    domain, _, name = (constraint.match_attribute or constraint.distinct_attribute).rpartition("/")
+    groups: defaultdict[Attribute | None, int] = defaultdict(int)
+    for number, (resource_slice, device) in enumerate(reachable):
+        groups[qualified(device.attributes, resource_slice.spec.driver, domain, name)] |= 1 << number
+    # A device is in no group if it lacks the attribute, or that is of an unknown type.
+    known = (devices for value, devices in groups.items() if value not in (None, Attribute()))
+    return Grouping(tuple(known), distinct=not constraint.match_attribute)
+
+
+def _name(reachable: NodeDevices, pick: Pick) -> str:
+    resource_slice, device = reachable[pick.device]
+    return "/".join((*resource_slice.pool, device.name))

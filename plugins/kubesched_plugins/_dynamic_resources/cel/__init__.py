@@ -1,0 +1,1 @@
+"""Evaluating a CEL selector on one device."""

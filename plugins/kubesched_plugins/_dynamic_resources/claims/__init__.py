@@ -1,0 +1,1 @@
+"""Finding the claims of a pod, reserving them, and writing their status."""
