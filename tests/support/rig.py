@@ -127,4 +127,4 @@ def would_wake(engine, pod, rejected_by, events):
     """Whether one of the events would wake the pod, had these plugins rejected it."""
     sleepers = Sleepers(engine.rules.alarms)
     sleepers.add(PendingPod(pod, 0, Pool.UNSCHEDULABLE, rejected_by=rejected_by), listening=True)
-    return any(map(sleepers.helped_by, events))
+    return any(alarm.helps(pod, event) for event in events for _, alarm in sleepers.listeners(event))

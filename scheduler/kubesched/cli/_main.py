@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from kubesched.cli._exit import exit_after
 from kubesched.cli._options import version_line
 from kubesched.cli._output import printable
 from kubesched.cli.config import _command as _config
@@ -17,6 +18,7 @@ from kubesched.config._errors import ConfigurationError, InputError
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+_CLEAN_UP_SECONDS = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,9 +32,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _simulate.add_command(commands)
     _config.add_commands(commands)
     options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
+    runner, status = asyncio.Runner(loop_factory=getattr(options, "new_loop", _new_loop)), 1
     try:
-        with asyncio.Runner(loop_factory=getattr(options, "new_loop", _new_loop)) as runner:
-            status: int = runner.run(options.command(options))
+        status = _status_of(runner, options)
+    finally:
+        deadline = exit_after(_CLEAN_UP_SECONDS, status, "a plugin's task or thread does not end")
+        runner.close()
+        deadline.cancel()
+    return status
+
+
+def _status_of(runner: asyncio.Runner, options: argparse.Namespace) -> int:
+    try:
+        status: int = runner.run(options.command(options))
         sys.stdout.flush()
     except InputError as error:
         for problem in error.problems if isinstance(error, ConfigurationError) else [str(error)]:

@@ -9,11 +9,13 @@ import numpy as np
 
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray, NodeInfo
+from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._status import Status
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
+from kubesched.runtime._supervisor import Supervisor
 from kubesched.state.cache._view import View
 
 _MIN_BATCH = 32
@@ -71,7 +73,7 @@ class NodeWalk:
         method, state, pod = hook.method, self.state, self.pod
         try:
             results = [method(state, pod, node) for node in map(_infos(view), batch.tolist())]
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise hook.crashed(error) from error
         # Equal statuses are one object, so there are few distinct answers to look at.
         identities = np.fromiter(map(id, results), np.int64, len(results))
@@ -85,10 +87,10 @@ class NodeWalk:
             crowded if self.crowded is self.nodes else crowded + [self._judge(h, self.nodes) for h in hooks]
         )
 
-        async def check(turn: int) -> None:
+        async def check(turn: int, supervisor: Supervisor) -> None:
             position = positions[turn]
             for judge in both if self._has_nominees(position) else crowded:
-                if status := await judge(position):
+                if status := await judge(position, supervisor):
                     self.verdicts._set(position, status)
                     return
             turns.append(turn)
@@ -96,21 +98,21 @@ class NodeWalk:
         await self.profile.fan_out.run(check, takewhile(lambda _: len(turns) < wanted, range(len(positions))))
         return [positions[turn] for turn in sorted(turns)]
 
-    def _judge(self, hook: Hook, view: View) -> Callable[[int], Awaitable[Status | None]]:
+    def _judge(self, hook: Hook, view: View) -> Callable[[int, Supervisor], Awaitable[Status | None]]:
         info, answers = _infos(view), self.profile.signatures.answers(hook, self.pod, view)
 
-        async def ask(position: int) -> Status | None:
-            return hook.status(await hook(self.state, self.pod, info(position)))
+        async def ask(position: int, supervisor: Supervisor) -> Status | None:
+            return hook.status(await hook.under(supervisor, self.state, self.pod, info(position)))
 
         if answers is None:
             return ask
         numbers, stale = answers.recall(view)
         numbers[stale] = -1
 
-        async def recall(position: int) -> Status | None:
+        async def recall(position: int, supervisor: Supervisor) -> Status | None:
             if (number := numbers.item(position)) >= 0:
                 return answers.statuses[number]
-            status = await ask(position)
+            status = await ask(position, supervisor)
             answers.keep(view, np.array([position]), answers.numbers([status]))
             return status
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray
-from kubesched.framework._plugin import MAX_SCORE
+from kubesched.framework._plugin import MAX_SCORE, PLUGIN_FAULTS
 from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._signatures import Answers
+from kubesched.runtime._supervisor import Supervisor
 from kubesched.state.cache._view import View
 
 _INT64 = np.dtype(np.int64)
@@ -85,14 +86,14 @@ async def _by_node(profile: Profile, hook: Hook, state: CycleState, pod: Pod, no
         began = perf_counter()
         try:
             return [method(state, pod, node) for node in infos]
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise hook.crashed(error) from error
         finally:
             hook.ran_batch(perf_counter() - began)
     scores: list[object] = [0] * len(infos)
 
-    async def one(position: int) -> None:
-        scores[position] = await hook(state, pod, infos[position])
+    async def one(position: int, supervisor: Supervisor) -> None:
+        scores[position] = await hook.under(supervisor, state, pod, infos[position])
 
     await profile.fan_out.run(one, iter(range(len(infos))))
     return scores

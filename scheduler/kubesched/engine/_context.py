@@ -12,6 +12,7 @@ from kubesched.cluster.writes._recorder import Recorder
 from kubesched.decision._decide import Decision, Failure
 from kubesched.engine._journal import Journal, Record
 from kubesched.engine.binding._permit import Waiting
+from kubesched.engine.binding._throttle import BindingThrottle
 from kubesched.engine.events._handlers import Intake, Snapshot
 from kubesched.engine.failure._reporter import Reporter
 from kubesched.metrics._instruments import Metrics
@@ -20,45 +21,6 @@ from kubesched.runtime._profile import Profile
 from kubesched.state.cache._cache import Cache
 from kubesched.state.queue._pending import PendingPod
 from kubesched.state.queue._queue import SchedulingQueue
-
-
-class RunAhead:
-    """Counts the pods whose writes are under way, as a context manager.
-
-    Deciding is faster than binding. Unchecked, the loop would reserve room for a whole backlog, and an
-    urgent pod would wait behind all of those bindings.
-
-    Cycles cost less in a row, while the processor's caches are warm. So at the limit the loop rests until
-    half of the writes are answered, and while many are out it goes on for `stride` seconds without yielding.
-    """
-
-    def __init__(self, limit: int, stride: float) -> None:
-        self._free = self._limit = limit
-        self._room = asyncio.Event()
-        self._stride = stride
-        self._began, self._cycles = 0.0, 0
-
-    async def wait(self) -> None:
-        while self._free <= 0:
-            self._room.clear()
-            await self._room.wait()
-
-    def in_stride(self) -> bool:
-        """Asked after each cycle: whether the next may follow at once."""
-        self._began = self._began if self._cycles else time.perf_counter()
-        self._cycles += 1  # Their bindings have yet to start, and are not counted.
-        busy = self._cycles < self._free <= self._limit * 7 // 8
-        if not (busy and time.perf_counter() - self._began < self._stride):
-            self._cycles = 0
-        return self._cycles > 0
-
-    def __enter__(self) -> None:
-        self._free -= 1
-
-    def __exit__(self, *_: object) -> None:
-        self._free += 1
-        if 2 * self._free >= self._limit:
-            self._room.set()
 
 
 @dataclass(slots=True)
@@ -85,7 +47,7 @@ class Context:
     reporter: Reporter
     metrics: Metrics
     random: random.Random
-    run_ahead: RunAhead
+    throttle: BindingThrottle
     journal: Journal = field(default_factory=Journal)
     waiting: dict[str, Waiting] = field(default_factory=dict)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)

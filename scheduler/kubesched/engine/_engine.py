@@ -1,6 +1,7 @@
 """One scheduler, put together."""
 
 import asyncio
+import math
 import random
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
@@ -15,9 +16,10 @@ from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._errors import InputError
 from kubesched.config._gates import DEFAULT_GATES
 from kubesched.config.v1._schema import Configuration
-from kubesched.engine._context import Context, RunAhead
+from kubesched.engine._context import Context
 from kubesched.engine._loop import Loop
 from kubesched.engine._profile_set import Lineup
+from kubesched.engine.binding._throttle import BindingThrottle
 from kubesched.engine.events._handlers import Intake, Snapshot
 from kubesched.engine.events._queue_rules import QueueRules
 from kubesched.engine.events._watches import Watches
@@ -31,8 +33,9 @@ from kubesched.state.cache._cache import Cache
 from kubesched.state.queue._pending import Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
-_MAX_RUN_AHEAD = 128
-_STRIDE_SECONDS = 0.01
+_MAX_BINDINGS = 128
+_BURST_SECONDS = 0.01
+_HINT_SECONDS = 0.002
 _NEW_WATCH_SECONDS = 30
 
 
@@ -62,12 +65,15 @@ class Engine:
         self.cache = Cache()
         self.elector: Elector | None = None
         """Once set, no write leaves unless it leads."""
+        self.stalled = ""
+        """Once set, why it has stopped scheduling for good."""
         self._registry, self.gates = registry_of(plugins), {**DEFAULT_GATES, **(gates or {})}
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         self.writes = Dispatcher(self.cluster, qps, burst, self._guard)
         self._events = Dispatcher(self.cluster, qps, burst, self._guard, yields_to=self.writes)
         client, recorder = Client(self.writes), Recorder(self._events)
+        repeatable = seed is not None  # Then nothing may depend on the machine's speed.
         self.context = context = Context(
             cache=self.cache,
             snapshot=Snapshot(self.cache),
@@ -76,18 +82,19 @@ class Engine:
             reporter=Reporter(client, recorder, self.metrics),
             metrics=self.metrics,
             random=random.Random(seed),
-            run_ahead=RunAhead(
-                _MAX_RUN_AHEAD if qps < 0 else max(1, min(int(qps), _MAX_RUN_AHEAD)),
-                _STRIDE_SECONDS
-                if seed is None
-                else 0,  # A seeded run must not depend on the machine's speed.
+            throttle=BindingThrottle(
+                _MAX_BINDINGS if qps < 0 else max(1, min(int(qps), _MAX_BINDINGS)),
+                0 if repeatable else _BURST_SECONDS,
+                lambda: self.writes.backlog,
             ),
         )
         self.watches = Watches(self.cluster, context)
         self.reflectors = self.watches.reflectors
         self._lineups: list[Lineup] = []  # The last is in force. Earlier ones still have pods in flight.
         self.rules = QueueRules(self._line_up(config).profiles, context, any_name=any_scheduler_name)
-        self.queue = context.queue = SchedulingQueue(self.rules, asyncio.get_running_loop().time)
+        self.queue = context.queue = SchedulingQueue(
+            self.rules, asyncio.get_running_loop().time, math.inf if repeatable else _HINT_SECONDS
+        )
         self.queue.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
         self.loop = Loop(context, self.rules)
         context.intake = Intake(self.cache, self.queue, self.rules.profile_of, self.loop.abandon)
@@ -121,7 +128,7 @@ class Engine:
                     if not delayed:
                         self.watches.start()
                     yield
-                    await self.loop.abort()
+                    await self.loop.abort(0)
                 finally:
                     self.watches.stop()
                     while self._lineups:
@@ -141,9 +148,10 @@ class Engine:
         return self.cluster.problems() + unlisted
 
     def not_alive(self) -> list[str]:
-        """The background tasks that have ended. When one fails, the others end with it."""
+        """What only a restart can cure: a stalled loop, or background tasks that have ended."""
         tasks = (*self._workers, *self.watches.tasks)
-        return [f"{task.get_name()} has stopped" for task in tasks if task.done()]
+        ended = [f"{task.get_name()} has stopped" for task in tasks if task.done()]
+        return [self.stalled, *ended] if self.stalled else ended
 
     async def schedule(self) -> None:
         await self.synced()
@@ -156,22 +164,22 @@ class Engine:
         await self.writes.drain()
         await self._events.drain()
 
-    async def abort(self) -> None:
+    async def abort(self, patience: float) -> None:
         """With the loop stopped: release what is in flight, and drop the writes that have not left."""
-        await self.loop.abort()
+        await self.loop.abort(patience)
         self.writes.withdraw()
         self._events.withdraw()
 
     async def reconfigure(self, config: Configuration) -> None:
         """Replace the profiles and extenders between two cycles. On InputError, all stays as it was."""
         async with self._reconfiguring:
-            old, watched = self._lineups[-1], list(self.reflectors)
+            old = self._lineups[-1]
             try:
                 await self._prepare(new := self._line_up(config))
             except InputError:
-                self.watches.keep_only(watched)
                 if self._lineups[-1] is not old:
                     await self._lineups.pop().close()
+                self._stop_unused_watches()
                 raise
             async with self.context.snapshot:
                 self.config = config
@@ -205,6 +213,10 @@ class Engine:
             await asyncio.wait(in_flight)
         await lineup.close()
         self._lineups = [each for each in self._lineups if each is not lineup]
+        self._stop_unused_watches()
+
+    def _stop_unused_watches(self) -> None:
+        self.watches.keep_only({kind for each in self._lineups for kind in each.kinds})
 
     def _guard(self) -> None:
         if self.elector:

@@ -135,7 +135,7 @@ class Trial:
                 kept = why is None and not self.preempts
             finally:
                 for reservation in reversed(self.placed.values()) if self.reserve and not kept else ():
-                    await reservation.unreserve()
+                    await reservation.run_unreserve()
         if why:
             errors = [each for each in self.unplaced.values() if not each.rejected_by]
             self.failure = (
@@ -163,7 +163,7 @@ class Trial:
                 context.cache.nominate(pod, "")
                 self.unplaced.pop(pod.uid, None)
                 return
-            await self.placed.pop(pod.uid).unreserve()
+            await self.placed.pop(pod.uid).run_unreserve()
             context.cache.forget(pod.uid)
         assert failure
         self.unplaced[pod.uid] = failure

@@ -14,6 +14,7 @@ from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
+from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Object, Pod
 from kubesched.runtime._extender import Extender
@@ -54,7 +55,7 @@ class ProfileHandle:
         def guarded(old: Object | None, new: Object | None) -> None:
             try:
                 observer(old, new)
-            except Exception:
+            except PLUGIN_FAULTS:
                 logger.exception("A plugin's observer of %s raised an exception", kind.plural)
 
         cache = self._context.cache

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 from kubesched.cluster.writes._elector import Elector
 from kubesched.engine._engine import Engine
+from kubesched.engine._watchdog import StalledError, stall_limit, watch_progress
+from kubesched.runtime._supervisor import stop
 
 logger = logging.getLogger(__name__)
 
@@ -26,15 +28,19 @@ def elector_for(engine: Engine) -> Elector | None:
 async def serve(
     engine: Engine, elector: Elector | None, on_synced: Callable[[], None] = lambda: None
 ) -> None:
-    """Schedule until cancelled, inside `engine.watching()`. A leader that loses the Lease stands by again."""
+    """Schedule until cancelled, inside `engine.watching()`. A leader that loses the Lease stands by again.
+
+    Raises StalledError if a plugin holds the loop up for good.
+    """
     engine.elector = elector
-    if elector is None:
-        try:
-            await _schedule(engine, on_synced)
-        finally:
-            await _finish(engine)
-            await engine.abort()
-        return
+    try:
+        await (_take_turns(engine, elector, on_synced) if elector else _term(engine, None, on_synced))
+    except StalledError as error:
+        engine.stalled = str(error)
+        raise
+
+
+async def _take_turns(engine: Engine, elector: Elector, on_synced: Callable[[], None]) -> None:
     engine.metrics.leader.labels(elector.name).set_function(lambda: elector.leading)
     if engine.watches.started:  # One that cannot even list must not keep the Lease from one that can.
         await engine.synced()
@@ -52,24 +58,33 @@ async def serve(
             await elector.release(_ANSWER_SECONDS)
 
 
-async def _term(engine: Engine, elector: Elector, on_synced: Callable[[], None]) -> None:
-    renewing = asyncio.create_task(elector.keep(), name="renew the Lease")
-    scheduling = asyncio.create_task(_schedule(engine, on_synced, catch_up=True), name="scheduling loop")
+async def _term(engine: Engine, elector: Elector | None, on_synced: Callable[[], None]) -> None:
+    """Schedule until the Lease is lost."""
+    work = _schedule(engine, on_synced, catch_up=elector is not None)
+    scheduling = asyncio.create_task(work, name="scheduling loop")
+    others = [asyncio.create_task(watch_progress(engine), name="watchdog")]
+    others += [asyncio.create_task(elector.keep(), name="renew the Lease")] if elector else []
+    lost = False
     try:
-        done, _ = await asyncio.wait((renewing, scheduling), return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait((scheduling, *others), return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
+        lost = True
     finally:
         try:
-            await _cancel(scheduling)
-            if elector.leading:
+            await stop([scheduling])
+            if elector is None or elector.leading:
                 await _finish(engine)
         finally:
-            await _cancel(renewing)
-            elector.stop()
-        await engine.abort()
+            await stop(others)
+            if elector:
+                elector.stop()
+        if scheduling.done():  # Otherwise it still holds the cycle lock.
+            await engine.abort(stall_limit(engine) if lost else _ANSWER_SECONDS)
+    if not scheduling.done():
+        raise StalledError("the scheduling loop cannot be stopped: a plugin ignores its cancellation")
 
 
-async def _schedule(engine: Engine, on_synced: Callable[[], None], *, catch_up: bool = False) -> None:
+async def _schedule(engine: Engine, on_synced: Callable[[], None], *, catch_up: bool) -> None:
     engine.watches.start()
     if catch_up:  # The watches may not show the last leader's last bindings yet.
         await engine.watches.catch_up()
@@ -84,8 +99,3 @@ async def _finish(engine: Engine) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_FINISH_SECONDS):
             await engine.drain()
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

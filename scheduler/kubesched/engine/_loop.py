@@ -16,6 +16,7 @@ from kubesched.engine.binding._reservation import Reservation
 from kubesched.engine.events._queue_rules import QueueRules
 from kubesched.engine.failure._eviction import carry_out
 from kubesched.framework._plan import Plan
+from kubesched.runtime._supervisor import stop
 from kubesched.state.queue._pending import ANY_PLUGIN, PendingPod, Pool
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ class Loop:
         self._context, self._rules = context, rules
         self._bindings: dict[str, Binding] = {}
         self._cycles = count()
+        self.busy = False
+        """Whether it has taken a pod, and not yet finished that pod's cycle."""
 
     @property
     def bindings(self) -> int:
@@ -39,12 +42,16 @@ class Loop:
     async def run(self) -> None:
         context = self._context
         while True:
-            await context.run_ahead.wait()
+            await context.throttle.wait()
             pending = await context.queue.pop()
-            async with context.snapshot:
-                if context.queue.get(pending.pod.uid) is pending:
-                    await self._cycle(pending)
-            if not context.run_ahead.in_stride():
+            self.busy = True
+            try:
+                async with context.snapshot:
+                    if context.queue.get(pending.pod.uid) is pending:
+                        await self._cycle(pending)
+            finally:
+                self.busy = False
+            if not context.throttle.in_burst():
                 await asyncio.sleep(0)  # A cycle need not await anything, and must not starve the rest.
 
     def abandon(self, uid: str) -> None:
@@ -56,21 +63,23 @@ class Loop:
         for waiting in list(self._context.waiting.values()):
             waiting.reject(ANY_PLUGIN, "the scheduler is shutting down")
 
-    async def abort(self) -> None:
+    async def abort(self, patience: float) -> None:
         """Once `run` has ended: cancel what is in flight, undo it, and put its pods back in the queue.
 
         A cancelled Bind may have been stored, so catch up with the cluster before running again.
+        Unreserve hooks get their timeouts, and those that have none get `patience` seconds.
         """
         context, bindings = self._context, list(self._bindings.values())
-        for task in context.tasks:
-            task.cancel()
-        if context.tasks:
-            await asyncio.wait(context.tasks)
-        self._bindings.clear()
+        await stop(context.tasks)
         context.journal.interrupt()
         for binding in bindings:
             binding.abandon()
-            await binding.unreserve()
+        if unreserving := [binding.unreserving() for binding in bindings if not binding.bound]:
+            hooks = {hook for binding in bindings for hook in binding.reservation.profile.unreserve}
+            timeouts = sum(hook.timeout or 0 for hook in hooks if hook.is_async)
+            await asyncio.wait(unreserving, timeout=timeouts + patience)
+            await stop(unreserving)
+        self._bindings.clear()
         async with context.snapshot:
             context.cache.victims.clear()
             for pending in list(context.queue):

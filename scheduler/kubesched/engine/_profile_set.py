@@ -10,10 +10,12 @@ from kubesched.engine._context import Context
 from kubesched.engine._handle import ProfileHandle
 from kubesched.engine.events._watches import Watches
 from kubesched.framework._plugin import Plugin
+from kubesched.objects import Object
 from kubesched.runtime._extender import Extender
-from kubesched.runtime._hook import AttemptError, FanOut
+from kubesched.runtime._hook import AttemptError
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._registry import Registry, resolve
+from kubesched.runtime._supervisor import FanOut
 from kubesched.runtime._timing import Timers
 
 logger = logging.getLogger(__name__)
@@ -37,16 +39,20 @@ class Lineup:
         self._extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
         self._started: list[tuple[Profile, str]] = []
         self.profiles: dict[str, Profile] = {}
+        self.kinds: set[type[Object]] = set()
+        """What its plugins need watched."""
         fan_out = FanOut(config.parallelism)
         for spec in specs:
             for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
                 watches.add(name, plugin.watches)
+                self.kinds.update(plugin.watches)
             handle = ProfileHandle(spec.name, context, self._extenders, gates)
             profile = Profile(
                 spec, handle, instances, self._extenders, fan_out, Timers(context.metrics, spec.name)
             )
             for name, events in profile.wake_on.items():
                 watches.add(name, (event.kind for event in events), stored=False)
+                self.kinds.update(event.kind for event in events)
             self.profiles[spec.name] = profile
 
     async def start(self) -> None:

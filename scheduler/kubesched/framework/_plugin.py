@@ -1,5 +1,6 @@
 """The base class of plugins."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -10,6 +11,8 @@ from kubesched.framework._handle import Handle
 from kubesched.objects import Object
 
 MAX_SCORE = 100
+PLUGIN_FAULTS = (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup)
+"""What to catch around a plugin's plain function. It cannot be cancelled, so any of these is its own."""
 
 
 class Plugin:

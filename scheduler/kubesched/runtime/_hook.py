@@ -5,24 +5,24 @@ import inspect
 import logging
 import math
 import types
-from collections.abc import Callable, Coroutine, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
 
 from kubesched.config._model import format_duration
 from kubesched.framework._handle import ApiError
+from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._status import Code, Status
+from kubesched.runtime._supervisor import ABANDONED, Supervisor
+from kubesched.runtime._supervisor import AttemptError as AttemptError
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BLOCKING_SECONDS = 0.25
 _REPEAT_SECONDS = 60  # A fault tends to strike every pod, and is logged in full only this often.
-
-
-class AttemptError(Exception):
-    """A plugin or extender broke. It costs one pod one attempt."""
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +52,16 @@ class Hook:
     async def __call__(self, *args: object) -> Any:
         if not self.is_async:
             return self.plain(*args)
-        limit, began = None, perf_counter()
+        if self.timeout is None:  # A task of its own would cost more than most such calls do.
+            return await self.under(None, *args)
+        supervisor = Supervisor()
+        return await supervisor.run(self.under(supervisor, *args), f"{self.point} of {self.plugin}")
+
+    async def under(self, supervisor: Supervisor | None, *args: object) -> Any:
+        """Call it in the current task, whose supervisor is told if it times out."""
+        if not self.is_async:
+            return self.plain(*args)
+        timer, began = None, perf_counter()
         try:
             coroutine = self.method(*args)
             try:
@@ -61,29 +70,26 @@ class Hook:
                 return end.value
             finally:
                 self.blocked(perf_counter() - began)
-            if not self.timeout:
-                return await self._watched(coroutine, waits_for)
-            async with asyncio.timeout(self.timeout) as limit:
-                return await self._watched(coroutine, waits_for)
-        except Exception as error:
-            if limit and limit.expired():
-                raise self.error(
-                    f"no answer within its timeout of {format_duration(self.timeout or 0)}"
-                ) from None
-            raise self.crashed(error) from error
-        except asyncio.CancelledError as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
+            if supervisor and self.timeout:
+                timer = asyncio.get_running_loop().call_later(self.timeout, self._time_out, supervisor)
+            result = await self._resume(coroutine, waits_for)
+        except PLUGIN_FAULTS as error:
+            if supervisor.gave_up if supervisor else _cancels_the_caller(error):
                 raise
-            # The plugin awaited something of its own that was cancelled. Nobody is stopping us.
             raise self.crashed(error) from error
+        finally:
+            if timer:
+                timer.cancel()
+        if supervisor and supervisor.gave_up:  # The plugin swallowed the cancellation.
+            raise asyncio.CancelledError
+        return result
 
     def plain(self, *args: object) -> Any:
         began = perf_counter()
         try:
             result = self.method(*args)
             return list(result) if isinstance(result, types.GeneratorType) else result
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise self.crashed(error) from error
         finally:
             if (seconds := perf_counter() - began) > BLOCKING_SECONDS:
@@ -140,14 +146,20 @@ class Hook:
             self._logged[fault] = perf_counter()
         return news
 
+    def _time_out(self, supervisor: Supervisor) -> None:
+        supervisor.fail(self.error(f"no answer within its timeout of {format_duration(self.timeout or 0)}"))
+
     @types.coroutine
-    def _watched(self, coroutine: Coroutine[Any, Any, T], waits_for: object) -> Generator[Any, Any, T]:
-        """Await the rest of a coroutine, timing each stretch between two of its own awaits."""
+    def _resume(self, coroutine: Coroutine[Any, Any, T], waits_for: object) -> Generator[Any, Any, T]:
+        """Await the rest of a coroutine. Plain `await` could neither time each step nor abandon it."""
         resume: Callable[[Any], Any]
         while True:
             try:
                 resume, value = coroutine.send, (yield waits_for)
             except BaseException as error:
+                if error.args == (ABANDONED,):
+                    self._abandon(coroutine)
+                    raise
                 resume, value = coroutine.throw, error
             began = perf_counter()
             try:
@@ -158,28 +170,18 @@ class Hook:
             finally:
                 self.blocked(perf_counter() - began)
 
+    def _abandon(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        if self._is_news("abandoned"):
+            logger.error(
+                "Abandoning a call to %s of plugin %s, which ignores its cancellation. "
+                "It must let asyncio.CancelledError pass.",
+                self.point, self.plugin,
+            )  # fmt: skip
+        with suppress(*PLUGIN_FAULTS):
+            coroutine.close()
 
-class FanOut:
-    """Runs per-node coroutines side by side, never more than `parallelism` in one scheduler."""
 
-    def __init__(self, parallelism: int) -> None:
-        self._parallelism = parallelism
-        self._semaphore = asyncio.Semaphore(parallelism)
-
-    async def run(self, work: Callable[[T], Any], items: Iterator[T]) -> None:
-        """Start `work` on each item in order. The first failure cancels the rest."""
-
-        async def worker() -> None:
-            # A few workers on one iterator: a task for each node would cost more than most plugins do.
-            async with self._semaphore:
-                for item in items:
-                    await work(item)
-
-        workers = [asyncio.create_task(worker(), name="fan-out") for _ in range(self._parallelism)]
-        try:
-            await asyncio.gather(*workers)
-        except BaseException:
-            for task in workers:
-                task.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-            raise
+def _cancels_the_caller(error: BaseException) -> bool:
+    """As opposed to the plugin having awaited something of its own that was cancelled."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from kubesched.config._errors import InputError
 from kubesched.framework._events import WakeOn
 from kubesched.framework._handle import Handle
-from kubesched.framework._plugin import Plugin
+from kubesched.framework._plugin import PLUGIN_FAULTS, Plugin
 from kubesched.runtime._extender import Extender
-from kubesched.runtime._hook import FanOut, Hook
+from kubesched.runtime._hook import Hook
 from kubesched.runtime._plugin_checks import is_kind
 from kubesched.runtime._registry import COLUMN_FORMS, ProfileSpec
 from kubesched.runtime._signatures import Signatures
+from kubesched.runtime._supervisor import FanOut
 from kubesched.runtime._timing import Timers
 
 
@@ -34,7 +35,7 @@ class Profile:
         for name, kind in spec.classes.items():
             try:
                 self._set_up(name, instances[name] if name in instances else kind(), handle)
-            except Exception as error:
+            except PLUGIN_FAULTS as error:
                 raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
         self._timing = False
         self._made: dict[tuple[str, str], Hook] = {}
@@ -47,6 +48,12 @@ class Profile:
         """The same profile, with every plugin call timed. A sample of attempts uses it."""
         self.timed._timing = True
         self.timed._link()
+
+    @property
+    def patience(self) -> float:
+        """The sum of the timeouts of all that an attempt may await."""
+        awaited = {hook.plugin: hook.timeout or 0 for hook in self._made.values() if hook.is_async}
+        return sum(awaited.values()) + sum(each.config.http_timeout for each in self.extenders)
 
     def hook(self, name: str, method: str) -> Hook | None:
         """One plugin's method, in whichever form it has it."""

@@ -19,6 +19,8 @@ class Timers:
 
     def __init__(self, metrics: Metrics, profile: str) -> None:
         self._metrics, self._profile = metrics, profile
+        self.completed = 0
+        """How many extension points have been run, leaving out PreEnqueue."""
         # Summed here: an observation for each node would cost more than the plugin.
         self._per_node: defaultdict[tuple[str, str], float] = defaultdict(float)
 
@@ -60,6 +62,7 @@ class Timers:
         self._metrics.plugin_duration.observe(seconds, point, hook.plugin, code._value_)
 
     def _finished(self, point: str, code: Code, seconds: float) -> None:
+        self.completed += point != "PreEnqueue"
         self._metrics.point_duration.observe(seconds, point, self._profile, code._value_)
         if self._per_node and point in ("Filter", "PostFilter", "Score"):
             for (where, plugin), total in self._per_node.items():

@@ -18,6 +18,7 @@ from kubesched.objects import Manifest, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.input._manifests import given_manifests
+from kubesched.testing._read_only import require_unchanged
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class Harness:
         self._gates: Gates = feature_gates or {}
         self._allow_errors = allow_errors
         self._errors: list[str] = []
+        self._tried: list[Pod] = []
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -67,6 +69,8 @@ class Harness:
     async def settle(self) -> None:
         """For after a change that the harness did not make, such as allowing a waiting pod."""
         await self._box.settle()
+        tried, self._tried = self._tried, []
+        _require_unchanged(self._box, tried)
         errors, self._errors = self._errors, []
         for pending in self._box.engine.queue:  # PreEnqueue fails before there is an attempt to report.
             if pending.gate and pending.gate.code is Code.ERROR:
@@ -89,7 +93,9 @@ class Harness:
         return self._box.engine.metrics.registry.get_sample_value(name, labels)
 
     async def explain(self, name: str, namespace: str = "default") -> Explanation:
-        return await _explanation.explain(self._box.engine, self._pod(name, namespace))
+        answer = await _explanation.explain(self._box.engine, pod := self._pod(name, namespace))
+        _require_unchanged(self._box, [pod])
+        return answer
 
     def _sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
         config = None if self._source is None else configure(self._source, self._plugins, self._gates)
@@ -98,6 +104,7 @@ class Harness:
         )
 
     def _note(self, outcome: Outcome) -> None:
+        self._tried.append(outcome.pod)  # Its binding replaces this version in the cache.
         if outcome.error:
             self._errors.append(f"{outcome.pod.key}: {outcome.message}")
 
@@ -141,11 +148,17 @@ def explain(
                 raise LookupError("there is no pending pod among the objects")
             _require_profiles(box, box.pending[-1:])
             answer = await _explanation.explain(box.engine, box.pending[-1])
+            _require_unchanged(box, [])
         if answer.error:
             raise AssertionError(f"{answer.pod}: {answer.message}")
         return answer
 
     return _run(run)
+
+
+def _require_unchanged(box: Sandbox, pods: Iterable[Pod]) -> None:
+    watched = (obj for each in box.engine.reflectors.values() for obj in each.objects.values())
+    require_unchanged([*pods, *watched], box.engine.cache)
 
 
 def _require_profiles(box: Sandbox, pods: Iterable[Pod]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -113,3 +114,16 @@ async def test_sighup_reloads_at_once(tmp_path):
         assert list(rig.engine.profiles) == ["b"]
         await asyncio.sleep(5)
         assert reloads(rig) == [1, 0]
+
+
+async def test_a_changed_plugin_file_is_said_to_need_a_restart(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    code = "from kubesched import Plugin\nclass Mine(Plugin):\n    def filter(self, state, pod, node): pass\n"
+    (rules := tmp_path / "rules.py").write_text(code)
+    async with following("--config", saved(tmp_path, serving("a")), "--plugin", rules):
+        caplog.clear()
+        for text, warnings in ((code, 0), (code + "# changed\n", 1)):
+            rules.write_text(text)
+            await asyncio.sleep(5)
+            message = f"{rules} has changed, but a plugin's code is loaded only at a restart"
+            assert caplog.messages == [message] * warnings

@@ -1,7 +1,7 @@
 """Leader election, standing by and winding down, with several engines on one in-memory cluster."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
@@ -11,6 +11,7 @@ from kubesched.cluster.writes._elector import Elector, Lease
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.engine._leadership import serve
+from kubesched.engine._watchdog import StalledError
 from kubesched.objects import Pod
 from tests.support.builders import enabling, manifest, node, pod
 
@@ -247,3 +248,83 @@ async def test_a_background_task_that_dies_ends_the_scheduler(cluster):
     assert "watch nodes has stopped" in replica.engine.not_alive()
     with pytest.raises(ZeroDivisionError):
         await replica.task
+
+
+async def test_losing_the_lease_during_a_slow_unreserve_skips_no_hook(cluster, start):
+    released = []
+
+    class Quick(Plugin):
+        def unreserve(self, state, pod, node_name):
+            released.append("quick")
+
+    class Slow(Plugin):
+        timeout = 30
+
+        def pre_bind(self, state, pod, node_name):
+            return Status.unschedulable("no")
+
+        async def unreserve(self, state, pod, node_name):
+            await asyncio.sleep(20)
+            released.append("slow")
+
+    cluster.put(node("n"))
+    async with start:
+        leader = await start(plugins=[Quick, Slow])
+        cluster.put(pod("p"))
+        leader.link.lease_reachable = False
+        await asyncio.sleep(30)
+        assert (released, leader.engine.cache.pod_count) == (["slow", "quick"], 0)
+
+
+def hanging(point, limit):
+    async def hang(self, state, pod, *_):
+        while pod.name == "struck":
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(1)
+
+    return type("Hanging", (Plugin,), {point: hang, "timeout": limit})
+
+
+@pytest.mark.parametrize("limit", [None, 600])
+@pytest.mark.parametrize("point", ["pre_filter", "filter", "reserve", "pre_bind"])
+async def test_a_plugin_that_ignores_cancellation_does_not_keep_the_leader_from_stopping(
+    cluster, start, point, limit
+):
+    cluster.put(node("n"))
+    leader = await start(plugins=[hanging(point, limit)])
+    cluster.put(pod("struck"))
+    await asyncio.sleep(1)
+    async with asyncio.timeout(6):
+        await leader.stop()
+    assert lease(cluster)["holderIdentity"] == ""
+
+
+async def test_a_loop_that_makes_no_progress_gives_up_the_lease_for_good(cluster, start):
+    cluster.put(node("n"))
+    async with start:
+        leader = Replica(cluster, plugins=[hanging("pre_filter", None)])
+        await asyncio.sleep(100)
+        standby = await start()
+        cluster.put(pod("struck"))
+        await asyncio.sleep(55)
+        assert (leader.engine.not_alive(), bound(cluster)) == ([], 0)
+        await asyncio.sleep(20)
+        assert isinstance(leader.task.exception(), StalledError)
+        assert leader.engine.not_alive()[0] == "the scheduling loop has made no progress for 60 s"
+        assert standby.link.bindings == 1
+
+
+@pytest.mark.parametrize(("point", "seconds", "limit"), [("filter", 9, 10), ("pre_filter", 100, 120)])
+async def test_a_slow_cycle_is_no_stall(cluster, start, point, seconds, limit):
+    async def slow(self, *_):
+        await asyncio.sleep(seconds)
+
+    for number in range(10):
+        cluster.put(node(f"n{number}"))
+    cluster.put(pod("p"))
+    async with start:
+        leader = await start(
+            plugins=[type("Slow", (Plugin,), {point: slow, "timeout": limit})], parallelism=1
+        )
+        await asyncio.sleep(101)
+        assert (leader.engine.not_alive(), leader.link.bindings) == ([], 1)

@@ -104,3 +104,15 @@ async def test_a_pod_held_back_before_an_api_was_known_to_be_missing_is_asked_ab
         await rig.engine.watches.catch_up()
         await rig.settle()
         assert rig.node_of("p") == "n"
+
+
+async def test_a_removed_plugin_s_watch_ends_and_can_come_back():
+    quota = manifest("example.com/v1", "Quota", "q", namespace="default")
+    async with scheduling(node("n"), quota, plugins=[NeedsQuota]) as rig:
+        await rig.engine.reconfigure(configured({}))
+        await rig.settle()
+        assert Quota not in rig.engine.reflectors
+        assert "watch quotas" not in [task.get_name() for task in asyncio.all_tasks()]
+        await rig.engine.reconfigure(configured(enabling("NeedsQuota")))
+        await rig.put(pod("p"))
+        assert rig.node_of("p") == "n"

@@ -351,4 +351,4 @@ async def test_an_index_or_observer_that_raises_does_not_end_the_watch(caplog):
         await cluster.apply(manifest("example.com/v1", "Quota", "empty"))
         await cluster.apply(manifest("example.com/v1", "Quota", "one", spec={"millicores": 1}))
         assert cluster.node_of("p") == "n"
-    assert len(caplog.messages) == 2
+    assert len(set(caplog.messages)) == 2

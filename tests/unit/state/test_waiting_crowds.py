@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from kubesched import Change, Node, Plugin, Status, Topics, WakeOn
+from kubesched.state.queue import _hint_runner
 from kubesched.state.queue._pending import Pool
 from tests.support.builders import REQUIRED, ZONE, node, pod, term
 from tests.support.rig import scheduling
@@ -236,3 +237,23 @@ async def test_a_crowd_is_woken_over_several_turns_and_keeps_its_order():
         await rig.settle()
         assert max(before - after for before, after in pairwise(asleep)) in range(1, 65)
         assert placed(rig, sizes) == ["web-0", "web-2", "web-4"]
+
+
+@pytest.mark.parametrize("backlog", [4096, 5], ids=["asked", "overflowing"])
+async def test_hints_for_many_new_nodes_run_in_slices_and_miss_nobody(monkeypatch, backlog):
+    plugin = filed(lambda pod: [None], lambda topics, old, new: topics)
+    monkeypatch.setattr(_hint_runner, "perf_counter", lambda: len(plugin.asked))  # Each hint takes a second.
+    monkeypatch.setattr(_hint_runner, "_MAX_BACKLOG", backlog)
+    pods = replicas(100)
+    async with scheduling(node("a"), *pods, plugins=[plugin]) as rig:
+        monkeypatch.setattr(rig.engine.queue._hints, "_seconds", 50)
+        rig.engine.queue.flush()
+        for number in range(70, 100):
+            rig.cluster.put(node(f"web-{number}"))
+        asked = [0]
+        for _ in range(300):
+            await asyncio.sleep(0)
+            asked.append(len(plugin.asked))
+        await asyncio.sleep(5)
+        assert 0 < max(after - before for before, after in pairwise(asked)) <= 2 * 51
+        assert placed(rig, pods) == [f"web-{number}" for number in range(70, 100)]

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import logging
 import signal
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from kubesched.cli.run._settings import RunSettings, Stamp, load_settings, stamp
 from kubesched.config._errors import InputError
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
+from kubesched.framework._plugin import Plugin
 
 logger = logging.getLogger(__name__)
 
@@ -26,14 +28,38 @@ _RELOADABLE = (
 )
 
 
+class _PluginFiles:
+    """The source files of `--plugin`. Their code is imported once, so a change to it needs a restart."""
+
+    def __init__(self, plugins: Iterable[type[Plugin]]) -> None:
+        modules = (sys.modules.get(base.__module__) for plugin in plugins for base in plugin.__mro__)
+        paths = {Path(name) for module in modules if (name := getattr(module, "__file__", None))}
+        self._stamps = {path: stamp(path) for path in sorted(paths)}
+        self._loaded = {path: _content(path) for path in paths}
+
+    def warn(self, *, again: bool = False) -> None:
+        # Contents are compared too, because a ConfigMap's update replaces all of its files.
+        for path, before in self._stamps.items():
+            self._stamps[path] = now = stamp(path)
+            if (again or now != before) and _content(path) != self._loaded[path]:
+                logger.warning("%s has changed, but a plugin's code is loaded only at a restart", path)
+
+
+def _content(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return path.read_bytes()
+    return None
+
+
 async def follow_configuration(options: argparse.Namespace, settings: RunSettings, engine: Engine) -> None:
     """Reload on SIGHUP and when a file changes, until cancelled. A bad file changes nothing."""
     loop, hung_up = asyncio.get_running_loop(), asyncio.Event()
     loop.add_signal_handler(signal.SIGHUP, hung_up.set)
-    files = settings.files
+    files, code = settings.files, _PluginFiles(settings.plugins)
     try:
         while True:
-            files = await _changed(files, hung_up)
+            files = await _changed(files, hung_up, code)
+            code.warn(again=True)
             try:
                 files = await _reload(options, settings, engine, files)
             except Exception as error:  # Whatever a plugin's model raises, scheduling must go on.
@@ -48,7 +74,9 @@ async def follow_configuration(options: argparse.Namespace, settings: RunSetting
         loop.remove_signal_handler(signal.SIGHUP)
 
 
-async def _changed(files: Mapping[Path, Stamp], hung_up: asyncio.Event) -> Mapping[Path, Stamp]:
+async def _changed(
+    files: Mapping[Path, Stamp], hung_up: asyncio.Event, code: _PluginFiles
+) -> Mapping[Path, Stamp]:
     """Wait for the signal, or until the files have changed and then stood still.
 
     Half of a file that is being written can be a valid configuration, and a very different one.
@@ -58,6 +86,7 @@ async def _changed(files: Mapping[Path, Stamp], hung_up: asyncio.Event) -> Mappi
         with suppress(TimeoutError):
             async with asyncio.timeout(_POLL_SECONDS):
                 await hung_up.wait()
+        code.warn()
         now = {path: stamp(path) for path in files}
         if hung_up.is_set() or files != now == before:
             hung_up.clear()

@@ -35,7 +35,7 @@ class Binding:
         self._waiting: Waiting | None = None
         self._quorum: Quorum | None = None
         self._interruption: Failure | None = None
-        self._left_queue = self._unreserved = False
+        self._left_queue = self.bound = False
         self._scope: asyncio.Timeout | None = None
 
     async def permit(self) -> Failure | None:
@@ -78,12 +78,13 @@ class Binding:
         self._left_queue = True
         self.interrupt(Failure("it was deleted, or bound by someone else"))
 
-    async def unreserve(self) -> None:
+    def unreserving(self) -> asyncio.Task[None]:
         if self._waiting:
             self._waiting.close()
-        if not self._unreserved:
-            self._unreserved = True
-            await self.reservation.unreserve()
+        return self.reservation.unreserving()
+
+    async def unreserve(self) -> None:
+        await asyncio.wait([self.unreserving()])
 
     async def run(self) -> None:
         context, uid = self._context, self.pod.uid
@@ -93,7 +94,7 @@ class Binding:
             if self._quorum:
                 failure = dataclasses.replace(failure, backoff=self._quorum.backoff)
         else:
-            with context.run_ahead:
+            with context.throttle.writing():
                 failure = await self._bind()
                 bound_to = await self._where() if failure else self.node_name
             if failure and self._quorum:  # The rest of its gang is bound, so its room stays held for it.
@@ -101,10 +102,10 @@ class Binding:
         if bound_to:
             context.queue.remove(uid)
         if failure is None or bound_to == self.node_name:
-            self._unreserved = True  # There is nothing to undo any more.
+            self.bound = True
             context.record_of(self.attempt).result = "bound"
             context.reporter.bound(self._profile.name, self.attempt.pending, bound_to, self.attempt.seconds)
-            await self.reservation.run_all("PostBind", self._profile.post_bind)
+            await self.reservation.post_bind()
             return
         await self.unreserve()
         context.snapshot.apply(context.intake.release, uid, bound_to)

@@ -12,6 +12,7 @@ from kubesched.state.queue._pending import Event, PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
 Arguments = TypeVarTuple("Arguments")
+_APPLIED_AT_ONCE = 1000
 
 
 class Snapshot:
@@ -36,9 +37,22 @@ class Snapshot:
 
     async def __aexit__(self, *_: object) -> None:
         try:
+            while self._held and len(self._held) > _APPLIED_AT_ONCE:  # After a long cycle.
+                self._apply_held(_APPLIED_AT_ONCE)
+                await asyncio.sleep(0)
+        finally:
+            self._release()
+
+    def _apply_held(self, count: int) -> None:
+        assert self._held is not None
+        for _ in range(count):
+            change, arguments = self._held.popleft()
+            change(*arguments)
+
+    def _release(self) -> None:
+        try:
             while self._held:
-                change, arguments = self._held.popleft()
-                change(*arguments)
+                self._apply_held(len(self._held))
         finally:
             self._held = self.holder = None
             self._lock.release()

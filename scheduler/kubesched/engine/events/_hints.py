@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Set
 
 from kubesched.framework._events import Change, Hint, Topics, WakeOn
+from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.state.queue._unschedulable import Alarm
@@ -29,7 +30,7 @@ class _GuardedTopics:
     def of_pod(self, pod: Pod) -> Collection[Hashable]:
         try:
             return dict.fromkeys(self._topics.of_pod(pod))
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             self._hook.crashed(error)
             return _UNSORTED
 
@@ -38,7 +39,7 @@ class _GuardedTopics:
             return topics
         try:
             return dict.fromkeys(self._topics.touched(topics, old, new))
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             self._hook.crashed(error)
             return topics
 
@@ -47,7 +48,7 @@ def _guarded(hook: Hook) -> Hint:
     def hint(pod: Pod, old: object, new: object) -> bool:
         try:
             return bool(hook.method(pod, old, new))
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             hook.crashed(error)
             return True
 

@@ -31,7 +31,7 @@ def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) 
             victims.append(victim)
 
     async def write() -> None:
-        with context.run_ahead:
+        with context.throttle.writing():
             steps = [*(_evict(context, attempt, victim) for victim in victims), *map(_make, plan.writes)]
             errors = [error for error in await asyncio.gather(*steps, return_exceptions=True) if error]
         if errors:

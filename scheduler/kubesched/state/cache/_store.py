@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeAlias
 
 from kubesched.framework._handle import Kind
+from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.objects import Object
 from kubesched.state._columns import check
 
@@ -115,7 +116,7 @@ def _values(index: Callable[[Kind], Iterable[Hashable]], obj: Kind) -> set[Hasha
     """An index is a plugin's function, and runs inside a watch, which it must not be able to end."""
     try:
         return set(index(obj))
-    except Exception:
+    except PLUGIN_FAULTS:
         logger.exception("Leaving %r out of a plugin's index", obj)
         return set()
 

@@ -1,6 +1,7 @@
 """The scheduling queue: which pending pod is tried next, and when a failed one is tried again."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import islice
@@ -11,6 +12,7 @@ from kubesched.objects import Node, Pod
 from kubesched.state._columns import check
 from kubesched.state.queue._equivalence import Cohorts
 from kubesched.state.queue._heap import KeyedHeap, KeyedPriorityQueue
+from kubesched.state.queue._hint_runner import HintRunner
 from kubesched.state.queue._pending import Event, PendingPod, Pool
 from kubesched.state.queue._retry_limiter import LongShots
 from kubesched.state.queue._unschedulable import Alarm, Sleepers
@@ -18,6 +20,7 @@ from kubesched.state.queue._unschedulable import Alarm, Sleepers
 MAX_UNSCHEDULABLE_SECONDS = 300.0
 _EVENT_LOG = 4096
 _WOKEN_AT_ONCE = 32
+_TICK = 1e-6  # Event loops round their timers. One that fired early would be set again and again.
 
 
 class Rules(Protocol):
@@ -40,7 +43,8 @@ class SchedulingQueue:
     PreEnqueue is asked on every way into ACTIVE or BACKOFF from outside the two.
     """
 
-    def __init__(self, rules: Rules, clock: Callable[[], float]) -> None:
+    def __init__(self, rules: Rules, clock: Callable[[], float], hint_seconds: float = math.inf) -> None:
+        """`hint_seconds` is how long hints may run between two attempts."""
         self._rules, self._clock = rules, clock
         self.backoff: tuple[float, float] = (1, 10)
         """The first and the longest, in seconds."""
@@ -58,6 +62,7 @@ class SchedulingQueue:
         self._stirred: dict[
             PendingPod, Event
         ] = {}  # Still parked: waking thousands at once would stall the loop.
+        self._hints = HintRunner(self._sleepers, self._stirred, self._helped, hint_seconds)
         self._events: deque[Event] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
         self._event_count = 0
         self._idle: asyncio.Timeout | None = None
@@ -78,7 +83,9 @@ class SchedulingQueue:
     @property
     def has_work(self) -> bool:
         """Whether `pop` has a pod to return, now or after a pause between long shots."""
-        return bool(self._active.heap or self._retries or self._backoff or self._stirred)
+        return bool(
+            self._active.heap or self._retries or self._backoff or self._stirred or self._hints.backlog
+        )
 
     def put(self, pod: Pod) -> PendingPod:
         """Add a pod, or take in its new version."""
@@ -108,7 +115,8 @@ class SchedulingQueue:
         while (pending := self.pop_nowait()) is None:
             due = [heap.first_rank() for heap in (self._backoff, self._strict_backoff, self._parked) if heap]
             due += [self._long_shots.due(heap.first()) for heap in (self._retries, self._backoff) if heap]
-            due = [self._clock()] if self._stirred else due
+            due = [each + _TICK for each in due]
+            due = [self._clock()] if self._stirred or self._hints.backlog else due
             try:
                 async with asyncio.timeout_at(min(due, default=None)) as self._idle:
                     return self._launch(await self._active.get())
@@ -139,6 +147,7 @@ class SchedulingQueue:
 
     def flush(self) -> None:
         """Move on the pods whose time has come."""
+        self._hints.resume()
         now = self._clock()
         if self._stirred:
             for pending, event in list(islice(self._stirred.items(), _WOKEN_AT_ONCE)):
@@ -218,7 +227,13 @@ class SchedulingQueue:
         if self._sizes[Pool.IN_FLIGHT]:
             self._events.append(event)
             self._event_count += 1
-        woken, long_shot = self._sleepers.helped_by(event), event.kind in (Node, Pod)
+        if self._parked:
+            self._hints.add(event)
+        if self._hints.backlog:
+            self._rouse_consumer()
+
+    def _helped(self, event: Event, woken: dict[PendingPod, bool]) -> None:
+        long_shot = event.kind in (Node, Pod)
         crowd = long_shot and len(woken) > _WOKEN_AT_ONCE
         for pending, urgent in woken.items():
             if (
@@ -270,7 +285,7 @@ class SchedulingQueue:
         pod, events = pending.pod, list(islice(reversed(self._events), missed))
         for plugin in sorted(pending.rejected_by, key=lambda name: name not in pending.pending_on):
             for alarm in self._rules.alarms(pod.spec.scheduler_name, plugin):
-                if any(alarm.hears(event) and alarm.helps(pod, event) for event in events):
+                if self._hints.any_helps(pending, alarm, events):
                     return Pool.ACTIVE if plugin in pending.pending_on else Pool.BACKOFF
         return None
 

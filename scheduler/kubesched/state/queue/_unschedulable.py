@@ -1,7 +1,7 @@
 """The pods that wait for a change, filed so that a change is put to few of them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -74,20 +74,23 @@ class Sleepers:
                     del self._filed[alarm]
                     self._listeners.clear()
 
-    def helped_by(self, event: Event) -> dict[PendingPod, bool]:
-        """The pods that the event could help, and for each whether it ends the wait of a Pending status."""
-        woken: dict[PendingPod, bool] = {}
+    def __contains__(self, pending: PendingPod) -> bool:
+        return pending in self._places
+
+    def listening(self) -> list[PendingPod]:
+        return [pending for pending, places in self._places.items() if places]
+
+    def listeners(self, event: Event) -> Iterator[tuple[PendingPod, Alarm]]:
+        """The pods whose topics the event touches. Pods may come and go between two steps."""
         key = event.kind, event.change._value_
         if key not in self._listeners:
             self._listeners[key] = [alarm for alarm in self._filed if alarm.hears(event)]
         for alarm in self._listeners[key]:
-            by_topic = self._filed[alarm]
-            for topic in alarm.touches(by_topic.keys(), event.old, event.new):
-                for pending in by_topic.get(topic, ()):
-                    urgent = alarm.plugin in pending.pending_on
-                    if (pending not in woken or urgent) and alarm.helps(pending.pod, event):
-                        woken[pending] = urgent
-        return woken
+            by_topic = self._filed.get(alarm, {})
+            for topic in list(alarm.touches(by_topic.keys(), event.old, event.new)):
+                for pending in list(by_topic.get(topic, ())):
+                    if pending in self._places:
+                        yield pending, alarm
 
     def validate(self, sleeping: Collection[PendingPod], listening: Collection[PendingPod]) -> None:
         check(self._places.keys() == set(sleeping), "sleeping pods")
