@@ -8,7 +8,16 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kubesched.objects import AffinityTerm, Node, NodeSelector, Pod, PodSelector, Resources, Selector
+from kubesched.objects import (
+    Affinities,
+    AffinityTerm,
+    Node,
+    NodeSelector,
+    Pod,
+    PodSelector,
+    Resources,
+    Selector,
+)
 
 IntArray: TypeAlias = NDArray[np.int64]
 BoolArray: TypeAlias = NDArray[np.bool_]
@@ -85,6 +94,12 @@ class Nodes(Protocol):
 
     def carriers(self, term: AffinityTerm) -> IntArray:
         """How many times each node's pods carry the term."""
+
+    def affinity_to(self, pod: Pod, namespace_labels: Mapping[str, str]) -> Affinities[IntArray]:
+        """`Pod.affinity_to(pod)`, summed over each node's real pods. Keys that no node has are left out.
+
+        Unlike a loop over `terms_about`, it stays cheap when a placed pod has thousands of terms.
+        """
 
     def take(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """This view's entries of an array that covers the whole cluster."""

@@ -26,6 +26,7 @@ class Code(Enum):
 
 _UNSCHEDULABLE, _UNRESOLVABLE = Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE  # Slow to look up.
 _REJECTIONS = (_UNSCHEDULABLE, _UNRESOLVABLE, Code.PENDING)
+_MAX_CACHED_CHARACTERS = 2048
 
 
 class Status(msgspec.Struct, frozen=True, gc=False):
@@ -59,14 +60,14 @@ class Status(msgspec.Struct, frozen=True, gc=False):
     def unschedulable(*reasons: str) -> "Status":
         try:
             return _interned(_UNSCHEDULABLE, reasons)
-        except TypeError:  # Not even hashable: let the Status say what is wrong.
+        except (TypeError, _TooLongError):  # If it is not even hashable, the Status says what is wrong.
             return Status(_UNSCHEDULABLE, reasons)
 
     @staticmethod
     def unresolvable(*reasons: str) -> "Status":
         try:
             return _interned(_UNRESOLVABLE, reasons)
-        except TypeError:
+        except (TypeError, _TooLongError):
             return Status(_UNRESOLVABLE, reasons)
 
     @staticmethod
@@ -96,17 +97,30 @@ class Status(msgspec.Struct, frozen=True, gc=False):
         return ", ".join(self.reasons)
 
     def _from(self, plugin: str) -> "Status":
-        return _named(self, plugin)
+        try:
+            return _named(self, plugin)
+        except _TooLongError:
+            return Status(self.code, self.reasons, plugin, self.timeout)
 
 
 _SUCCESS, _SKIP = Status(), Status(Code.SKIP)
 
 
+class _TooLongError(Exception):
+    """Keeps a status out of the caches. Raised on a miss, so that a hit does not pay for the check."""
+
+
+def _cacheable(status: Status) -> Status:
+    if sum(map(len, status.reasons)) > _MAX_CACHED_CHARACTERS:
+        raise _TooLongError
+    return status
+
+
 @lru_cache(maxsize=1024)  # A filter gives the same few answers for thousands of nodes.
 def _interned(code: Code, reasons: tuple[str, ...]) -> Status:
-    return Status(code, reasons)
+    return _cacheable(Status(code, reasons))
 
 
 @lru_cache(maxsize=1024)
 def _named(status: Status, plugin: str) -> Status:
-    return Status(status.code, status.reasons, plugin, status.timeout)
+    return _cacheable(Status(status.code, status.reasons, plugin, status.timeout))

@@ -17,8 +17,10 @@ from kubesched.objects._selectors import (
     Requirement,
     Selector,
 )
+from kubesched.objects._term_set import Affinities
 
 __all__ = [
+    "Affinities",
     "AffinityTerm",
     "Container",
     "LabelSelector",

@@ -45,9 +45,9 @@ class PodAffinityTerm(Struct, frozen=True):
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
 
-    def _compile(self, namespace: str, *, anti: bool, weight: int | None = None) -> AffinityTerm:
+    def _compile(self, own: frozenset[str], *, anti: bool, weight: int | None = None) -> AffinityTerm:
         scope = None if self.namespace_selector is None else Selector.compile(self.namespace_selector)
-        namespaces = frozenset(self.namespaces if self.namespaces or scope else (namespace,))
+        namespaces = frozenset(self.namespaces) if self.namespaces or scope else own
         selector = Selector.compile(self.label_selector)
         return AffinityTerm(anti, weight is None, weight or 0, self.topology_key, selector, namespaces, scope)
 
@@ -68,8 +68,9 @@ class Affinity(Struct, frozen=True):
     pod_anti_affinity: PodAffinity = PodAffinity()
 
     def _terms(self, namespace: str) -> Iterator[AffinityTerm]:
+        own = frozenset((namespace,))
         for anti, rules in ((False, self.pod_affinity), (True, self.pod_anti_affinity)):
             for term in rules.required:
-                yield term._compile(namespace, anti=anti)
+                yield term._compile(own, anti=anti)
             for each in rules.preferred:
-                yield each.pod_affinity_term._compile(namespace, anti=anti, weight=each.weight)
+                yield each.pod_affinity_term._compile(own, anti=anti, weight=each.weight)

@@ -1,7 +1,7 @@
 """Nodes, their taints, and the tolerations that answer them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import field
@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 
 from kubesched.objects._object import Object, Size, Struct
 from kubesched.objects._quantity import Resources, no_resources
-from kubesched.objects._selectors import Requirement
+from kubesched.objects._requirements import Requirement, integer
 
 _DECIMAL = re.compile(r"0|-?[1-9][0-9]*")
 
@@ -40,6 +40,33 @@ class Toleration(Struct, frozen=True):
                 )
             )
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+class TolerationIndex:
+    """Many tolerations, filed so that a taint is put to few of them."""
+
+    def __init__(self, tolerations: Iterable[Toleration]) -> None:
+        self._filed: dict[tuple[str, str, str, str], Toleration] = {}
+        for each in tolerations:
+            operator = each.operator or "Equal"
+            place = each.key, each.effect, operator, each.value if operator == "Equal" else ""
+            if operator in ("Gt", "Lt"):  # Only the widest comparison matters.
+                if not _DECIMAL.fullmatch(each.value) or integer(each.value) is None:
+                    continue
+                rival = self._filed.get(place)
+                if rival and (int(rival.value) < int(each.value)) == (operator == "Gt"):
+                    continue
+            self._filed[place] = each
+        self._keys = {each.key for each in self._filed.values()}
+
+    def about(self, taint: Taint) -> list[Toleration]:
+        return [
+            found
+            for key in self._keys.intersection(("", taint.key))
+            for effect in ("", taint.effect)
+            for test in (("Exists", ""), ("Equal", taint.value), ("Gt", ""), ("Lt", ""))
+            if (found := self._filed.get((key, effect, *test)))
+        ]
 
 
 class NodeSpec(Struct, frozen=True):

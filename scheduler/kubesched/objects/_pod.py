@@ -1,5 +1,6 @@
 """Pods."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -7,10 +8,12 @@ from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from kubesched.objects._affinity import Affinity, AffinityTerm, TopologySpreadConstraint
-from kubesched.objects._node import Condition, Toleration
+from kubesched.objects._node import Condition, Taint, Toleration, TolerationIndex
 from kubesched.objects._object import Int32, Manifest, Object, Struct
 from kubesched.objects._quantity import Resources, no_resources
 from kubesched.objects._requests import pod_requests, scoring_requests
+from kubesched.objects._requirements import LONG
+from kubesched.objects._term_set import Affinities, TermSet, is_large, summed
 
 
 class ResourceRequirements(Struct, frozen=True):
@@ -120,6 +123,7 @@ class Pod(Object, frozen=True):
     _requests: Any = field(default=None, name="kubesched:requests")
     _scoring_requests: Any = field(default=None, name="kubesched:scoringRequests")
     _affinity_terms: Any = field(default=None, name="kubesched:affinityTerms")
+    _toleration_index: Any = field(default=None, name="kubesched:tolerationIndex")
 
     @property
     def priority(self) -> int:
@@ -154,9 +158,30 @@ class Pod(Object, frozen=True):
     def affinity_terms(self) -> tuple[AffinityTerm, ...]:
         """All pod affinity and anti-affinity terms, required and preferred."""
         if self._affinity_terms is None:
-            force_setattr(self, "_affinity_terms", tuple(self.spec.affinity._terms(self.namespace)))
+            compiled = tuple(self.spec.affinity._terms(self.namespace))
+            large = compiled and is_large(compiled)
+            force_setattr(self, "_affinity_terms", TermSet(compiled) if large else compiled)
         terms: tuple[AffinityTerm, ...] = self._affinity_terms
         return terms
+
+    def affinity_to(self, other: Object, namespace_labels: Mapping[str, str]) -> Affinities[int]:
+        """This pod's terms that are about another, added up. The labels are of the other's namespace."""
+        terms = self.affinity_terms
+        if isinstance(terms, TermSet):
+            return terms.totals(other, namespace_labels)
+        return summed([term for term in terms if term.matches(other, namespace_labels)])
+
+    def tolerates(self, taint: Taint, *, compare: bool = False) -> bool:
+        """Whether any of its tolerations does. The cost does not grow with their number."""
+        tolerations = self.spec.tolerations
+        if len(tolerations) > LONG:
+            if self._toleration_index is None:
+                force_setattr(self, "_toleration_index", TolerationIndex(tolerations))
+            tolerations = self._toleration_index.about(taint)
+        for each in tolerations:  # noqa: SIM110 (twice as fast as any(), on a hot path)
+            if each.tolerates(taint, compare=compare):
+                return True
+        return False
 
     def condition(self, type: str) -> Condition | None:
         for condition in self.status.conditions:

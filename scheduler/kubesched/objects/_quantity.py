@@ -1,6 +1,5 @@
 """Kubernetes quantities such as `250m` and `1.5Gi`, and lists of them."""
 
-import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -10,6 +9,8 @@ from typing import NoReturn, Self
 # Amounts saturate here, so that sums of a few of them still fit an int64 column.
 MAX_AMOUNT = 1 << 61
 
+_MAX_SHARED = 16  # A longer resource list is not cached, so that the cache stays small in bytes.
+
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
@@ -17,13 +18,19 @@ _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 
 def parse_quantity(quantity: str | float) -> Fraction:
     """The exact value of a quantity. Raises ValueError for anything else."""
+    return Fraction(*_ratio(quantity))
+
+
+def _ratio(quantity: str | float) -> tuple[int, int]:
+    """A numerator and a denominator. Arithmetic on Fractions would take several times as long."""
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match:
         raise ValueError(f"{quantity!r} is not a quantity such as 2, 250m or 1.5Gi")
     number, exponent, suffix = match.groups()
-    if suffix in _BINARY:
-        return Fraction(number) * (1 << _BINARY[suffix])
-    return Fraction(number) * Fraction(10) ** (_DECIMAL[suffix] if suffix else int(exponent or 0))
+    whole, _, decimals = number.partition(".")
+    digits = int(whole + decimals) << _BINARY.get(suffix, 0)
+    power = _DECIMAL.get(suffix, 0) + int(exponent or 0) - len(decimals)
+    return (digits * 10**power, 1) if power >= 0 else (digits, 10**-power)
 
 
 class Resources(dict[str, int]):
@@ -36,7 +43,8 @@ class Resources(dict[str, int]):
     @classmethod
     def parse(cls, quantities: Mapping[str, str | float]) -> "Resources":
         """Read a resource list as a manifest spells it."""
-        return _parse(tuple(zip(quantities, map(str, quantities.values()), strict=True)))
+        pairs = tuple(zip(quantities, map(str, quantities.values()), strict=True))
+        return _shared(pairs) if len(pairs) <= _MAX_SHARED else _parse(pairs)
 
     @classmethod
     def _from_milli(cls, milli: Mapping[str, int]) -> Self:
@@ -58,20 +66,26 @@ class Resources(dict[str, int]):
 
 
 @lru_cache(maxsize=8192)
-def _thousandths(name: str, quantity: str) -> int:
-    try:
-        value = math.ceil(parse_quantity(quantity) * 1000)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+def _thousandths(quantity: str) -> int:
+    numerator, denominator = _ratio(quantity)
+    value = -(-numerator * 1000 // denominator)
     if value < 0:
-        raise ValueError(f"{name}: {quantity} is negative")
+        raise ValueError(f"{quantity} is negative")
     return value
 
 
-@lru_cache(maxsize=4096)  # Replicas share one instance.
 def _parse(quantities: tuple[tuple[str, str], ...]) -> Resources:
-    return Resources._from_milli({name: _thousandths(name, quantity) for name, quantity in quantities})
+    milli = {}
+    for name, quantity in quantities:
+        try:
+            milli[name] = _thousandths(quantity)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return Resources._from_milli(milli)
+
+
+_shared = lru_cache(maxsize=4096)(_parse)  # Replicas share one instance.
 
 
 def no_resources() -> Resources:
-    return _parse(())
+    return _shared(())

@@ -40,19 +40,29 @@ def scoring_requests(pod: Pod) -> Resources:
 
 
 def _total(pod: Pod, when_missing: _Amounts) -> Resources:
-    sidecars: _Amounts = {}
-    start_up: _Amounts = {}
+    """Sums are kept in place, so that each container costs only as much as it requests."""
+    held, infeasible = _held(pod), _resize_is_infeasible(pod)
+
+    def current(container: Container) -> _Amounts:
+        """Until the kubelet has carried out a resize, the larger of the two sizes is taken."""
+        amounts = container.resources.requests._milli
+        if container.name in held:
+            amounts = held[container.name] if infeasible else _max(held[container.name], amounts)
+        return {**when_missing, **amounts}
+
+    running: dict[str, int] = {}
+    start_up: dict[str, int] = {}
     for container in pod.spec.init_containers:
         if container.is_sidecar:
-            sidecars = _sum(sidecars, {**when_missing, **_while_resizing(pod, container)})
+            _add(running, current(container))
         else:
-            own = {**when_missing, **container.resources.requests._milli}
-            start_up = _max(start_up, _sum(sidecars, own))
-    running = sidecars
+            for name, amount in {**when_missing, **container.resources.requests._milli}.items():
+                start_up[name] = max(start_up.get(name, 0), running.get(name, 0) + amount)
     for container in pod.spec.containers:
-        running = _sum(running, {**when_missing, **_while_resizing(pod, container)})
+        _add(running, current(container))
     total = {**_max(running, start_up), **_pod_level(pod)}
-    return Resources._from_milli(_sum(total, pod.spec.overhead._milli))
+    _add(total, pod.spec.overhead._milli)
+    return Resources._from_milli(total)
 
 
 def _pod_level(pod: Pod) -> _Amounts:
@@ -61,14 +71,13 @@ def _pod_level(pod: Pod) -> _Amounts:
     return {name: amount for name, amount in pod.spec.resources.requests._milli.items() if is_pod_level(name)}
 
 
-def _while_resizing(pod: Pod, container: Container) -> _Amounts:
-    """Until the kubelet has carried out a resize, the larger of the two sizes is taken."""
-    desired = container.resources.requests._milli
-    for status in pod.status.container_statuses + pod.status.init_container_statuses:
-        if status.name == container.name and status.resources is not None:
-            held = _max(status.resources.requests._milli, status.allocated_resources._milli)
-            return held if _resize_is_infeasible(pod) else _max(held, desired)
-    return desired
+def _held(pod: Pod) -> Mapping[str, _Amounts]:
+    """What the kubelet has given each container."""
+    return {
+        status.name: _max(status.resources.requests._milli, status.allocated_resources._milli)
+        for status in reversed(pod.status.container_statuses + pod.status.init_container_statuses)
+        if status.resources is not None
+    }
 
 
 def _resize_is_infeasible(pod: Pod) -> bool:
@@ -76,8 +85,9 @@ def _resize_is_infeasible(pod: Pod) -> bool:
     return pending is not None and pending.reason == "Infeasible"
 
 
-def _sum(left: _Amounts, right: _Amounts) -> _Amounts:
-    return {**left, **{name: amount + left.get(name, 0) for name, amount in right.items()}}
+def _add(total: dict[str, int], amounts: _Amounts) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0) + amount
 
 
 def _max(left: _Amounts, right: _Amounts) -> _Amounts:

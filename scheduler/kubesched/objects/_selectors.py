@@ -1,51 +1,31 @@
 """Label selectors and node selectors."""
 
-import re
 from collections.abc import Mapping
-from typing import Literal
+from functools import cached_property
 
+import numpy as np
 from msgspec import field
+from msgspec.structs import force_setattr
+from numpy.typing import NDArray
 
 from kubesched.objects._object import Int32, Object, Struct
-
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
-
-
-def _integer(text: str) -> int | None:
-    """As Go reads an int64: no spaces, no underscores."""
-    return int(text) if _INTEGER.fullmatch(text) and -(1 << 63) <= int(text) < 1 << 63 else None
+from kubesched.objects._requirements import LONG, LongRequirements, LongTuple, SelectorSet
+from kubesched.objects._requirements import Requirement as Requirement
 
 
-class Requirement(Struct, frozen=True):
-    """One condition on one label."""
-
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: tuple[str, ...] = ()
-
-    def accepts(self, value: str | None) -> bool:
-        """Whether a label with this value, or None for a missing label, meets the condition."""
-        operator = self.operator
-        if operator == "In":
-            return value in self.values
-        if operator == "NotIn":
-            return value not in self.values
-        if operator == "Exists":
-            return value is not None
-        if operator == "DoesNotExist":
-            return value is None
-        if value is None or len(self.values) != 1:
-            return False
-        number, bound = _integer(value), _integer(self.values[0])
-        if number is None or bound is None:
-            return False
-        return number > bound if operator == "Gt" else number < bound
+def _index(owner: Struct, name: str, requirements: tuple[Requirement, ...]) -> None:
+    if not isinstance(requirements, LongRequirements):
+        force_setattr(owner, name, LongRequirements(requirements))
 
 
 class Selector(Struct, frozen=True):
     """Requirements that must all hold. Hashable; with none, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.requirements) > LONG:
+            _index(self, "requirements", self.requirements)
 
     @staticmethod
     def of(labels: Mapping[str, str]) -> "Selector":
@@ -56,10 +36,21 @@ class Selector(Struct, frozen=True):
     def compile(selector: "LabelSelector | None") -> "Selector":
         """The meaning of a `labelSelector` field: an absent one matches nothing."""
         if selector is None:
-            return Selector((Requirement("", "In"),))
-        return Selector.of(selector.match_labels) & Selector(selector.match_expressions)
+            return _NOTHING
+        expressions = selector.match_expressions
+        kept = expressions if isinstance(expressions, _Compilable) else None
+        if kept is not None and kept.labels is selector.match_labels:
+            return kept.compiled
+        compiled = Selector.of(selector.match_labels)
+        if expressions:
+            compiled = Selector(tuple(dict.fromkeys(compiled.requirements + expressions)))
+        if kept is not None:
+            kept.labels, kept.compiled = selector.match_labels, compiled
+        return compiled
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        if type(self.requirements) is LongRequirements:
+            return self.requirements.matches(labels)
         for requirement in self.requirements:  # noqa: SIM110 (twice as fast as all(), on a hot path)
             if not requirement.accepts(labels.get(requirement.key)):
                 return False
@@ -68,7 +59,19 @@ class Selector(Struct, frozen=True):
     def __and__(self, other: "Selector") -> "Selector":
         if not other.requirements:
             return self
+        if len(self.requirements) > LONG and all(each in self.requirements for each in other.requirements):
+            return self
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))
+
+
+_NOTHING = Selector((Requirement("", "In"),))
+
+
+class _Compilable(tuple[Requirement, ...]):
+    """The expressions of a long LabelSelector, which remember what they compiled to with its labels."""
+
+    labels: Mapping[str, str] | None = None
+    compiled: Selector
 
 
 class LabelSelector(Struct, frozen=True):
@@ -76,6 +79,10 @@ class LabelSelector(Struct, frozen=True):
 
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.match_labels) + len(self.match_expressions) > LONG:
+            force_setattr(self, "match_expressions", _Compilable(self.match_expressions))
 
 
 class PodSelector(Struct, frozen=True):
@@ -100,6 +107,12 @@ class NodeSelectorTerm(Struct, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.match_expressions) > LONG:
+            _index(self, "match_expressions", self.match_expressions)
+        if len(self.match_fields) > LONG:
+            _index(self, "match_fields", self.match_fields)
+
     def matches(self, node: Object) -> bool:
         return (
             bool(self.match_expressions or self.match_fields)
@@ -108,12 +121,29 @@ class NodeSelectorTerm(Struct, frozen=True):
         )
 
 
+class _LongTerms(LongTuple[NodeSelectorTerm]):
+    @cached_property
+    def _sets(self) -> tuple[SelectorSet, SelectorSet]:
+        terms = [term for term in self if term.match_expressions or term.match_fields]
+        return SelectorSet(t.match_expressions for t in terms), SelectorSet(t.match_fields for t in terms)
+
+    def matching(self, node: Object) -> NDArray[np.bool_]:
+        by_labels, by_name = self._sets
+        return by_labels.matches(node.labels) & by_name.matches({"metadata.name": node.name})
+
+
 class NodeSelector(Struct, frozen=True):
     """Terms of which one must match."""
 
     terms: tuple[NodeSelectorTerm, ...] = field(default=(), name="nodeSelectorTerms")
 
+    def __post_init__(self) -> None:
+        if len(self.terms) > LONG:
+            force_setattr(self, "terms", _LongTerms(self.terms))
+
     def matches(self, node: Object) -> bool:
+        if isinstance(self.terms, _LongTerms):
+            return bool(self.terms.matching(node).any())
         return any(term.matches(node) for term in self.terms)
 
 

@@ -9,21 +9,61 @@ from numpy.typing import NDArray
 from kubesched.framework._nodes import IntArray
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+_FEW = 32
 
 
 class Columns(dict[Hashable, IntArray]):
-    """Indexing creates a column of zeros. Growing replaces the arrays, so do not keep one."""
+    """Indexing creates a column of zeros. Growing replaces the arrays, so do not keep one.
 
-    def __init__(self) -> None:
+    Columns that users name are written with `put`. Such a column goes with its last non-zero cell, and
+    only the first `dense` of them, and the well filled ones, are arrays. The others are dictionaries.
+    """
+
+    def __init__(self, dense: int) -> None:
         self._zeros: IntArray = np.zeros(64, np.int64)
+        self._dense = dense
+        self._filled: dict[Hashable, int] = {}  # For each array that `put` made, its non-zero cells.
+        self._sparse: dict[Hashable, dict[int, int]] = {}
 
     def __missing__(self, name: Hashable) -> IntArray:
         column = self[name] = self._zeros.copy()
         return column
 
+    def names(self) -> set[Hashable]:
+        return self.keys() | self._sparse.keys()
+
+    def has(self, name: Hashable) -> bool:
+        return name in self or name in self._sparse
+
     def read(self, name: Hashable) -> IntArray:
         """A column, without creating it: pending pods may ask for any resource."""
-        return self.get(name, self._zeros)
+        column = self.get(name)
+        if column is not None:
+            return column
+        if name not in self._sparse:
+            return self._zeros
+        cells, column = self._sparse[name], np.zeros(len(self._zeros), np.int64)
+        column[list(cells)] = list(cells.values())
+        return column
+
+    def put(self, name: Hashable, index: int, value: int) -> None:
+        column = self.get(name)
+        if column is not None:
+            change = bool(value) - bool(column.item(index))
+            column[index] = value
+            if change:
+                self._filled[name] += change
+                if not self._filled[name]:
+                    del self[name], self._filled[name]
+        elif value:
+            cells = self._sparse.setdefault(name, {})
+            cells[index] = value
+            if len(self._filled) < self._dense or len(cells) > _FEW + len(self._zeros) // 128:
+                self[name], self._filled[name] = self.read(name), len(self._sparse.pop(name))
+        elif name in self._sparse:
+            self._sparse[name].pop(index, None)
+            if not self._sparse[name]:
+                del self._sparse[name]
 
     def reserve(self, size: int) -> None:
         if size > len(self._zeros):

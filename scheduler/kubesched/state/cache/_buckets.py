@@ -38,6 +38,11 @@ class SelectorBuckets(Generic[T]):
             if not self._buckets[label]:
                 del self._buckets[label]
 
+    def rival(self, item: T, limit: int) -> T | None:
+        """The oldest item in a bucket of this one's that holds more than `limit`."""
+        buckets = map(self._buckets.__getitem__, self._filed[item])
+        return next((next(iter(bucket)) for bucket in buckets if len(bucket) > limit), None)
+
     def candidates(self, labels: Mapping[str, str]) -> list[T]:
         """Every item whose selector matches, once, and some whose selector does not."""
         if not self._filed:

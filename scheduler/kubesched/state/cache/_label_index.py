@@ -1,17 +1,25 @@
 """Counting the pods that match a selector without looking at the others."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from kubesched.framework._nodes import IntArray
-from kubesched.objects import Pod, PodSelector, Requirement
+from kubesched.objects import Pod, PodSelector, Requirement, Selector
+from kubesched.objects._requirements import LONG, LongRequirements
+from kubesched.objects._term_set import size_of
 from kubesched.state._columns import check
 from kubesched.state.cache._buckets import SelectorBuckets
 from kubesched.state.cache._pod_table import PodTable
 
 _BROAD = 100  # From this many candidates, keeping a selector's counts beats counting again.
+_FEW_EXCLUDED = 200
 _KEPT_BYTES = 48 << 20
+# Every pod that comes or goes is put to the kept selectors in its buckets, so these must be few and short.
+_KEPT_IN_BUCKET = 32
+_KEPT_SIZE = 128
 
 
 class LabelIndex:
@@ -50,13 +58,18 @@ class LabelIndex:
         if counts is not None:
             self._counts.move_to_end(selector)
             return self._widened(selector, rows)[:rows]
-        slots, work = self._search(selector)
-        counts = np.bincount(self._table.rows(slots), minlength=rows)
-        if work >= _BROAD:
+        counts, work = self._by_subtraction(selector, rows), _BROAD
+        if counts is None:
+            slots, work = self._search(selector)
+            counts = np.bincount(self._table.rows(slots), minlength=rows)
+        if work >= _BROAD and size_of(selector.labels) <= _KEPT_SIZE:
             while self._counts and len(self._counts) * counts.nbytes > _KEPT_BYTES:
                 self._counted.remove(self._counts.popitem(last=False)[0])
             self._counts[selector] = counts
             self._counted.add(selector, selector.labels)
+            while (rival := self._counted.rival(selector, _KEPT_IN_BUCKET)) is not None:
+                self._counted.remove(rival)
+                del self._counts[rival]
         return counts[:]
 
     def slots(self, selector: PodSelector) -> set[int]:
@@ -75,14 +88,39 @@ class LabelIndex:
             rows = self._table.rows([slot for slot, pod in pods.items() if selector.matches(pod)])
             check(np.array_equal(counts, np.bincount(rows, minlength=len(counts))), f"counts of {selector}")
 
+    def _by_subtraction(self, selector: PodSelector, rows: int) -> IntArray | None:
+        """For a broad selector that excludes a few pods. Many such share the count from which they start."""
+        requirements = selector.labels.requirements
+        negative = [each for each in requirements if each.accepts(None)]
+        if not negative or len(requirements) > LONG:
+            return None
+        excluded = [each for rule in negative for each in self._postings(rule, accepted=False)]
+        if sum(map(len, excluded)) > _FEW_EXCLUDED:
+            return None
+        positive = Selector(tuple([each for each in requirements if each not in negative]))
+        base = PodSelector(positive, selector.namespaces, selector.terminating)
+        counts = self.count(base, rows).copy()
+        if base not in self._counts:
+            return None
+        self._counted.remove(base)  # Filed anew, so that its own variants do not push it out.
+        self._counted.add(base, positive)
+        if slots := [slot for slot in set[int]().union(*excluded) if base.matches(self._table.pods[slot])]:
+            np.subtract.at(counts, self._table.rows(slots), 1)
+        return counts
+
     def _search(self, selector: PodSelector) -> tuple[set[int], int]:
         """The matching slots, and how many had to be considered."""
-        wanted, unwanted = [], [] if selector.terminating else [[self._terminating]]
-        for requirement in selector.labels.requirements:
+        wanted, unwanted = [], [] if selector.terminating else [self._terminating]
+        requirements: Iterable[Requirement] = selector.labels.requirements
+        if isinstance(requirements, LongRequirements):
+            requirements = chain.from_iterable(requirements.by_key.values())
+        for requirement in requirements:
             if requirement.accepts(None):
-                unwanted.append(self._postings(requirement, accepted=False))
+                unwanted += self._postings(requirement, accepted=False)
+            elif sets := self._postings(requirement, accepted=True):
+                wanted.append(sets)
             else:
-                wanted.append(self._postings(requirement, accepted=True))
+                return set(), 0
         if selector.namespaces is not None:
             wanted.append(
                 [self._namespaces[name] for name in selector.namespaces if name in self._namespaces]
@@ -94,14 +132,16 @@ class LabelIndex:
         work = len(slots)
         for sets in wanted[1:]:
             slots = set[int]().union(*(slots & each for each in sets))
-        for sets in unwanted:
-            slots = slots.difference(*(slots & each for each in sets))
+        if excluded := [common for each in unwanted if (common := slots & each)]:
+            slots = slots.difference(*excluded)
         return slots, work
 
     def _postings(self, requirement: Requirement, *, accepted: bool) -> list[set[int]]:
-        by_value = self._labels.get(requirement.key) or defaultdict(set)
+        by_value = self._labels.get(requirement.key)
+        if by_value is None:
+            return []
         listed = requirement.operator in ("In", "NotIn")
-        values = [value for value in requirement.values if value in by_value] if listed else by_value
+        values = by_value.keys() & requirement.values if listed else by_value
         return [by_value[value] for value in values if requirement.accepts(value) == accepted]
 
     def _recount(self, pod: Pod, row: int, sign: int) -> None:

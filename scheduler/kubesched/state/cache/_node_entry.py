@@ -107,5 +107,8 @@ class WhatIf:
 
 def _add_requests(total: Counter[str], pod: Pod, sign: int) -> None:
     for name, amount in pod.requests.items():
-        total[name] += sign * amount
+        if left := total[name] + sign * amount:
+            total[name] = left
+        else:
+            total.pop(name, None)  # Or every name that a pod ever asked for would stay.
     total[PODS] += sign

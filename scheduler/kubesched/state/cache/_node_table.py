@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kubesched.framework._nodes import BoolArray, IntArray
-from kubesched.objects import Node, Pod, Requirement
+from kubesched.framework._nodes import IntArray
+from kubesched.objects import Node, Pod
 from kubesched.objects._quantity import MAX_AMOUNT
 from kubesched.state._columns import Columns, Scalar, check, frozen
 from kubesched.state.cache._node_entry import NO_ROW, PODS, NodeEntry
+from kubesched.state.cache._node_labels import NodeLabels, rows_of
 
 NO_PRIORITY = 1 << 32
 SCORED = ("cpu", "memory")
 _DERIVED_LIMIT = 512
+_RARE = 16  # A label that no more nodes have is numbered afresh each time, which is cheaper than keeping it.
 
 
 @dataclass(slots=True)
@@ -34,7 +36,8 @@ class NodeTable:
     def __init__(self) -> None:
         self.entries: list[NodeEntry] = []
         self.names: list[str] = []
-        self.columns = Columns()
+        self.columns = Columns(dense=128)
+        self.labels = NodeLabels()
         self.version = 0  # Counts changes to Node objects and to rows.
         self._stamps = count(1)
         self._derived: OrderedDict[Hashable, _Derived] = OrderedDict()
@@ -53,8 +56,11 @@ class NodeTable:
         moved = zone_of(node) != zone_of(entry.node)
         if moved:
             self._leave_zone(entry)
-        for name in entry.allocatable:
-            self.columns["allocatable", name][entry.row] = 0
+        if node.labels != entry.labels:
+            self.labels.remove(entry.row, entry.labels)
+            self.labels.add(entry.row, node.labels)
+        for name in entry.allocatable.keys() - node.status.allocatable.keys():
+            self.columns.put(("allocatable", name), entry.row, 0)
         entry.set_node(node)
         if moved:
             self._join_zone(entry)
@@ -64,8 +70,8 @@ class NodeTable:
         """The last row moves into the gap."""
         self._leave_zone(entry)
         last, _ = self.entries.pop(), self.names.pop()
-        for column in self.columns.values():
-            column[entry.row] = column[last.row] = 0
+        for each in {entry, last}:
+            self._clear_row(each)
         self.version += 1
         if last is not entry:
             last.row = entry.row
@@ -102,18 +108,15 @@ class NodeTable:
         return self._refresh(key).values
 
     def domains(self, label: str, default: str | None) -> IntArray:
-        return self._label(label, default).values
-
-    def meets(self, requirement: Requirement) -> BoolArray:
-        """Judge the label's distinct values instead of the nodes, and only those that can differ."""
-        label = self._label(requirement.key, None)
-        accepted = np.full(len(label.codes) + 1, requirement.operator in ("NotIn", "Exists"))
-        accepted[0] = requirement.accepts(None)
-        for value in label.codes if requirement.operator in ("Gt", "Lt") else requirement.values:
-            if value in label.codes:
-                accepted[label.codes[value]] = requirement.accepts(value)
-        met: BoolArray = accepted[label.values]
-        return met
+        holders = self.labels.having(label)
+        if holders.bit_count() > _RARE or default is not None:
+            return self._label(label, default).values
+        if not holders:
+            return frozen(self.columns.read(None)[: len(self.entries)])
+        domains, codes = np.zeros(len(self.entries), np.int64), dict[str, int]()
+        for row in rows_of(holders):
+            domains[row] = codes.setdefault(self.entries[row].labels[label], len(codes) + 1)
+        return frozen(domains)
 
     def trim(self) -> None:
         """Forget the least recently used derived values. Not within a cycle: domains would be renumbered."""
@@ -128,9 +131,10 @@ class NodeTable:
         fresh = NodeTable()
         for entry in self.entries:
             fresh.append(entry)
-        for name in (self.columns.keys() | fresh.columns.keys()) - {"version", "stamp"}:
+        for name in (self.columns.names() | fresh.columns.names()) - {"version", "stamp"}:
             ours, theirs = (np.trim_zeros(table.columns.read(name), "b") for table in (self, fresh))
             check(np.array_equal(ours, theirs), f"column {name}")
+        check(self.labels == fresh.labels, "node labels")
         for key in list(self._derived):
             derived = self._refresh(key)
             check(
@@ -163,7 +167,16 @@ class NodeTable:
             derived.values, derived.version = frozen(values), self.version
         return derived
 
+    def _clear_row(self, entry: NodeEntry) -> None:
+        self.labels.remove(entry.row, entry.labels)
+        for side, names in (("allocatable", entry.allocatable), ("requested", entry.requested)):
+            for name in names:
+                self.columns.put((side, name), entry.row, 0)
+        for fixed in ("version", "stamp", "lowest priority", *(("scoring", name) for name in SCORED)):
+            self.columns[fixed][entry.row] = 0
+
     def _write_row(self, entry: NodeEntry) -> None:
+        self.labels.add(entry.row, entry.labels)
         self._write_node(entry)
         self._write_requested(entry, entry.requested)
         self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
@@ -173,13 +186,13 @@ class NodeTable:
         self.columns["version"][entry.row] = self.version
         self.stamp(entry)
         for name, amount in entry.allocatable.items():
-            self.columns["allocatable", name][entry.row] = amount
+            self.columns.put(("allocatable", name), entry.row, amount)
 
     def _write_requested(self, entry: NodeEntry, resources: Iterable[str]) -> None:
         columns, row = self.columns, entry.row
         self.stamp(entry)
         for name in (*resources, PODS):
-            columns["requested", name][row] = min(entry.requested[name], MAX_AMOUNT)
+            columns.put(("requested", name), row, min(entry.requested[name], MAX_AMOUNT))
         for name in SCORED:
             columns["scoring", name][row] = min(entry.scoring[name], MAX_AMOUNT)
 

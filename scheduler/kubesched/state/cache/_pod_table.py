@@ -16,7 +16,7 @@ class PodTable:
     def __init__(self) -> None:
         self.pods: dict[int, Pod] = {}
         self.entries: dict[int, NodeEntry] = {}
-        self.columns = Columns()
+        self.columns = Columns(dense=8)
         self._free: list[int] = []
 
     def add(self, pod: Pod, entry: NodeEntry) -> int:
@@ -25,6 +25,9 @@ class PodTable:
         self.pods[slot], self.entries[slot] = pod, entry
         for name, value in _cells(pod, entry):
             self.columns[name][slot] = value
+        for name, amount in pod.requests.items():
+            if name != PODS:
+                self.columns.put(("requested", name), slot, amount)
         return slot
 
     def replace(self, slot: int, pod: Pod) -> None:
@@ -34,7 +37,8 @@ class PodTable:
 
     def remove(self, slot: int) -> None:
         for name in self.pods.pop(slot).requests:
-            self.columns["requested", name][slot] = 0
+            if name != PODS:
+                self.columns.put(("requested", name), slot, 0)
         del self.entries[slot]
         self._free.append(slot)
 
@@ -47,9 +51,17 @@ class PodTable:
 
     def validate(self) -> None:
         check(sorted([*self.pods, *self._free]) == list(range(len(self.pods) + len(self._free))), "slots")
+        columns = {name: self.columns.read(name) for name in self.columns.names()}
         for slot, pod in self.pods.items():
-            cells = dict(_cells(pod, self.entries[slot]))
-            check(all(column[slot] == cells.get(name, 0) for name, column in self.columns.items()), repr(pod))
+            cells: dict[object, int] = {
+                ("requested", name): each for name, each in pod.requests.items() if each
+            }
+            cells.update(_cells(pod, self.entries[slot]))
+            check(
+                {name: column[slot] for name, column in columns.items() if column[slot] or name in cells}
+                == cells,
+                repr(pod),
+            )
 
 
 def as_array(slots: Collection[int]) -> IntArray:
@@ -62,7 +74,6 @@ def _cells(pod: Pod, entry: NodeEntry) -> list[tuple[object, int]]:
         ("priority", pod.spec.priority),
         ("start time", _start_time(pod)),
         (("requested", PODS), 1),
-        *[(("requested", name), amount) for name, amount in pod.requests.items()],
     ]
 
 

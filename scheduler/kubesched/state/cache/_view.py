@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,14 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo
-from kubesched.objects import AffinityTerm, Node, NodeSelector, NodeSelectorTerm, Pod, PodSelector, Selector
+from kubesched.objects import (
+    Affinities,
+    AffinityTerm,
+    Node,
+    NodeSelector,
+    NodeSelectorTerm,
+    Pod,
+    PodSelector,
+    Selector,
+)
 from kubesched.state._columns import Scalar, frozen
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._node_entry import NO_ROW, WhatIf
+from kubesched.state.cache._node_labels import as_mask
 from kubesched.state.cache._node_table import SCORED
 from kubesched.state.cache._pod_table import as_array
 
 HYPOTHETICAL = -1
+_KEPT_COLUMNS = 64  # A pod may ask about thousands of resources.
 
 
 class View:
@@ -93,10 +104,9 @@ class View:
             real = self._column(("scoring", resource))
             return real + self.delta(lambda pod: pod.scoring_requests[resource]) if self._shifts else real
         real = self._column(("requested", resource))
-        if not self._shifts:
+        if not self._shifts or not self._cache.pod_table.columns.has(("requested", resource)):
             return real
-        amounts = self._cache.pod_table.columns.read(("requested", resource))
-        return real + self._sum(lambda pods: amounts[pods.slots])
+        return real + self._sum(lambda pods: pods.requests(resource))
 
     def lowest_priority(self) -> IntArray:
         return self._column("lowest priority")
@@ -106,9 +116,12 @@ class View:
 
     def matches(self, selector: Selector | NodeSelector) -> BoolArray:
         if isinstance(selector, NodeSelector):
-            return reduce(np.logical_or, map(self._matches_term, selector.terms), np.zeros(self._size, bool))
-        met = map(self._table.meets, selector.requirements)
-        return self.take(reduce(np.logical_and, met, np.ones(len(self._table.entries), bool)))
+            rows = 0
+            for term in selector.terms:
+                rows |= self._meeting(term)
+        else:
+            rows = self._table.labels.meeting(selector.requirements)
+        return self.take(as_mask(rows, len(self._table.entries)))
 
     def named(self, names: Collection[str]) -> BoolArray:
         mask = np.zeros(len(self._table.entries), bool)
@@ -128,6 +141,12 @@ class View:
     def carriers(self, term: AffinityTerm) -> IntArray:
         real = self.take(frozen(self._cache.terms.carriers(term, len(self._table.entries))))
         return real + self.delta(lambda pod: pod.affinity_terms.count(term)) if self._shifts else real
+
+    def affinity_to(self, pod: Pod, namespace_labels: Mapping[str, str]) -> Affinities[IntArray]:
+        totals = self._cache.terms.totals(pod, namespace_labels, self._table.labels.keys, self.cluster_size)
+        if self._rows is None:
+            return totals
+        return Affinities(*({key: self.take(each) for key, each in kind.items()} for kind in totals))
 
     def take(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         return values if self._rows is None else values.take(self._rows)
@@ -183,7 +202,9 @@ class View:
         if column is None:
             whole = self._table.columns.read(name)
             column = whole[: self._size] if self._rows is None else whole.take(self._rows)
-            self._columns[name] = frozen(column)
+            frozen(column)
+            if len(self._columns) < _KEPT_COLUMNS:
+                self._columns[name] = column
         return column
 
     def _sum(self, weights: Callable[[PodSet], NDArray[Any]]) -> IntArray:
@@ -192,13 +213,15 @@ class View:
             np.add.at(total, pods.position, sign * weights(pods))
         return total
 
-    def _matches_term(self, term: NodeSelectorTerm) -> BoolArray:
+    def _meeting(self, term: NodeSelectorTerm) -> int:
+        """The rows that match, as bits."""
         if not term.match_expressions and not term.match_fields:
-            return np.zeros(self._size, bool)
-        mask = self.matches(Selector(term.match_expressions))
+            return 0
+        rows = self._table.labels.meeting(term.match_expressions)
         for field in term.match_fields:  # The API allows only In and NotIn on metadata.name.
-            mask &= self.named(field.values) == (field.operator == "In")
-        return mask
+            named = sum({1 << entry.row for entry in map(self._cache.node, field.values) if entry})
+            rows &= named if field.operator == "In" else ~named
+        return rows
 
     @cached_property
     def _positions(self) -> IntArray:
@@ -249,6 +272,14 @@ class PodSet:
             else:
                 self._weights[selector] = self.weights(selector.matches).astype(bool)
         return self._weights[selector]
+
+    def requests(self, resource: str) -> IntArray:
+        amounts = self._weights.get(resource)
+        if amounts is None:
+            amounts = self._table.columns.read(("requested", resource))[self.slots]
+            if len(self._weights) < _KEPT_COLUMNS:
+                self._weights[resource] = amounts
+        return amounts
 
     def weights(self, weigh: Callable[[Pod], int]) -> IntArray:
         if weigh not in self._weights:
