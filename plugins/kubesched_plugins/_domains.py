@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from kubesched import IntArray
+from kubesched import IntArray, Nodes
+
+
+def is_label_of_any(key: str, nodes: Nodes) -> bool:
+    domains = nodes.domains(key)
+    return bool(len(domains) and (domains[0] or np.count_nonzero(domains)))
 
 
 def domain_totals(domains: IntArray, values: IntArray) -> IntArray:

@@ -1,24 +1,26 @@
 """ImageLocality: prefer nodes that already have the pod's images."""
 
+from collections import Counter
+
 import numpy as np
 
 from kubesched import MAX_SCORE, CycleState, IntArray, Node, Nodes, Plugin, Pod
+from kubesched_plugins._pacing import Pacer
 
 _NEGLIGIBLE = 23 << 20
 _PLENTY_PER_CONTAINER = 1000 << 20
+# A column is made and kept for each image, but only for a pod with few images of an ordinary length.
+_MAX_COLUMNS, _MAX_NAME = 16, 1024
 
 
 class ImageLocality(Plugin):
-    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        containers, cluster = pod.spec.init_containers + pod.spec.containers, nodes.cluster
-        present = None
-        for container in containers:
-            sizes = _sizes(cluster, _tagged(container.image))
-            if holders := np.count_nonzero(sizes):
-                # A rare image counts for less, or its few nodes would attract every pod that uses it.
-                # The image has one size, whichever node reports it first.
-                worth = int(float(sizes[(sizes > 0).argmax()]) * (holders / len(cluster)))
-                present = worth * (nodes.take(sizes) > 0) + (0 if present is None else present)
+    timeout = None  # It awaits nothing but its turn on the event loop.
+
+    async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        containers = pod.spec.init_containers + pod.spec.containers
+        images = [_tagged(container.image) for container in containers]
+        ordinary = len(images) <= _MAX_COLUMNS and sum(map(len, images)) <= _MAX_COLUMNS * _MAX_NAME
+        present = _by_image(images, nodes) if ordinary else await _by_node(Counter(images), nodes)
         if present is None:
             return np.zeros(len(nodes), np.int64)
         plenty = _PLENTY_PER_CONTAINER * len(containers)
@@ -26,6 +28,42 @@ class ImageLocality(Plugin):
             MAX_SCORE * (np.clip(present, _NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
         )
         return scores
+
+
+def _by_image(images: list[str], nodes: Nodes) -> IntArray | None:
+    """What the images that each node has are worth. None if no node has any."""
+    cluster, present = nodes.cluster, None
+    for image in images:
+        sizes = _sizes(cluster, image)
+        if holders := np.count_nonzero(sizes):
+            worth = _worth(sizes[(sizes > 0).argmax()], int(holders), len(cluster))
+            present = worth * (nodes.take(sizes) > 0) + (0 if present is None else present)
+    return present
+
+
+async def _by_node(uses: Counter[str], nodes: Nodes) -> IntArray:
+    """The same, at the cost of the nodes' images and not of the pod's times the nodes."""
+    cluster, pace, held = nodes.cluster, Pacer(), []
+    sizes, holders = dict[str, int](), Counter[str]()
+    for info in cluster:
+        await pace()
+        own = info.node.image_sizes
+        held.append([image for image in own.keys() & uses.keys() if own[image] > 0])
+        holders.update(held[-1])
+        sizes |= {image: own[image] for image in held[-1] if image not in sizes}
+    worth = {
+        image: uses[image] * _worth(sizes[image], count, len(cluster)) for image, count in holders.items()
+    }
+    totals = [min(sum(map(worth.__getitem__, images)), 1 << 62) for images in held]
+    return nodes.take(np.array(totals, np.int64))
+
+
+def _worth(size: int, holders: int, nodes: int) -> int:
+    """A rare image counts for less, or its few nodes would attract every pod that uses it.
+
+    The image has one size, whichever node reports it first.
+    """
+    return int(float(size) * (holders / nodes))
 
 
 def _sizes(cluster: Nodes, name: str) -> IntArray:

@@ -27,7 +27,9 @@ from kubesched import (
 )
 from kubesched.objects import NodeSelector, Selector
 from kubesched_plugins._label_syntax import LabelKey, LabelValue
+from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.selectors import selector_objections
+from kubesched_plugins._pacing import Pacer
 from kubesched_plugins._scores import scaled_to_highest
 
 _NOT_SELECTED = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -80,6 +82,7 @@ class NodeAffinity(Plugin):
 
     args: Args
     reusable = ()
+    timeout = None  # It awaits nothing but its turn on the event loop.
 
     def setup(self) -> None:
         added = self.args.added_affinity
@@ -100,17 +103,18 @@ class NodeAffinity(Plugin):
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if pod.spec.affinity.node_affinity.preferred or self._added.preferred else Status.skip()
 
-    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        scores = np.zeros(len(nodes), np.int64)
+    async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        scores, pace = np.zeros(len(nodes), np.int64), Pacer()
         for term in self._added.preferred + pod.spec.affinity.node_affinity.preferred:
+            await pace()
             scores += term.weight * nodes.matches(NodeSelector((term.preference,)))
         return scores
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
         return scaled_to_highest(scores)
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        return selector_objections(pod, nodes, self._added.required)
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return await first_few(selector_objections(pod, nodes, self._added.required), "node selection rules")
 
     def sign(self, pod: Pod) -> Hashable:
         return tuple(pod.spec.node_selector.items()), pod.spec.affinity.node_affinity

@@ -26,9 +26,8 @@ class NodeUnschedulable(Plugin):
     reusable = ()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        for toleration in pod.spec.tolerations:
-            if toleration.tolerates(CORDON):
-                return []
+        if pod.tolerates(CORDON):
+            return []
         return [Rejection(nodes.derive(_cordoned, _cordoned, np.bool_), _CORDONED)]
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:

@@ -1,6 +1,6 @@
 """TaintToleration: hard taints keep pods off a node, and soft ones lower its score."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -21,12 +21,13 @@ from kubesched import (
     Status,
     WakeOn,
 )
-from kubesched.objects import Taint, Toleration
+from kubesched.objects import Taint
 from kubesched_plugins._objections.taints import taint_objections
 from kubesched_plugins._scores import scaled_to_highest
 
 _COMPARISON_GATE = "TaintTolerationComparisonOperators"
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
+_MAX_KEPT_TOLERATIONS = 64  # They are the key of a cached column, which outlives the pod.
 
 
 class TaintToleration(Plugin):
@@ -40,20 +41,17 @@ class TaintToleration(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         tolerations = pod.spec.tolerations
+        if len(tolerations) > _MAX_KEPT_TOLERATIONS:
+            return np.array([_soft_taints(self.handle, node.node, pod) for node in nodes], np.int64)
         return nodes.derive(
-            (_untolerated, tolerations),
-            lambda node: _untolerated(self.handle, tolerations, node, soft=True),
-            np.int64,
+            (_soft_taints, tolerations), lambda node: _soft_taints(self.handle, node, pod), np.int64
         )
 
     def normalize_score(self, state: CycleState, pod: Pod, scores: IntArray) -> IntArray:
         return MAX_SCORE - scaled_to_highest(scores)
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        compare = self.handle.feature_enabled(_COMPARISON_GATE)
-        return taint_objections(
-            pod, nodes, lambda node: _unanswered(pod.spec.tolerations, node, compare, soft=False)
-        )
+        return taint_objections(pod, nodes, lambda node: [*_untolerated(self.handle, node, pod, soft=False)])
 
     def sign(self, pod: Pod) -> Hashable:
         return pod.spec.tolerations
@@ -66,26 +64,22 @@ class TaintToleration(Plugin):
 
 
 def repels(handle: Handle, node: Node, pod: Pod) -> bool:
-    return _untolerated(handle, pod.spec.tolerations, node, soft=False) > 0
+    return bool(node.spec.taints) and any(_untolerated(handle, node, pod, soft=False))
 
 
 def repelling_nodes(handle: Handle, pod: Pod, nodes: Nodes) -> BoolArray:
     tolerations = pod.spec.tolerations
-    return nodes.derive(
-        (repels, tolerations), lambda node: _untolerated(handle, tolerations, node, soft=False) > 0, np.bool_
-    )
+    if len(tolerations) > _MAX_KEPT_TOLERATIONS:
+        return np.array([repels(handle, node.node, pod) for node in nodes], bool)
+    return nodes.derive((repels, tolerations), lambda node: repels(handle, node, pod), np.bool_)
 
 
-def _untolerated(handle: Handle, tolerations: tuple[Toleration, ...], node: Node, *, soft: bool) -> int:
-    if not node.spec.taints:
-        return 0
-    return len(_unanswered(tolerations, node, handle.feature_enabled(_COMPARISON_GATE), soft=soft))
+def _soft_taints(handle: Handle, node: Node, pod: Pod) -> int:
+    return len([*_untolerated(handle, node, pod, soft=True)]) if node.spec.taints else 0
 
 
-def _unanswered(tolerations: tuple[Toleration, ...], node: Node, compare: bool, *, soft: bool) -> list[Taint]:
-    return [
-        taint
-        for taint in node.spec.taints
-        if (taint.effect == "PreferNoSchedule") == soft
-        and not any(each.tolerates(taint, compare=compare) for each in tolerations)
-    ]
+def _untolerated(handle: Handle, node: Node, pod: Pod, *, soft: bool) -> Iterator[Taint]:
+    compare = handle.feature_enabled(_COMPARISON_GATE)
+    for taint in node.spec.taints:
+        if (taint.effect == "PreferNoSchedule") == soft and not pod.tolerates(taint, compare=compare):
+            yield taint

@@ -1,5 +1,6 @@
 """Finding each node's victims, and choosing among the nodes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -40,6 +41,7 @@ class DryRun:
         queue = queue[evicted[queue]]
         turn = rank_on_node(pods.position[queue])
         for step in range(turn.max(initial=-1) + 1):
+            await asyncio.sleep(0)  # Each step runs every filter, and a node may have hundreds of pods.
             tried = queue[turn == step]
             evicted[tried] = False
             among = np.zeros(len(nodes), bool)

@@ -1,14 +1,16 @@
 """Counting the pods that terms are about, by topology domain."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
 from kubesched import BoolArray, Handle, IntArray, Nodes, Pod
-from kubesched.objects import AffinityTerm, Namespace, PodSelector
-from kubesched_plugins._domains import domain_totals
+from kubesched.objects import AffinityTerm, Namespace, PodSelector, Requirement, Selector
+from kubesched_plugins._domains import domain_totals, is_label_of_any
+from kubesched_plugins._pacing import Pacer
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,28 +35,107 @@ class Count:
         return count > 0
 
 
-def objecting_counts(
-    pod: Pod, labels: Mapping[str, str], objections: list[AffinityTerm], nodes: Nodes
-) -> list[Count]:
-    def count(key: str) -> Count:
-        on_node = reduce(np.add, [nodes.carriers(term) for term in objections if term.topology_key == key])
-        return Count.of(key, nodes, on_node, lambda other: objecting_keys(other, pod, labels).count(key))
+class Repulsion:
+    """Which pods a pod's own required anti-affinity terms are about. One Count serves all terms of a key."""
 
-    return [count(key) for key in dict.fromkeys(term.topology_key for term in objections)]
+    def __init__(self, handle: Handle, pod: Pod) -> None:
+        self.counts: list[Count] = []
+        self._handle, self._pod = handle, pod
+        self._merged: dict[str, Sequence[AffinityTerm]] = {}
+        self._weights: dict[str, Mapping[str, int]] = {}
+        self._unweighed: list[Pod] = []
+
+    async def count(self, terms: Iterable[AffinityTerm], cluster: Nodes) -> None:
+        by_key: dict[str, list[AffinityTerm]] = {}
+        for term in terms:
+            by_key.setdefault(term.topology_key, []).append(term)
+        pace = Pacer()
+        for key, alike in by_key.items():
+            await pace()
+            if not is_label_of_any(key, cluster):
+                continue
+            if len(alike) == 1:
+                selector = pod_selector(self._handle, alike[0])
+                self.counts.append(Count.of(key, cluster, cluster.count(selector), selector.matches))
+                continue
+            on_node = np.zeros(len(cluster), np.int64)
+            for term, times in Counter(alike).items():
+                await pace()
+                on_node += times * cluster.count(pod_selector(self._handle, term))
+            self._merged[key] = alike
+            self.counts.append(Count.of(key, cluster, on_node, partial(self._weigh, key)))
+
+    async def any_near(self, nodes: Nodes) -> BoolArray:
+        pace = Pacer()
+        if self._merged and nodes.hypothetical:
+            # `delta` cannot yield, so the pods that it will ask about are weighed beforehand.
+            nodes.delta(self._note)
+            while self._unweighed:
+                await pace()
+                other = self._unweighed.pop()
+                self._weights[other.uid] = self._weights_of(other)
+        return await any_near(self.counts, nodes)
+
+    def _note(self, other: Pod) -> int:
+        if other.uid not in self._weights:
+            self._unweighed.append(other)
+        return 0
+
+    def _weigh(self, key: str, other: Pod) -> int:
+        return self._weights[other.uid].get(key, 0)
+
+    def _weights_of(self, other: Pod) -> Mapping[str, int]:
+        if namespace := self._handle.store(Namespace).get(other.namespace):
+            matching = self._pod.affinity_to(other, namespace.labels).repelling
+            return {key: matching[key] for key in self._merged.keys() & matching.keys()}
+        # No namespace selector but the empty one selects a namespace that does not exist.
+        return {
+            key: sum(
+                (other.namespace in term.namespaces or term.namespace_selector == Selector())
+                and term.selector.matches(other.labels)
+                for term in terms
+            )
+            for key, terms in self._merged.items()
+        }
 
 
-def objecting_keys(placed: Pod, pod: Pod, labels: Mapping[str, str]) -> list[str]:
-    """The topology keys by which a placed pod's required anti-affinity keeps this pod away.
+async def any_near(counts: Sequence[Count], nodes: Nodes) -> BoolArray:
+    near, pace = counts[0].any_near(nodes), Pacer()
+    for count in counts[1:]:
+        await pace()
+        near |= count.any_near(nodes)
+    return near
+
+
+def objecting_keys(placed: Pod, pod: Pod, labels: Mapping[str, str]) -> Mapping[str, int]:
+    """By topology key, how many of a placed pod's required anti-affinity terms keep this pod away.
 
     `labels` are those of the pod's namespace.
     """
-    terms = placed.affinity_terms
-    return [term.topology_key for term in terms if term.required and term.anti and term.matches(pod, labels)]
+    return placed.affinity_to(pod, labels).repelling if placed.affinity_terms else {}
 
 
-def both(one: PodSelector, other: PodSelector) -> PodSelector:
-    scopes = [each.namespaces for each in (one, other) if each.namespaces is not None]
-    return PodSelector(one.labels & other.labels, frozenset.intersection(*scopes) if scopes else None)
+def pod_selector(handle: Handle, term: AffinityTerm) -> PodSelector:
+    scope = term.namespace_selector
+    if scope is None:
+        return PodSelector(term.selector, term.namespaces)
+    if not scope.requirements:
+        return PodSelector(term.selector)
+    selected = [each.name for each in handle.store(Namespace) if scope.matches(each.labels)]
+    return PodSelector(term.selector, term.namespaces.union(selected))
+
+
+async def matching_all(handle: Handle, terms: Sequence[AffinityTerm]) -> PodSelector:
+    if len(terms) == 1:
+        return pod_selector(handle, terms[0])
+    requirements: dict[Requirement, None] = {}
+    namespaces, pace = None, Pacer()
+    for term in terms:
+        await pace()
+        requirements |= dict.fromkeys(term.selector.requirements)
+        if (own := pod_selector(handle, term).namespaces) is not None:
+            namespaces = own if namespaces is None else namespaces & own
+    return PodSelector(Selector(tuple(requirements)), namespaces)
 
 
 def namespace_labels(handle: Handle, pod: Pod) -> Mapping[str, str]:

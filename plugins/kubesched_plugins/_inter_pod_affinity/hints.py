@@ -5,10 +5,12 @@ from collections.abc import Hashable
 from kubesched import Change, Handle, Node, Pod, Topics, WakeOn
 from kubesched.objects import AffinityTerm, Namespace
 from kubesched_plugins._inter_pod_affinity.counts import namespace_labels, objecting_keys
-from kubesched_plugins._topics import label_topics, selector_topics
+from kubesched_plugins._topics import MAX_TOPICS, label_topics, selector_topics, topics_of
 
 _REPELLED = "repelled"
 """Marks the topics of other pods' terms about a waiting pod."""
+_MANY_LABELS = _REPELLED, "any"
+_MANY_TERMS = 16
 
 
 class Hints:
@@ -28,15 +30,22 @@ class Hints:
         def matches(term: AffinityTerm, other: Pod | None) -> bool:
             return other is not None and term.matches(other, namespace_labels(self._handle, other))
 
-        required = [term for term in pod.affinity_terms if term.required]
-        if any(term.anti and matches(term, old) and not matches(term, new) for term in required):
+        def all_match(other: Pod | None) -> bool:
+            totals = pod.affinity_to(other, namespace_labels(self._handle, other)) if other else None
+            return totals is not None and sum(totals.attracting.values()) == wanted
+
+        if len(pod.affinity_terms) > _MANY_TERMS:  # Too many to see which of them stopped matching.
+            if old and pod.affinity_to(old, namespace_labels(self._handle, old)).repelling:
+                return True
+        elif any(
+            term.required and term.anti and matches(term, old) and not matches(term, new)
+            for term in pod.affinity_terms
+        ):
             return True
-        if affinity := [term for term in required if not term.anti]:
-            before, after, itself = (
-                all(matches(term, each) for term in affinity) for each in (old, new, pod)
-            )
+        if wanted := len(pod.spec.affinity.pod_affinity.required):
+            after = all_match(new)
             # When the last of its own kind goes, the pod becomes the first of its group.
-            if before != after and (after or itself):
+            if all_match(old) != after and (after or all_match(pod)):
                 return True
         return (
             new is None
@@ -50,12 +59,11 @@ class Hints:
         # A lost label may be the key of a nominated pod, which is in no index.
         if old.labels.keys() - new.labels.keys():
             return True
-        terms = [
-            *pod.affinity_terms,
-            *self._handle.nodes.terms_about(pod, namespace_labels(self._handle, pod)),
-        ]
-        keys = {term.topology_key for term in terms if term.required}
-        return any(old.labels.get(key) != new.labels.get(key) for key in keys)
+        changed = {key for key, value in new.labels.items() if old.labels.get(key) != value}
+        if any(term.topology_key in changed for term in pod.affinity_terms if term.required):
+            return True
+        placed = self._handle.nodes.affinity_to(pod, namespace_labels(self._handle, pod))
+        return not changed.isdisjoint([*placed.repelling, *placed.attracting])
 
     def _namespace_changed(self, pod: Pod, old: Namespace | None, new: Namespace | None) -> bool:
         if old and new and old.labels == new.labels:
@@ -67,13 +75,13 @@ class Hints:
 
 def _topics(pod: Pod) -> list[Hashable]:
     """The pods that a waiting pod's terms are about, and the terms that could be about it."""
-    sought = [
-        topic for term in pod.affinity_terms if term.required for topic in selector_topics(term.selector)
-    ]
+    sought = topics_of(term.selector for term in pod.affinity_terms if term.required)
+    if len(pod.labels) > MAX_TOPICS:
+        return [*sought, _MANY_LABELS]
     return [*sought, *((_REPELLED, topic) for topic in label_topics(pod))]
 
 
 def _touched(topics: object, old: Pod | None, new: Pod | None) -> list[Hashable]:
     gone = [term for term in old.affinity_terms if term.required and term.anti] if old and not new else []
     lifted = [(_REPELLED, topic) for term in gone for topic in selector_topics(term.selector)]
-    return [*label_topics(old, new), *lifted]
+    return [*label_topics(old, new), *lifted, *[_MANY_LABELS] * bool(gone)]

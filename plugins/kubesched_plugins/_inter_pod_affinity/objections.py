@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kubesched import BoolArray, IntArray, Nodes, Objection, Pod, Remedy
-from kubesched.objects import AffinityTerm
+from kubesched.objects import AffinityTerm, Manifest
 from kubesched_plugins._objections.wording import only, removal, selector, some, topology
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_NAMED = 2
+_NAMED, _LISTED = 2, 5
 
 
 class Neighbours(NamedTuple):
@@ -42,8 +42,10 @@ def neighbours(
     return Neighbours(mask, key, some(names, _NAMED, of=total), remedies)
 
 
-def repelled(pod: Pod, term: AffinityTerm, by: Neighbours) -> Objection:
-    soften = _preferring(pod, [term], f"make the anti-affinity to {selector(term.selector)} preferred")
+def repelled(pod: Pod, written: Manifest, term: AffinityTerm, by: Neighbours) -> Objection:
+    soften = _preferring(
+        pod, written, [term], f"make the anti-affinity to {selector(term.selector)} preferred"
+    )
     text = f"must not share a {topology(by.key)} with {selector(term.selector)}: {by.names}"
     return Objection(text, [soften, *by.remedies], mask=by.mask)
 
@@ -56,6 +58,7 @@ def unwelcome(by: Neighbours) -> Objection:
 
 def apart(
     pod: Pod,
+    written: Manifest,
     terms: Sequence[AffinityTerm],
     nodes: Nodes,
     mask: BoolArray,
@@ -64,9 +67,11 @@ def apart(
 ) -> Objection:
     """`on_node` counts the pods that match all the terms."""
     keys = list(dict.fromkeys(term.topology_key for term in terms))
-    wanted = " and ".join(dict.fromkeys(selector(term.selector) for term in terms))
-    if missing := [key for key in keys if not nodes.domains(key)[mask].any()]:
-        found = f"the label {missing[0]} is missing"
+    selectors = list(dict.fromkeys(term.selector for term in terms))
+    wanted = _joined([*dict.fromkeys(map(selector, selectors[:_LISTED]))], len(selectors))
+    shared = _joined([*map(topology, keys[:_LISTED])], len(keys))
+    if (missing := next((key for key in keys if not nodes.domains(key)[mask].any()), None)) is not None:
+        found = f"the label {missing} is missing"
     elif on_node.any():
         hosts = only(nodes.cluster, on_node > 0)
         places = (f"{each.key} on {each.node_name}" for each in _pods(hosts, weigh))
@@ -75,20 +80,24 @@ def apart(
         found = "no node has such a pod in the namespaces selected"
     else:
         found = f"no node has such a pod in namespace {some(sorted(terms[0].namespaces))}"
-    soften = _preferring(pod, terms, "make the pod affinity preferred")
-    return Objection(
-        f"must share a {' and '.join(map(topology, keys))} with {wanted}; {found}", [soften], mask=mask
-    )
+    soften = _preferring(pod, written, terms, "make the pod affinity preferred")
+    return Objection(f"must share a {shared} with {wanted}; {found}", [soften], mask=mask)
 
 
-def _preferring(pod: Pod, terms: Sequence[AffinityTerm], text: str) -> Remedy:
+def _joined(listed: list[str], total: int) -> str:
+    return " and ".join(listed + [f"{total - _LISTED:,} more"] * (total > _LISTED))
+
+
+def _preferring(pod: Pod, affinity: Manifest, terms: Sequence[AffinityTerm], text: str) -> Remedy:
+    """`affinity` is that field of the pod's manifest."""
     anti = terms[0].anti
     field = "podAntiAffinity" if anti else "podAffinity"
-    rules = pod.manifest()["spec"]["affinity"][field]
+    rules = affinity[field]
     compiled = [each for each in pod.affinity_terms if each.required and each.anti == anti]
-    pairs = list(zip(rules[_REQUIRED], compiled, strict=True))
-    moved = [{"weight": 100, "podAffinityTerm": written} for written, term in pairs if term in terms]
-    kept = [written for written, term in pairs if term not in terms]
+    chosen = set(terms)
+    pairs = [(written, term in chosen) for written, term in zip(rules[_REQUIRED], compiled, strict=True)]
+    moved = [{"weight": 100, "podAffinityTerm": written} for written, is_chosen in pairs if is_chosen]
+    kept = [written for written, is_chosen in pairs if not is_chosen]
     patch = {_REQUIRED: kept, _PREFERRED: [*(rules.get(_PREFERRED) or ()), *moved]}
     return Remedy(text, {"spec": {"affinity": {field: patch}}})
 

@@ -1,16 +1,15 @@
 """The filter and the score."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from functools import partial
 
 import numpy as np
 from pydantic import Field
 
 from kubesched import (
     MAX_SCORE,
+    BoolArray,
     CycleState,
     IntArray,
     Nodes,
@@ -23,17 +22,21 @@ from kubesched import (
     Status,
     WakeOn,
 )
-from kubesched.objects import AffinityTerm, Namespace, PodSelector
-from kubesched_plugins._domains import domain_totals
+from kubesched.objects import Affinities, AffinityTerm, Namespace
+from kubesched_plugins._domains import domain_totals, is_label_of_any
 from kubesched_plugins._inter_pod_affinity.counts import (
     Count,
-    both,
+    Repulsion,
+    any_near,
+    matching_all,
     namespace_labels,
-    objecting_counts,
     objecting_keys,
+    pod_selector,
 )
 from kubesched_plugins._inter_pod_affinity.hints import Hints
 from kubesched_plugins._inter_pod_affinity.objections import apart, neighbours, repelled, unwelcome
+from kubesched_plugins._objections.limit import first_few
+from kubesched_plugins._pacing import Pacer
 from kubesched_plugins._scores import largest, smallest
 
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
@@ -45,13 +48,20 @@ _REPELLED = Status.unschedulable("node(s) didn't satisfy existing pods anti-affi
 class _Required:
     attracting: list[Count]
     """For each affinity term's key, the pods that match all the terms."""
-    repelling: list[Count]
+    repelling: Repulsion
     objecting: list[Count]
     """Placed pods whose own anti-affinity is about this pod."""
     own_kind: int | None
     """If the pod matches its own affinity terms, the sum of the `attracting` counts over all domains."""
     objects_here: Callable[[Pod], int]
     """Whether a pod objects by a key that `objecting` lacks, as only a nominated pod can."""
+
+
+@dataclass(slots=True)
+class _Placed:
+    """What the terms of placed pods say of this one. PreScore reuses what PreFilter found."""
+
+    totals: Affinities[IntArray]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,75 +78,77 @@ class InterPodAffinity(Plugin):
     args: Args
     watches = (Namespace,)
     reusable = ()
+    timeout = None  # It awaits nothing but its turn on the event loop.
 
-    def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+    async def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         labels = namespace_labels(self.handle, pod)
         own = [term for term in pod.affinity_terms if term.required]
-        objections = [term for term in nodes.terms_about(pod, labels) if term.required and term.anti]
-        objecting = objecting_counts(pod, labels, objections, nodes) if objections else []
+        placed = nodes.affinity_to(pod, labels)
+        state.write(_Placed(placed))
+        if not own and not placed.repelling:
+            return Status.skip()
+
+        def objects_by(key: str, other: Pod) -> int:
+            return objecting_keys(other, pod, labels).get(key, 0)
+
+        objecting, pace = [], Pacer()
+        for key, on_node in placed.repelling.items():
+            await pace()
+            objecting.append(Count.of(key, nodes, on_node, partial(objects_by, key)))
         if not own and not any(np.count_nonzero(count.in_domain) for count in objecting):
             return Status.skip()
 
-        attracting, own_kind = [], None
+        attracting, own_kind = list[Count](), None
         if affinity := [term for term in own if not term.anti]:
-            partners = reduce(both, map(self._selector, affinity))
-            on_node = nodes.count(partners)
-            keys = dict.fromkeys(term.topology_key for term in affinity)
-            attracting = [Count.of(key, nodes, on_node, partners.matches) for key in keys]
-            if partners.matches(pod):
-                own_kind = sum(int(on_node @ (nodes.domains(key) > 0)) for key in keys)
-        repelling = []
-        for term in own:
-            if term.anti:
-                selector = self._selector(term)
-                repelling.append(Count.of(term.topology_key, nodes, nodes.count(selector), selector.matches))
-
-        counted = {count.topology_key for count in objecting}
+            attracting, own_kind = await self._attraction(pod, affinity, nodes)
+        repelling = Repulsion(self.handle, pod)
+        await repelling.count([term for term in own if term.anti], nodes)
 
         def objects_here(other: Pod) -> bool:
-            node = nodes.get(other.node_name) if other.affinity_terms else None
-            keys = set(objecting_keys(other, pod, labels)) - counted
-            return node is not None and not keys.isdisjoint(node.labels)
+            keys = objecting_keys(other, pod, labels)
+            node = nodes.get(other.node_name) if keys else None
+            return node is not None and bool((keys.keys() & node.labels.keys()) - placed.repelling.keys())
 
         state.write(_Required(attracting, repelling, objecting, own_kind, objects_here))
         return None
 
-    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        required = state.read(_Required)
-        if attracting := required.attracting:
-            near = reduce(np.logical_and, [count.any_near(nodes) for count in attracting])
-            if required.own_kind is not None and (nodes.hypothetical or not required.own_kind):
-                # The first of a group that wants to be together may go to any node with the labels.
-                first = required.own_kind + len(attracting) * nodes.delta(attracting[0].weigh) == 0
-                near = near | reduce(
-                    np.logical_and, [nodes.domains(c.topology_key) > 0 for c in attracting], first
-                )
-            yield Rejection(~near, _NOT_NEAR)
-        for count in required.repelling:
-            yield Rejection(count.any_near(nodes), _TOO_NEAR)
-        for count in required.objecting:
-            yield Rejection(count.any_near(nodes), _REPELLED)
+    async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        required, rejections = state.read(_Required), []
+        if required.attracting:
+            rejections.append(Rejection(await _far(required, nodes), _NOT_NEAR))
+        if required.repelling.counts:
+            rejections.append(Rejection(await required.repelling.any_near(nodes), _TOO_NEAR))
+        if required.objecting:
+            rejections.append(Rejection(await any_near(required.objecting, nodes), _REPELLED))
         if nodes.hypothetical:
-            yield Rejection(nodes.delta(required.objects_here) > 0, _REPELLED)
+            rejections.append(Rejection(nodes.delta(required.objects_here) > 0, _REPELLED))
+        return rejections
 
-    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+    async def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         own, cluster = [term for term in pod.affinity_terms if not term.required], nodes.cluster
         if not own and self.args.ignore_preferred_terms_of_existing_pods:
             return Status.skip()
-        weights: defaultdict[str, Any] = defaultdict(int)
+        known = state.get(_Placed)
+        placed = known.totals if known else cluster.affinity_to(pod, namespace_labels(self.handle, pod))
+        if not (own or placed.preferred or placed.attracting):
+            return Status.skip()
+        weights, pace = dict(placed.preferred), Pacer()
+        for key, terms in placed.attracting.items():
+            weights[key] = weights.get(key, 0) + self.args.hard_pod_affinity_weight * terms
         for term in own:
-            weights[term.topology_key] += self._weight(term) * cluster.count(self._selector(term))
-        for term in cluster.terms_about(pod, namespace_labels(self.handle, pod)):
-            if weight := self._weight(term):
-                weights[term.topology_key] += weight * cluster.carriers(term)
+            await pace()
+            if is_label_of_any(key := term.topology_key, cluster):
+                weight = -term.weight if term.anti else term.weight
+                weights[key] = weights.get(key, 0) + weight * cluster.count(pod_selector(self.handle, term))
         if not any(map(np.count_nonzero, weights.values())):
             return Status.skip()
         state.write(_Preferences(weights))
         return None
 
-    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        scores = np.zeros(len(nodes), np.int64)
+    async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
+        scores, pace = np.zeros(len(nodes), np.int64), Pacer()
         for key, on_node in state.read(_Preferences).weights.items():
+            await pace()
             scores += domain_totals(nodes.cluster.domains(key), on_node)[nodes.domains(key)]
         return scores
 
@@ -145,22 +157,10 @@ class InterPodAffinity(Plugin):
         normalized: IntArray = (MAX_SCORE * (above_lowest / max(largest(above_lowest), 1))).astype(np.int64)
         return normalized
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        required, own = state.read(_Required), [term for term in pod.affinity_terms if term.required]
-        if required.attracting:
-            far = next(iter(self.filter_nodes(state, pod, nodes))).mask
-            partners = required.attracting[0]
-            yield apart(
-                pod, [term for term in own if not term.anti], nodes, far, partners.on_node, partners.weigh
-            )
-        for term, count in zip((term for term in own if term.anti), required.repelling, strict=True):
-            if (near := count.any_near(nodes)).any():
-                yield repelled(
-                    pod, term, neighbours(nodes, near, count.topology_key, count.on_node, count.weigh)
-                )
-        for count in required.objecting:
-            if (near := count.any_near(nodes)).any():
-                yield unwelcome(neighbours(nodes, near, count.topology_key, count.on_node, count.weigh))
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        required = state.read(_Required)
+        far = await _far(required, nodes) if required.attracting else None
+        return await first_few(self._objections(required, pod, nodes, far), "pod affinity rules")
 
     def sign(self, pod: Pod) -> Hashable:
         return pod.namespace, tuple(pod.labels.items()), pod.affinity_terms
@@ -168,16 +168,64 @@ class InterPodAffinity(Plugin):
     def wake_on(self) -> Iterable[WakeOn]:
         return Hints(self.handle).wake_on()
 
-    def _weight(self, term: AffinityTerm) -> int:
-        if term.required:
-            return 0 if term.anti else self.args.hard_pod_affinity_weight
-        return -term.weight if term.anti else term.weight
+    async def _attraction(
+        self, pod: Pod, terms: list[AffinityTerm], nodes: Nodes
+    ) -> tuple[list[Count], int | None]:
+        """The fields `attracting` and `own_kind`."""
+        partners = await matching_all(self.handle, terms)
+        on_node, counts, total, pace = nodes.count(partners), [], 0, Pacer()
+        itself = partners.matches(pod)
+        for key in dict.fromkeys(term.topology_key for term in terms):
+            await pace()
+            counts.append(Count.of(key, nodes, on_node, partners.matches))
+            if not is_label_of_any(key, nodes):  # Then no node fits, whatever the other keys say.
+                break
+            if itself:
+                total += int(on_node @ (nodes.domains(key) > 0))
+        return counts, total if itself else None
 
-    def _selector(self, term: AffinityTerm) -> PodSelector:
-        scope = term.namespace_selector
-        if scope is None:
-            return PodSelector(term.selector, term.namespaces)
-        if not scope.requirements:
-            return PodSelector(term.selector)
-        selected = [each.name for each in self.handle.store(Namespace) if scope.matches(each.labels)]
-        return PodSelector(term.selector, term.namespaces.union(selected))
+    def _objections(
+        self, required: _Required, pod: Pod, nodes: Nodes, far: BoolArray | None
+    ) -> Iterator[Objection | None]:
+        own, cluster = [term for term in pod.affinity_terms if term.required], nodes.cluster
+        written = pod.manifest()["spec"]["affinity"] if own else {}
+        if far is not None:
+            partners = required.attracting[0]
+            yield apart(
+                pod,
+                written,
+                [term for term in own if not term.anti],
+                nodes,
+                far,
+                partners.on_node,
+                partners.weigh,
+            )
+        for term in own:
+            yield None
+            if term.anti and is_label_of_any(key := term.topology_key, cluster):
+                selector = pod_selector(self.handle, term)
+                count = Count.of(key, cluster, cluster.count(selector), selector.matches)
+                if (near := count.any_near(nodes)).any():
+                    yield repelled(
+                        pod, written, term, neighbours(nodes, near, key, count.on_node, count.weigh)
+                    )
+        for count in required.objecting:
+            yield None
+            if (near := count.any_near(nodes)).any():
+                yield unwelcome(neighbours(nodes, near, count.topology_key, count.on_node, count.weigh))
+
+
+async def _far(required: _Required, nodes: Nodes) -> BoolArray:
+    """The nodes that the pod's required affinity rules out."""
+    attracting, pace = required.attracting, Pacer()
+    near = np.ones(len(nodes), bool)
+    first = None
+    if required.own_kind is not None and (nodes.hypothetical or not required.own_kind):
+        # The first of a group that wants to be together may go to any node with the labels.
+        first = required.own_kind + len(attracting) * nodes.delta(attracting[0].weigh) == 0
+    for count in attracting:
+        await pace()
+        near &= count.any_near(nodes)
+        if first is not None:
+            first &= nodes.domains(count.topology_key) > 0
+    return ~(near if first is None else near | first)

@@ -7,7 +7,12 @@ from numpy.typing import NDArray
 from pydantic import field_validator
 
 from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings, Status
-from kubesched_plugins._node_resources.names import DEFAULT_RESOURCES, WeightedResource, is_scored
+from kubesched_plugins._node_resources.names import (
+    DEFAULT_RESOURCES,
+    MANY_RESOURCES,
+    WeightedResource,
+    is_scored,
+)
 
 
 class NodeResourcesBalancedAllocation(Plugin):
@@ -26,7 +31,7 @@ class NodeResourcesBalancedAllocation(Plugin):
     args: Args
 
     def sign(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items())
+        return None if len(pod.requests) > MANY_RESOURCES else tuple(pod.requests.items())
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         # Pods that request nothing do not change the balance, so they would all go to the same node.

@@ -1,6 +1,7 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy says which room is best."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -28,12 +29,15 @@ from kubesched_plugins._label_syntax import LabelKey, LabelValue
 from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
+    MANY_RESOURCES,
     WeightedResource,
     is_extended,
     is_scalar,
     is_scored,
 )
 from kubesched_plugins._node_resources.room import Demand, Room
+from kubesched_plugins._node_resources.shortage import combined
+from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.resources import shortages
 from kubesched_plugins._scores import largest, rounded
 from kubesched_plugins._shape import Shape, score_table
@@ -65,6 +69,7 @@ class NodeResourcesFit(Plugin):
 
     args: Args
     reusable = ("score",)  # Filtering all nodes again takes less than finding those that changed.
+    timeout = None  # It awaits nothing but its turn on the event loop.
 
     def setup(self) -> None:
         strategy = self.args.scoring_strategy
@@ -79,15 +84,11 @@ class NodeResourcesFit(Plugin):
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
 
-    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        yield Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
-        for resource, amount in self._wanted(pod):
-            allocatable = nodes.allocatable(resource)
-            short = allocatable - nodes.requested(resource) < amount
-            if np.count_nonzero(short):
-                reason, too_small = f"Insufficient {resource}", allocatable < amount
-                yield Rejection(too_small, Status.unresolvable(reason), cumulative=True)
-                yield Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True)
+    async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+        wanted = self._wanted(pod)
+        if len(wanted) > MANY_RESOURCES:
+            return await combined(nodes, _full(nodes), wanted)
+        return [*_rejections(nodes, wanted)]
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -109,10 +110,13 @@ class NodeResourcesFit(Plugin):
         np.maximum(weights, 1, out=weights)
         return total // weights if self._shape is None else rounded(total / weights)
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        return shortages(pod, nodes, self.filter_nodes(state, pod, nodes))
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        names = ["pods", *(name for name, _ in self._wanted(pod))]
+        return await first_few(shortages(pod, nodes, names), "resources")
 
     def sign(self, pod: Pod) -> Hashable:
+        if len(pod.requests) > MANY_RESOURCES:
+            return None
         return *pod.requests.items(), None, *_scored_requests(pod).items()
 
     def wake_on(self) -> Iterable[WakeOn]:
@@ -122,12 +126,17 @@ class NodeResourcesFit(Plugin):
             WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed, sizes),
         ]
 
-    def _wanted(self, pod: Pod) -> list[tuple[str, int]]:
+    def _wanted(self, pod: Pod, limit: int | None = None) -> list[tuple[str, int]]:
         return [
             (resource, amount)
-            for resource, amount in pod.requests.items()
-            if amount and (resource in self._basic or (is_scalar(resource) and not self._ignored(resource)))
+            for resource, amount in islice(pod.requests.items(), limit)
+            if self._counts(resource, amount)
         ]
+
+    def _counts(self, resource: str, amount: int) -> bool:
+        return amount > 0 and (
+            resource in self._basic or (is_scalar(resource) and not self._ignored(resource))
+        )
 
     def _ignored(self, resource: str) -> bool:
         args = self.args
@@ -137,22 +146,38 @@ class NodeResourcesFit(Plugin):
         return listed and is_extended(resource)
 
     def _demand(self, pod: Pod) -> Demand:
-        return Demand(pod.priority, (*self._wanted(pod), ("pods", 1)))
+        """Of very many resources only the first count. Room for all of them is room for those."""
+        return Demand(pod.priority, (*self._wanted(pod, MANY_RESOURCES), ("pods", 1)))
 
     def _size_class(self, pod: Pod) -> list[Demand]:
         return [Demand(0, ()) if self.handle.nominated_node(pod) else self._demand(pod).rounded_down()]
 
     def _node_grew(self, pod: Pod, old: Node | None, new: Node) -> bool:
         demand, now = self._demand(pod), new.status.allocatable
-        grew = old is None or any(now[name] > old.status.allocatable[name] for name, _ in demand.amounts)
-        return grew and Room(self.handle.node(new.name)).holds(demand)
+        grew = (
+            old is None
+            or len(pod.requests) > MANY_RESOURCES
+            or any(now[name] > old.status.allocatable[name] for name, _ in demand.amounts)
+        )
+        return grew and self._has_room(pod, new.name, demand)
 
     def _room_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         if self.handle.nominated_node(pod) == old.node_name:
             return True  # Even without room: it may have to give up the node that is held for it.
         demand = self._demand(pod)
-        freed = new is None or any(new.requests[name] < old.requests[name] for name, _ in demand.amounts)
-        return freed and Room(self.handle.node(old.node_name)).holds(demand)
+        freed = (
+            new is None
+            or len(pod.requests) > MANY_RESOURCES
+            or any(new.requests[name] < old.requests[name] for name, _ in demand.amounts)
+        )
+        return freed and self._has_room(pod, old.node_name, demand)
+
+    def _has_room(self, pod: Pod, node_name: str, demand: Demand) -> bool:
+        room = Room(self.handle.node(node_name))
+        if len(pod.requests) <= MANY_RESOURCES:
+            return room.holds(demand)
+        each = ((name, amount) for name, amount in pod.requests.items() if self._counts(name, amount))
+        return room.holds(demand) and all(room.holds(Demand(pod.priority, (one,))) for one in each)
 
     def _with_room(
         self, demands: Iterable[Demand], old: Node | Pod | None, new: Node | Pod | None
@@ -161,6 +186,21 @@ class NodeResourcesFit(Plugin):
         assert changed
         room = Room(self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name))
         return [demand for demand in demands if room.holds(demand)]
+
+
+def _full(nodes: Nodes) -> Rejection:
+    return Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
+
+
+def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]]) -> Iterator[Rejection]:
+    yield _full(nodes)
+    for resource, amount in wanted:
+        allocatable = nodes.allocatable(resource)
+        short = allocatable - nodes.requested(resource) < amount
+        if np.count_nonzero(short):
+            reason, too_small = f"Insufficient {resource}", allocatable < amount
+            yield Rejection(too_small, Status.unresolvable(reason), cumulative=True)
+            yield Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True)
 
 
 def _scored_requests(pod: Pod) -> Resources:

@@ -5,6 +5,8 @@ from pydantic import Field, field_validator
 from kubesched import Settings
 
 BASIC = ("cpu", "memory", "ephemeral-storage")
+MANY_RESOURCES = 8
+"""A pod that requests more is not signed, since a signature outlives it, and is filtered in slices."""
 
 
 def is_extended(resource: str) -> bool:

@@ -1,24 +1,20 @@
 """For NodeResourcesFit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import numpy as np
 
-from kubesched import BoolArray, Nodes, Objection, Pod, Rejections, Remedy, Status
+from kubesched import BoolArray, Nodes, Objection, Pod, Remedy
 from kubesched.objects import Manifest, Resources, parse_quantity
 from kubesched_plugins._objections.wording import quantity
 
-_SHORT_OF = "Insufficient "
 
-
-def shortages(pod: Pod, nodes: Nodes, rejections: Rejections) -> Iterator[Objection]:
-    short: dict[str, BoolArray] = {}
-    for mask, status, _ in rejections:
-        assert isinstance(status, Status)
-        resource = status.message.removeprefix(_SHORT_OF) if status.message.startswith(_SHORT_OF) else "pods"
-        short[resource] = short[resource] | mask if resource in short else mask
-    for resource, mask in short.items():
+def shortages(pod: Pod, nodes: Nodes, resources: Iterable[str]) -> Iterator[Objection | None]:
+    for resource in resources:
+        yield None
+        wanted = 1 if resource == "pods" else pod.requests[resource]
+        mask = nodes.allocatable(resource) - nodes.requested(resource) < wanted
         has_any = nodes.allocatable(resource) > 0
         if (mask & has_any).any():
             yield (_full if resource == "pods" else _short)(pod, resource, nodes, mask & has_any)

@@ -1,6 +1,7 @@
 """For NodeAffinity."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 
@@ -9,24 +10,19 @@ from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement, Selec
 from kubesched_plugins._objections.wording import alternatives, only, requirement, values_of
 
 
-def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -> Iterator[Objection]:
+def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -> Iterator[Objection | None]:
     if enforced:
         text = f"the profile's addedAffinity wants {alternatives(enforced.terms)}"
         yield Objection(text, mask=~nodes.matches(enforced))
     for rule in Selector.of(pod.spec.node_selector).requirements:
-        drop = Remedy(
-            f"drop {requirement(rule)} from the nodeSelector", {"spec": {"nodeSelector": {rule.key: None}}}
-        )
-        yield from _unmet("nodeSelector", rule, nodes, drop)
+        yield _unmet("nodeSelector", rule, nodes, _unselected)
     required = pod.spec.affinity.node_affinity.required
     if required is None:
         return
     terms = required.terms
     if len(terms) == 1 and terms[0].match_expressions and not terms[0].match_fields:
         for rule in terms[0].match_expressions:
-            rest = tuple([each for each in terms[0].match_expressions if each != rule])
-            drop = _requiring(f"drop {requirement(rule)} from the node affinity", rest)
-            yield from _unmet("node affinity", rule, nodes, drop)
+            yield _unmet("node affinity", rule, nodes, partial(_dropped, terms[0]))
     elif pod.controller and pod.controller.kind == "DaemonSet" and all(term.match_fields for term in terms):
         text = f"a DaemonSet's pod is for one node: {alternatives(terms)}"
         yield Objection(text, mask=~nodes.matches(required))
@@ -35,11 +31,13 @@ def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -
         yield Objection(f"node affinity wants {alternatives(terms)}", [drop], mask=~nodes.matches(required))
 
 
-def _unmet(field: str, rule: Requirement, nodes: Nodes, drop: Remedy) -> Iterator[Objection]:
+def _unmet(
+    field: str, rule: Requirement, nodes: Nodes, drop: Callable[[Requirement], Remedy]
+) -> Objection | None:
     mask = ~nodes.matches(Selector((rule,)))
     if not mask.any():
-        return
-    failing, remedies = only(nodes, mask), [drop]
+        return None
+    failing, remedies = only(nodes, mask), [drop(rule)]
     # A label that Kubernetes sets states a fact, which relabelling would not change.
     if rule.operator == "In" and rule.values and "kubernetes.io/" not in rule.key:
         for node in (node for node in failing if rule.key not in node.labels):
@@ -50,7 +48,18 @@ def _unmet(field: str, rule: Requirement, nodes: Nodes, drop: Remedy) -> Iterato
         rule.operator, requirement(rule)
     )
     nowhere = "" if nodes.cluster.matches(Selector((rule,))).any() else ", which no node has"
-    yield Objection(f"{field} wants {wanted}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask)
+    return Objection(f"{field} wants {wanted}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask)
+
+
+def _unselected(rule: Requirement) -> Remedy:
+    return Remedy(
+        f"drop {requirement(rule)} from the nodeSelector", {"spec": {"nodeSelector": {rule.key: None}}}
+    )
+
+
+def _dropped(term: NodeSelectorTerm, rule: Requirement) -> Remedy:
+    rest = tuple([each for each in term.match_expressions if each != rule])
+    return _requiring(f"drop {requirement(rule)} from the node affinity", rest)
 
 
 def _requiring(text: str, rules: tuple[Requirement, ...]) -> Remedy:

@@ -14,7 +14,7 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 CORDONED = "cordoned"
 """A cordon is both a field and a taint. Two plugins that say the same make one cause."""
 
-_MAX_TAINTS = 5
+_MAX_TAINTS, _MAX_TAINTS_OF_ONE_NODE = 5, 10
 _CONDITIONS = {
     "node.kubernetes.io/not-ready": "not ready",
     "node.kubernetes.io/unreachable": "unreachable",
@@ -37,7 +37,7 @@ def taint_objections(
             # A condition comes as a NoSchedule and a NoExecute taint at once.
             groups[Taint(taint.key, "NoSchedule") if taint.key in _CONDITIONS else taint][position] = None
     taints = sorted(groups, key=lambda each: (each != CORDON, -len(groups[each])))
-    named = len(taints)
+    named = min(len(taints), _MAX_TAINTS_OF_ONE_NODE)
     if len(nodes) > 1 and named > _MAX_TAINTS:
         named = sum(each == CORDON or len(groups[each]) > 1 for each in taints[: _MAX_TAINTS - 1])
     for taint in taints[:named]:

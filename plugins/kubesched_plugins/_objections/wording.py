@@ -1,7 +1,7 @@
 """Quantities, selectors and lists, as short as they can be said."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import SupportsInt
 
@@ -11,6 +11,7 @@ from kubesched import BoolArray, Nodes, Pod, Remedy
 from kubesched.objects import NodeSelectorTerm, Requirement, Selector
 
 _UNITS = {"Ti": 1 << 40, "T": 10**12, "Gi": 1 << 30, "G": 10**9, "Mi": 1 << 20, "M": 10**6, "Ki": 1 << 10}
+_MAX_RULES = 10
 _WELL_KNOWN = {
     "kubernetes.io/hostname": "node",
     "topology.kubernetes.io/zone": "zone",
@@ -67,7 +68,7 @@ def topology(key: str) -> str:
 
 def requirement(rule: Requirement) -> str:
     """As `kubectl -l` takes it."""
-    key, values = rule.key, some(rule.values, 4)
+    key, values = rule.key, some(rule.values, 4, of=len(rule.values))
     if rule.operator in ("In", "NotIn") and len(rule.values) != 1:
         return f"{key} {rule.operator.lower()} ({values})"
     sign = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}.get(rule.operator)
@@ -77,11 +78,16 @@ def requirement(rule: Requirement) -> str:
 def selector(labels: Selector) -> str:
     if labels == Selector.compile(None):
         return "no labelSelector"
-    return ",".join(map(requirement, labels.requirements)) or "any labels"
+    return _all_of(labels.requirements) or "any labels"
+
+
+def _all_of(rules: Sequence[Requirement]) -> str:
+    rest = len(rules) - _MAX_RULES
+    return ",".join(map(requirement, rules[:_MAX_RULES])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def alternatives(terms: Iterable[NodeSelectorTerm]) -> str:
-    said = [",".join(map(requirement, term.match_expressions + term.match_fields)) for term in terms]
+    said = [_all_of(term.match_expressions + term.match_fields) for term in islice(terms, 4)]
     return " or ".join(each or "an empty term" for each in said[:3] or [""]) + (
         " or others" * (len(said) > 3)
     )

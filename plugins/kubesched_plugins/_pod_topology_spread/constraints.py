@@ -1,5 +1,6 @@
 """A pod's spread constraints, or the profile's defaults for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Settings
-from kubesched.objects import PodSelector, Selector, TopologySpreadConstraint
+from kubesched.objects import PodSelector, Requirement, Selector, TopologySpreadConstraint
 from kubesched_plugins._label_syntax import LabelKey
 from kubesched_plugins._node_affinity import selected_nodes
 from kubesched_plugins._taint_toleration import repelling_nodes
@@ -72,20 +73,26 @@ class Constraint:
             return np.zeros(len(cluster), np.int64)
         return cluster.count(PodSelector(self.group.labels, self.group.namespaces, terminating=False))
 
-    def eligible(self, handle: Handle, pod: Pod, cluster: Nodes, labelled: BoolArray) -> BoolArray:
-        """The nodes that make up the domains, under the constraint's inclusion policies."""
-        spec = pod.spec
-        if self.rule.node_affinity_policy == "Honor" and (
-            spec.node_selector or spec.affinity.node_affinity.required
-        ):
-            labelled = labelled & selected_nodes(pod, cluster)
-        if self.rule.node_taints_policy == "Honor":
-            labelled = labelled & ~repelling_nodes(handle, pod, cluster)
-        return labelled
+
+class Eligibility:
+    """The nodes that make up the domains. Constraints with the same inclusion policies share the answer."""
+
+    def __init__(self, handle: Handle, pod: Pod, cluster: Nodes, labelled: BoolArray) -> None:
+        self._handle, self._pod, self._cluster, self._labelled = handle, pod, cluster, labelled
+        self._known: dict[tuple[str, str], BoolArray] = {}
+
+    def under(self, rule: TopologySpreadConstraint) -> BoolArray:
+        policies = affinity, taints = rule.node_affinity_policy, rule.node_taints_policy
+        if policies not in self._known:
+            spec, eligible = self._pod.spec, self._labelled
+            if affinity == "Honor" and (spec.node_selector or spec.affinity.node_affinity.required):
+                eligible = eligible & selected_nodes(self._pod, self._cluster)
+            if taints == "Honor":
+                eligible = eligible & ~repelling_nodes(self._handle, self._pod, self._cluster)
+            self._known[policies] = eligible
+        return self._known[policies]
 
 
-def with_every_key(constraints: list[Constraint], nodes: Nodes) -> BoolArray:
-    labelled = nodes.domains(constraints[0].rule.topology_key) > 0
-    for constraint in constraints[1:]:
-        labelled &= nodes.domains(constraint.rule.topology_key) > 0
-    return labelled
+def with_every_key(rules: Sequence[TopologySpreadConstraint], nodes: Nodes) -> BoolArray:
+    keys = [Requirement(rule.topology_key, "Exists") for rule in rules]
+    return nodes.matches(Selector(tuple(keys)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubesched import BoolArray, Handle, IntArray, Nodes, Pod
+from kubesched import BoolArray, IntArray, Nodes, Pod
 from kubesched_plugins._domains import domain_totals
 from kubesched_plugins._pod_topology_spread.constraints import Constraint
 
@@ -12,11 +12,8 @@ _NO_DOMAIN = 1 << 31
 class Skew:
     """One hard constraint's counts on the real cluster."""
 
-    def __init__(
-        self, handle: Handle, constraint: Constraint, pod: Pod, cluster: Nodes, labelled: BoolArray
-    ) -> None:
-        self.constraint = constraint
-        self._eligible = constraint.eligible(handle, pod, cluster, labelled)
+    def __init__(self, constraint: Constraint, pod: Pod, cluster: Nodes, eligible: BoolArray) -> None:
+        self.constraint, self._eligible = constraint, eligible
         domains = cluster.domains(constraint.rule.topology_key)
         self._totals = domain_totals(domains, constraint.members(cluster) * self._eligible)
         present = np.zeros(len(self._totals), bool)

@@ -5,7 +5,7 @@ concerns, and those are counted again when next a pod asks.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +32,19 @@ class Attachable(NamedTuple):
     """The claim stands in for a volume that does not exist yet."""
 
 
+class Needs:
+    """A pod's volumes, counted by driver once and not for every node."""
+
+    def __init__(self, volumes: Iterable[Attachable]) -> None:
+        plain = frozenset(volumes)
+        self.plain, self.migrated = (
+            (each, Counter(volume.driver for volume in each)) for each in (plain, as_migrated(plain))
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.plain[0])
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     """One node's volumes."""
@@ -42,10 +55,11 @@ class Usage:
     """For each driver with a limit. Negative above the limit."""
     portworx_migrated: bool = False
 
-    def admits(self, wanted: Set[Attachable]) -> bool:
-        wanted = as_migrated(wanted) if self.portworx_migrated else wanted
-        new = Counter(each.driver for each in wanted if each not in self.mounted)
-        return all(count <= self.room.get(driver, count) for driver, count in new.items())
+    def admits(self, wanted: Needs) -> bool:
+        volumes, counts = wanted.migrated if self.portworx_migrated else wanted.plain
+        there = Counter(each.driver for each in self.mounted & volumes)
+        new = ((counts[driver] - there[driver], room) for driver, room in self.room.items())
+        return all(not count or count <= room for count, room in new)
 
 
 class Attachments:
@@ -81,22 +95,22 @@ class Attachments:
         disks = as_migrated(self.of_pod(pod))
         return [volume for disk in disks for volume in self._volumes.lookup(_by_attachable, disk)]
 
-    def full_nodes(self, wanted: Set[Attachable]) -> list[str]:
+    def full_nodes(self, wanted: Needs) -> list[str]:
         """The nodes that cannot take these volumes."""
         while self._stale:
             self._recount(self._stale.pop())
-        counted = as_migrated(wanted)
-        alike_everywhere = counted == wanted
+        volumes, counts = wanted.migrated
+        alike_everywhere = volumes == wanted.plain[0]
         return [
             name
-            for driver, count in Counter(each.driver for each in counted).items()
+            for driver, count in counts.items()
             for room, nodes in self._by_room.get(driver, {}).items()
             if room < count
             for name, mounted in nodes.items()
-            if (alike_everywhere and mounted.isdisjoint(wanted)) or not self._usage[name].admits(wanted)
+            if (alike_everywhere and mounted.isdisjoint(volumes)) or not self._usage[name].admits(wanted)
         ]
 
-    def admits(self, node_name: str, wanted: Set[Attachable]) -> bool:
+    def admits(self, node_name: str, wanted: Needs) -> bool:
         if node_name in self._stale:
             self._stale.remove(node_name)
             self._recount(node_name)
@@ -179,7 +193,12 @@ class Attachments:
     def _recount(self, name: str) -> None:
         if old := self._usage.pop(name, None):
             for driver, room in old.room.items():
-                del self._by_room[driver][room][name]
+                rooms = self._by_room[driver]
+                del rooms[room][name]
+                if not rooms[room]:
+                    del rooms[room]
+                if not rooms:
+                    del self._by_room[driver]
         new = self.usage(name, self._residents.of(name))
         if new.room:
             self._usage[name] = new

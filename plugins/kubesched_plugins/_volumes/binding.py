@@ -19,6 +19,7 @@ from kubesched import (
     Status,
     WakeOn,
 )
+from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._shape import Shape, ShapePoint, score_table
 from kubesched_plugins._volumes.binding_hints import BindingHints
 from kubesched_plugins._volumes.capacity_score import capacity_scores
@@ -108,8 +109,8 @@ class VolumeBinding(Plugin):
             return Status.error("binding volumes: context deadline exceeded")
         return None
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        return binding_objections(pod, nodes, self.handle, self._matcher)
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return await first_few(binding_objections(pod, nodes, self.handle, self._matcher), "claims")
 
     def wake_on(self) -> Iterable[WakeOn]:
         return BindingHints(self.handle, self._matcher).events()

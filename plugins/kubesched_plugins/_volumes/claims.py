@@ -23,8 +23,9 @@ def by_volume(claim: PersistentVolumeClaim) -> list[str]:
 
 
 def named_claims(pod: Pod) -> list[str]:
-    """Without those of ephemeral volumes."""
-    return [source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)]
+    """Each once, and without those of ephemeral volumes."""
+    names = [source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)]
+    return list(dict.fromkeys(names))
 
 
 def uses(pod: Pod, claim: PersistentVolumeClaim) -> bool:
@@ -35,7 +36,7 @@ def uses(pod: Pod, claim: PersistentVolumeClaim) -> bool:
 
 def existing_claims(pod: Pod, store: Store[PersistentVolumeClaim]) -> list[PersistentVolumeClaim]:
     names = filter(None, (claim_name(pod, volume) for volume in pod.spec.volumes))
-    return [claim for name in names if (claim := store.get(name, pod.namespace))]
+    return [claim for name in dict.fromkeys(names) if (claim := store.get(name, pod.namespace))]
 
 
 def retargeted(old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:

@@ -197,7 +197,9 @@ def _places(selector: Selector) -> Iterator[tuple[_Form, int]]:
         return
     # Only one list is spelled out, since the combinations of several could be very many.
     fixed = [each for each in listing if len(each.values) == 1 and each is not widest]
-    rest = tuple([each for each in selector.requirements if each is not widest and each not in fixed])
+    looked_up = {widest, *fixed}
+    rest = tuple([each for each in selector.requirements if each not in looked_up])
     form = (widest.key, *[each.key for each in fixed]), Selector(rest)
+    values = [each.values[0] for each in fixed]
     for value in dict.fromkeys(widest.values):
-        yield form, hash((value, *[each.values[0] for each in fixed]))
+        yield form, hash((value, *values))

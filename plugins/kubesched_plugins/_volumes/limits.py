@@ -1,6 +1,6 @@
 """NodeVolumeLimits: a node attaches no more of a CSI driver's volumes than its CSINode allows."""
 
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +18,11 @@ from kubesched import (
     Rejection,
     Rejections,
     Status,
+    Topics,
     WakeOn,
 )
-from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated
+from kubesched_plugins._objections.limit import first_few
+from kubesched_plugins._volumes.attachments import Attachments, Needs, as_migrated
 from kubesched_plugins._volumes.claims import SKIP, claim_name, existing_claims, foreign, retargeted, uses
 from kubesched_plugins._volumes.kinds import (
     CSINode,
@@ -31,7 +33,14 @@ from kubesched_plugins._volumes.kinds import (
 )
 from kubesched_plugins._volumes.migration import PORTWORX
 from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
-from kubesched_plugins._volumes.topics import INLINE, claims_naming, storage_topics, the_claim, touching
+from kubesched_plugins._volumes.topics import (
+    INLINE,
+    claims_naming,
+    sharing,
+    storage_topics,
+    the_claim,
+    touching,
+)
 from kubesched_plugins._volumes.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
@@ -39,7 +48,7 @@ _FULL = Status.unschedulable("node(s) exceed max volume count")
 
 @dataclass(frozen=True, slots=True)
 class _Wanted:
-    volumes: set[Attachable]
+    volumes: Needs
     full: BoolArray
     """Over the whole cluster, as it really is."""
     is_newcomer: Callable[[Pod], bool]
@@ -73,16 +82,16 @@ class NodeVolumeLimits(Plugin):
                 full[position] = not self._attachments.usage(node.name, node.pods).admits(wanted.volumes)
         return [Rejection(full, _FULL)]
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         if self._objection(pod):
-            return unusable_claims(pod, self._claims)
-        return limit_objections(pod, nodes, self.handle, self._attachments)
+            return await first_few(unusable_claims(pod, self._claims), "claims")
+        return await first_few(limit_objections(pod, nodes, self.handle, self._attachments), "drivers")
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
             WakeOn(Node, Change.ADD, lambda pod, old, new: self._fits(pod, [new.name])),
-            WakeOn(Pod, Change.DELETE, self._pod_left, touching(_if_it_had_storage)),
-            WakeOn(Pod, Change.ADD, self._pod_came, touching(self._sharers)),
+            WakeOn(Pod, Change.DELETE, self._pod_left, Topics(_one_topic, _if_it_had_storage)),
+            WakeOn(Pod, Change.ADD, self._pod_came, sharing(self._sharers)),
             WakeOn(CSINode, Change.UPDATE | Change.DELETE, self._limit_changed),
             WakeOn(VolumeAttachment, Change.DELETE, self._detached),
             WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed, touching(self._touched_by_claim)),
@@ -95,7 +104,7 @@ class NodeVolumeLimits(Plugin):
             node = self.handle.node(other.node_name) if uses_storage(other) else None
             return node is not None and other.uid not in node.memo(_uids)
 
-        volumes = self._attachments.of_pod(pod)
+        volumes = Needs(self._attachments.of_pod(pod))
         full = cluster.named(self._attachments.full_nodes(volumes))
         return _Wanted(volumes, full, is_newcomer, self._objection(pod))
 
@@ -111,8 +120,9 @@ class NodeVolumeLimits(Plugin):
                 return Status.error(complaint)
         return None
 
-    def _fits(self, pod: Pod, node_names: Iterable[str]) -> bool:
-        return any(self._attachments.admits(name, self._attachments.of_pod(pod)) for name in node_names)
+    def _fits(self, pod: Pod, node_names: Collection[str]) -> bool:
+        needs = Needs(self._attachments.of_pod(pod)) if node_names else None
+        return needs is not None and any(self._attachments.admits(name, needs) for name in node_names)
 
     def _drivers(self, pod: Pod) -> set[str]:
         return {each.driver for each in as_migrated(self._attachments.of_pod(pod))}
@@ -126,7 +136,7 @@ class NodeVolumeLimits(Plugin):
         of_pod = self._attachments.of_pod
         return uses_storage(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
 
-    def _sharers(self, topics: object, old: None, new: Pod) -> list[Hashable]:
+    def _sharers(self, old: None, new: Pod) -> list[Hashable]:
         if not uses_storage(new):
             return []
         return [
@@ -174,6 +184,10 @@ class NodeVolumeLimits(Plugin):
         """Its claims that have no volume yet no longer count, be they this pod's or others'."""
         own = any(claim.class_name == old.name for claim in existing_claims(pod, self._claims))
         return own or self._fits(pod, self._attachments.nodes_of_class(old, None))
+
+
+def _one_topic(pod: Pod) -> list[None]:
+    return [None]
 
 
 def _if_it_had_storage(topics: Set[Hashable], old: Pod, new: None) -> Iterable[Hashable]:

@@ -6,17 +6,21 @@ import numpy as np
 
 from kubesched import Handle, NodeInfo, Nodes, Objection, Pod, Status, Store
 from kubesched_plugins._objections.wording import alternatives, counted, size, some
-from kubesched_plugins._volumes.attachments import Attachable, Attachments, as_migrated
+from kubesched_plugins._volumes.attachments import Attachments, Needs, as_migrated
 from kubesched_plugins._volumes.claims import claim_name, existing_claims, usable_claims
 from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher
 
 
 def unusable_claims(pod: Pod, claims: Store[PersistentVolumeClaim]) -> Iterator[Objection]:
+    seen = set[object]()
     for volume in pod.spec.volumes:
+        name = claim_name(pod, volume)
+        if name is None or (name, volume.ephemeral) in seen:
+            continue
+        seen.add((name, volume.ephemeral))
         problem = usable_claims(pod.with_spec(volumes=(volume,)), claims)
         if isinstance(problem, Status):
-            name = claim_name(pod, volume) or ""
             missing = volume.ephemeral is None and claims.get(name, pod.namespace) is None
             yield Objection(
                 f"claim {name} does not exist in namespace {pod.namespace}" if missing else problem.message
@@ -82,7 +86,7 @@ def _lack(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> st
 def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attachments) -> Iterator[Objection]:
     wanted = attachments.of_pod(pod)
 
-    def admits(node: NodeInfo, own: set[Attachable]) -> bool:
+    def admits(node: NodeInfo, own: Needs) -> bool:
         return (
             attachments.usage(node.name, node.pods).admits(own)
             if node.added
@@ -91,7 +95,8 @@ def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attach
 
     for driver in sorted({each.driver for each in as_migrated(wanted)}):
         own = {each for each in wanted if any(it.driver == driver for it in as_migrated({each}))}
-        full = np.array([not admits(node, own) for node in nodes])
+        needs = Needs(own)
+        full = np.array([not admits(node, needs) for node in nodes])
         node = nodes[int(full.argmax())]
         if full.any() and (csi_node := handle.store(CSINode).get(node.name)):
             limit = csi_node.limits[driver]

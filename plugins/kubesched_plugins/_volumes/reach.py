@@ -3,7 +3,7 @@
 import numpy as np
 
 from kubesched import BoolArray, Node, Nodes, Store
-from kubesched.objects import NodeSelector, Selector
+from kubesched.objects import NodeSelector, NodeSelectorTerm, Selector
 from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume
 from kubesched_plugins._volumes.migration import in_tree, migrated_affinity
 
@@ -16,10 +16,16 @@ def alternatives(affinity: NodeSelector | None) -> list[Selector]:
 
 
 def within(affinity: NodeSelector | None, nodes: Nodes) -> BoolArray:
-    mask = np.zeros(len(nodes), bool)
-    for selector in alternatives(affinity):
-        mask |= nodes.matches(selector)
-    return mask
+    return nodes.matches(_by_labels(affinity))
+
+
+def _by_labels(affinity: NodeSelector | None) -> NodeSelector | Selector:
+    """`alternatives`, as one selector."""
+    if affinity is None or any(term.match_fields and not term.match_expressions for term in affinity.terms):
+        return Selector()
+    if not any(term.match_fields for term in affinity.terms):
+        return affinity
+    return NodeSelector(tuple([NodeSelectorTerm(term.match_expressions) for term in affinity.terms]))
 
 
 def reaching(volume: PersistentVolume, nodes: Nodes, csi_nodes: Store[CSINode]) -> BoolArray:
@@ -40,7 +46,8 @@ def reaches(volume: PersistentVolume, node: Node, csi_nodes: Store[CSINode]) -> 
     csi_node = csi_nodes.get(node.name)
     if plugin and plugin.zone_label and csi_node and plugin.plugin in csi_node.migrated_plugins:
         affinity = migrated_affinity(volume, plugin.zone_label)
-    return any(selector.matches(node.labels) for selector in alternatives(affinity))
+    selector = _by_labels(affinity)
+    return isinstance(selector, Selector) or selector.matches(node)
 
 
 def _by_migrated_plugin(csi_node: CSINode) -> list[str]:

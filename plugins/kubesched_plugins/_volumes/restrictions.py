@@ -21,11 +21,12 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Volume
+from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import only, removal, some
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 from kubesched_plugins._volumes.objections import unusable_claims
-from kubesched_plugins._volumes.topics import storage_topics, the_claim, touching
+from kubesched_plugins._volumes.topics import sharing, storage_topics, the_claim, touching
 from kubesched_plugins._volumes.users import Users, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -77,15 +78,18 @@ class VolumeRestrictions(Plugin):
                 yield Rejection(np.ones(len(nodes), bool), wanted)
             return
         if wanted.disks:
-            users = (user for disk in wanted.disks for user in self._disk_users.of(disk))
-            clashing = nodes.named({user.node_name for user in users if wanted.clashes(user)})
+            users = {user.uid: user for disk in wanted.disks for user in self._disk_users.of(disk)}
+            clashing = nodes.named({user.node_name for user in users.values() if wanted.clashes(user)})
             for position in np.flatnonzero(nodes.delta(wanted.clashes)).tolist():
                 clashing[position] = any(map(wanted.clashes, nodes[position].pods))
             yield Rejection(clashing, _DISK_IN_USE)
         # The claim is taken on every node. Preemption can free it only on the node of its user.
         yield Rejection(wanted.claims_in_use + nodes.delta(wanted.claims_held) > 0, _CLAIM_IN_USE)
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return await first_few(self._objections(pod, nodes), "claims")
+
+    def _objections(self, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         wanted = self._wanted(pod)
         if isinstance(wanted, Status):
             yield from unusable_claims(pod, self._claims)
@@ -102,7 +106,7 @@ class VolumeRestrictions(Plugin):
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
-            WakeOn(Pod, Change.DELETE, self._user_left, touching(lambda _, old, new: storage_topics(old))),
+            WakeOn(Pod, Change.DELETE, self._user_left, sharing(lambda old, new: storage_topics(old))),
             WakeOn(Node, Change.ADD, lambda pod, old, new: bool(_disks(pod))),
             WakeOn(Node, Change.DELETE, self._node_left),
             WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared, touching(the_claim)),

@@ -4,11 +4,13 @@ from collections.abc import Callable, Hashable, Iterable, Set
 from typing import Any
 
 from kubesched import Pod, Store, Topics
+from kubesched_plugins._topics import MAX_TOPICS
 from kubesched_plugins._volumes.claims import by_volume, claim_keys
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolume, PersistentVolumeClaim
 from kubesched_plugins._volumes.users import is_disk
 
 INLINE = "inline disks"
+_MANY = "many claims"
 
 
 def storage_topics(pod: Pod) -> list[Hashable]:
@@ -17,6 +19,20 @@ def storage_topics(pod: Pod) -> list[Hashable]:
 
 def touching(touched: Callable[[Set[Any], Any, Any], Iterable[Hashable]]) -> Topics:
     return Topics(storage_topics, touched)
+
+
+def sharing(touched: Callable[[Any, Any], list[Hashable]]) -> Topics:
+    """For a change that can touch many claims. If the pod has many too, its hint is asked once for all."""
+
+    def of_pod(pod: Pod) -> list[Hashable]:
+        own = storage_topics(pod)
+        return own if len(own) <= MAX_TOPICS else [_MANY, *((_MANY, each) for each in own)]
+
+    def of_change(topics: object, old: object, new: object) -> list[Hashable]:
+        own = touched(old, new)
+        return [*own, _MANY] if len(own) > MAX_TOPICS else [*own, *((_MANY, each) for each in own)]
+
+    return Topics(of_pod, of_change)
 
 
 def the_claim(

@@ -20,6 +20,7 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
+from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import alternatives
 from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found, retargeted
 from kubesched_plugins._volumes.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -65,7 +66,10 @@ class VolumeZone(Plugin):
             return [Rejection(np.ones(len(nodes), bool), found)]
         return [Rejection(~nodes.matches(selector), _ELSEWHERE) for selector in found]
 
-    def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+    async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
+        return await first_few(self._objections(pod, nodes), "claims")
+
+    def _objections(self, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         if isinstance(self._selectors(pod), Status):
             yield from claim_troubles(pod, self.handle)
             return

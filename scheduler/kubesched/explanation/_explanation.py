@@ -10,7 +10,7 @@ from kubesched.decision._decide import Decision
 from kubesched.engine._engine import Engine
 from kubesched.engine.failure._pending_reason import held_back, no_profile
 from kubesched.explanation._fixes import Fix, Proposals, fixes
-from kubesched.explanation._survey import Finding, Survey
+from kubesched.explanation._survey import Finding, Survey, abridged
 from kubesched.explanation._what_if import supposing
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
@@ -80,7 +80,9 @@ class Explanation(msgspec.Struct, rename="camel"):
                 self.nodes[node.name] = NodeVerdict(True, sum(own.values()), own)
             else:
                 status = decision.verdicts[position]
-                self.nodes[node.name] = NodeVerdict(False, plugin=status.plugin, reasons=status.reasons)
+                self.nodes[node.name] = NodeVerdict(
+                    False, plugin=status.plugin, reasons=abridged(status.reasons)
+                )
         return self
 
 

@@ -24,6 +24,7 @@ from kubesched.runtime._hook import AttemptError, Hook
 logger = logging.getLogger(__name__)
 _MAX_REASONS = 5
 """Of a plugin that has no `explain`. One that names the node in its reason has thousands."""
+_MAX_REASONS_OF_A_NODE = 20
 # A cause puts a node 1 to 2 further away, and more if nothing is known to cure it, such as a missing GPU.
 _HOPELESS = 3
 _RULED_OUT = 100
@@ -181,11 +182,20 @@ def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[Findin
             yield Finding(hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies)
 
 
+def abridged(reasons: tuple[str, ...]) -> tuple[str, ...]:
+    """A pod can have a reason for each of thousands of resources, and they are repeated for every node."""
+    rest = len(reasons) - _MAX_REASONS_OF_A_NODE
+    return (*reasons[:_MAX_REASONS_OF_A_NODE], f"and {rest:,} more reasons") if rest > 1 else reasons
+
+
 def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[Finding]:
-    nodes = defaultdict(list)
-    for position in positions.tolist():
-        for reason in dict.fromkeys(verdicts[position].reasons or [""]):
-            nodes[reason or f"rejected by {plugin}, which gives no reason"].append(position)
+    by_status = defaultdict(list)
+    for position, number in zip(positions.tolist(), verdicts._index[positions].tolist(), strict=True):
+        by_status[number].append(position)
+    nodes: defaultdict[str, list[int]] = defaultdict(list)
+    for alike in by_status.values():
+        for reason in dict.fromkeys(abridged(verdicts[alike[0]].reasons) or [""]):
+            nodes[reason or f"rejected by {plugin}, which gives no reason"] += alike
     groups = sorted(nodes.items(), key=lambda each: -len(each[1]))
     if len(positions) > 1 and len(groups) > _MAX_REASONS:
         named = sum(len(each) > 1 for _, each in groups[: _MAX_REASONS - 2])
