@@ -14,7 +14,7 @@ from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
 from tests.benchmarks.lag import lag
 from tests.benchmarks.race import race
-from tests.benchmarks.stalls import endpoints
+from tests.benchmarks.stalls import endpoints, objects
 from tests.benchmarks.waiting import waiting
 from tests.benchmarks.workloads import WORKLOADS
 
@@ -54,6 +54,8 @@ _OPTIONS = {
     "arrivals": (_positive, "pods that come at a steady rate"),
     "rate": (_positive, "how many of them in a second"),
     "waiting": (_count, "pods that fit nowhere"),
+    "entries": (_positive, "the size of a large object, which has a small multiple of so many entries"),
+    "only": (str, "a part of the names of the objects to measure"),
     "profile": (Path, "a file for cProfile's statistics of the measured part"),
     "plot": (Path, "an SVG or PNG file to write"),
 }
@@ -68,6 +70,7 @@ _MODES = {
     growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
     claims: ([], {"pods": 50}),
     endpoints: ([], {"running": 135_000, "pods": 15_000}),
+    objects: ([], {"pods": 100, "entries": 10_000, "only": ""}),
 }
 
 

@@ -9,6 +9,7 @@ from tests.benchmarks import devices, volumes
 from tests.benchmarks.__main__ import main
 from tests.benchmarks.audit import audit
 from tests.benchmarks.cluster import BenchmarkError, Size, node_name, worker
+from tests.benchmarks.large_objects import CASES
 from tests.benchmarks.memory import Clock
 from tests.benchmarks.workloads import WORKLOADS
 from tests.support.devices import allocated
@@ -120,3 +121,9 @@ FAULTS = {
 def test_the_audit_finds_each_fault(fault):
     with pytest.raises(BenchmarkError, match=f"^1 invalid placements: .*{fault}$"):
         audit(FAULTS[fault])
+
+
+@pytest.mark.extended
+def test_each_large_object_is_measured(capsys):
+    assert main(["objects", "--nodes=4", "--running=4", "--pods=1", "--entries=20"]) == 0
+    assert [each[0] for each in rows(capsys.readouterr().out)] == ["none", *CASES]
