@@ -19,10 +19,12 @@ class FaultyProxy:
 
     A write may be "throttled", "refused" or "hung" before it is forwarded, and "lost" or "misreported"
     after. The watch of pods may be "cut" in the middle of a line, "expired", "late" or "silent".
+    Any request gets `intercept(request)` for an answer, unless that is None.
     """
 
     def __init__(self, plane, write_fault=lambda request: None, watch_fault=lambda: None):
         self.write_fault, self.watch_fault = write_fault, watch_fault
+        self.intercept = lambda request: None
         self.injected = Counter()
         self.bindings = 0
         self._plane, self._port = plane, free_port()
@@ -49,6 +51,8 @@ class FaultyProxy:
 
     async def _handle(self, request):
         body = await request.read()
+        if (answer := self.intercept(request)) is not None:
+            return answer
         fault = None if request.method == "GET" else self.write_fault(request)
         self.injected[fault] += 1
         if fault == "throttled":

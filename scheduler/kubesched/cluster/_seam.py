@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple, Protocol
 from kubesched.framework._handle import PatchType
 from kubesched.objects import Manifest, Object
 
+MAX_WRITE_SECONDS = 34.0
+"""The API server's own limit on a write, admission webhooks included."""
+
 
 class Page(NamedTuple):
     items: Sequence[bytes]
@@ -28,13 +31,21 @@ class Request(NamedTuple):
     subresource: str = ""
     body: Manifest | None = None
     patch_type: PatchType = "merge"
+    timeout: float | None = None
+    """After how many seconds the server is to give it up. The default suits one that meets no webhook."""
 
 
 class Cluster(Protocol):
-    """Objects cross the seam as JSON. Every failure is an ApiError."""
+    """Objects cross the seam as JSON. Every failure is an ApiError.
+
+    404 is the API server's word that an object or a kind does not exist, never a proxy's.
+    """
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
-        """A page of the current objects, never stale ones. Finished pods may be left out."""
+        """A page of the current objects, never stale ones. Finished pods may be left out.
+
+        410 says that the token has expired, and to start again.
+        """
 
     def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         """The changes after a version, in batches. It may end at any time; 410 says to list again."""

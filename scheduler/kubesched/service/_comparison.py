@@ -59,6 +59,8 @@ async def compare(engine: Engine, cluster: Cluster) -> Manifest:
         name = f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".rstrip(".")
         try:
             kinds[name] = await _compare(engine, cluster, kind)
+            if kind not in engine.reflectors:  # A reload has stopped its watch meanwhile.
+                del kinds[name]
         except ApiError as error:
             if error.status != 404:  # Otherwise the kind is not served.
                 kinds[name] = {"error": str(error)}
@@ -92,7 +94,8 @@ async def _held(engine: Engine, kind: type[Object]) -> _Versions:
     elif kind is Node:
         objects = [entry.node for entry in engine.cache.node_table.entries]
     else:  # The store would show what plugins have assumed.
-        objects = [*engine.reflectors[kind].objects.values()]
+        reflector = engine.reflectors.get(kind)
+        objects = [*reflector.objects.values()] if reflector else []
     return {each.uid: (each.key, each.metadata.resource_version) async for each in paced(objects)}
 
 

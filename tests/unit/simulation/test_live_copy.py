@@ -33,11 +33,22 @@ async def names(live):
     return [each["metadata"]["name"] for each in copy.all(Node)]
 
 
-async def test_a_list_that_is_cut_short_starts_again():
-    assert await names(LiveCluster(Paged(410, 429), "host")) == ["a", "b", "c"]
+async def test_a_list_that_is_cut_short_goes_on_or_starts_again():
+    assert await names(LiveCluster(Paged(410, 429, 0, 503), "host")) == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize("failures", [(0,), (503, 503, 503)])
+async def test_the_pages_of_an_expired_list_are_discarded():
+    class Changing(Paged):
+        async def list(self, kind, token=""):
+            if token == "2" and self.failures:
+                self.remove(node("a"))
+                self.put(node("d"))
+            return await super().list(kind, token)
+
+    assert await names(LiveCluster(Changing(410), "host")) == ["b", "c", "d"]
+
+
+@pytest.mark.parametrize("failures", [[0] * 5, [503] * 5, [429] * 11, [410] * 3, [401]])
 async def test_half_a_list_is_never_taken_for_the_whole(failures):
     with pytest.raises(InputError, match="cannot list nodes at host: not now"):
         await names(LiveCluster(Paged(*failures), "host"))

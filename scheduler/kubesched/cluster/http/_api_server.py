@@ -11,22 +11,27 @@ import msgspec
 from kubesched.cluster._seam import Page, Request, WatchEvent
 from kubesched.cluster.http._connections import Call
 from kubesched.cluster.http._credentials import Credentials
+from kubesched.cluster.http._discovery import is_served
+from kubesched.cluster.http._list_body import split_items
 from kubesched.cluster.http._rest import NETWORK_ERRORS, FailureStatus, RestClient, unanswered
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Object, Pod, Struct
 
-_PAGE_SIZE = 500
+# A list that outlasts its continue token starts again with fewer requests. 0 asks for everything at once.
+_PAGE_SIZES = (500, 5000, 0)
 _METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # The server gives a request up before we do, so that none takes effect after we have stopped waiting.
-_SERVER_TIMEOUT = "timeout=10s"
+_SERVER_SECONDS = 10
 _SEND_SECONDS = 15
 _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 # A quiet kind gets no bookmarks. So the server is asked to end each watch soon: a longer silence is a fault.
 _WATCH_SECONDS = (30, 45)
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
 _PLAIN_SEGMENT = re.compile(r"[a-z0-9.-]+")
+# How the API server words a 404 about one object. An ingress says "404 page not found", or sends HTML.
+_OWN_NOT_FOUND = re.compile(r'" not found|could not find the requested resource|^admission webhook ')
 
 
 class _ListMeta(Struct, frozen=True):
@@ -37,6 +42,7 @@ class _ListMeta(Struct, frozen=True):
 class _List(Struct, frozen=True):
     metadata: _ListMeta
     items: list[msgspec.Raw] | None = None
+    kind: str = ""
 
 
 class _Line(Struct, frozen=True):
@@ -58,6 +64,8 @@ class ApiServer:
     ) -> None:
         self._rest = RestClient(credentials, on_reply)
         self.host = self._rest.host
+        self._expiries: dict[type[Object], int] = {}  # Of continue tokens, since the last complete list.
+        self._listed: set[type[Object]] = set()
 
     async def close(self) -> None:
         await self._rest.close()
@@ -65,30 +73,23 @@ class ApiServer:
     async def reach(self) -> str:
         """The server's version. Raises InputError unless it answers."""
         try:
-            return str(
-                msgspec.json.decode(await self._rest.fetch(Call("GET", "/version", _SEND_SECONDS)))[
-                    "gitVersion"
-                ]
-            )
+            return str(msgspec.json.decode(await self._get("/version"))["gitVersion"])
         except (ApiError, ValueError, KeyError, TypeError) as error:
             why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
             raise InputError(f"cannot reach the API server at {self.host}: {why}") from None
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
-        target = _collection(kind, {"limit": _PAGE_SIZE, **({"continue": token} if token else {})})
+        expiries = self._expiries.get(kind, 0)
         try:
-            async with await self._rest.open(target, _LIST_TIMEOUT) as response:
-                page = _LIST.decode(await response.read())
-        except NETWORK_ERRORS as error:
-            raise unanswered(error) from None
-        except msgspec.DecodeError as error:
-            raise ApiError(0, f"garbled list: {error}") from None
+            page = await self._page(kind, token, _PAGE_SIZES[min(expiries, len(_PAGE_SIZES) - 1)])
         except ApiError as error:
-            # Authorization comes first, and an older cluster's roles do not cover APIs that it lacks.
-            if error.status == 403 and not await self._serves(kind):
-                raise ApiError(404, f"{kind.plural} of {kind.api_version} are not served") from None
-            raise
-        return Page([*map(bytes, page.items or ())], page.metadata.resource_version, page.metadata.token)
+            if error.status == 410:
+                self._expiries[kind] = expiries + 1
+            raise await self._verified(kind, error) from None
+        self._listed.add(kind)
+        if not page.token:
+            self._expiries.pop(kind, None)
+        return page
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
@@ -109,30 +110,66 @@ class ApiServer:
                     yield events
         except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
             raise unanswered(error) from None
+        except ApiError as error:
+            raise await self._verified(kind, error) from None
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:
             guard()  # Also now, to spare the connection.
         path = _path(request.kind, request.namespace, request.name, request.subresource)
-        return await self._rest.fetch(
-            Call(
-                _METHODS[request.verb],
-                f"{path}?{_SERVER_TIMEOUT}",
-                _SEND_SECONDS,
-                None if request.body is None else msgspec.json.encode(request.body),
-                f"application/{request.patch_type}-patch+json"
-                if request.verb == "patch"
-                else "application/json",
-                guard,
-            )
+        seconds = request.timeout or _SERVER_SECONDS
+        call = Call(
+            _METHODS[request.verb],
+            f"{path}?timeout={round(seconds, 3)}s",
+            seconds + _SEND_SECONDS - _SERVER_SECONDS,
+            None if request.body is None else msgspec.json.encode(request.body),
+            f"application/{request.patch_type}-patch+json" if request.verb == "patch" else "application/json",
+            guard,
         )
-
-    async def _serves(self, kind: type[Object]) -> bool:
         try:
-            resources = await self._rest.fetch(Call("GET", _path(kind).rpartition("/")[0], _SEND_SECONDS))
+            return await self._rest.fetch(call)
         except ApiError as error:
-            return error.status != 404
-        return f'"{kind.plural}"'.encode() in resources
+            if error.status != 404 or _OWN_NOT_FOUND.search(str(error)):
+                raise
+            raise await self._verified(request.kind, error) from None
+
+    async def _get(self, path: str) -> bytes:
+        return await self._rest.fetch(Call("GET", path, _SEND_SECONDS))
+
+    async def _page(self, kind: type[Object], token: str, limit: int) -> Page:
+        target = _collection(kind, {"limit": limit, **({"continue": token} if token else {})})
+        try:
+            async with await self._rest.open(target, _LIST_TIMEOUT) as response:
+                if limit:
+                    page = _LIST.decode(await response.read())
+                    items = [*map(bytes, page.items or ())]
+                else:
+                    envelope, items = await split_items(response.content.iter_chunked(1 << 19))
+                    page = _LIST.decode(envelope)
+        except NETWORK_ERRORS as error:
+            raise unanswered(error) from None
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"garbled list: {error}") from None
+        if page.kind == "Status":  # It has metadata too, and would pass for an empty list.
+            raise ApiError(0, "garbled list: the answer is a Status")
+        return Page(items, page.metadata.resource_version, page.metadata.token)
+
+    async def _verified(self, kind: type[Object], error: ApiError) -> ApiError:
+        """The error to raise: 404 if discovery shows that the server lacks the kind, and only then."""
+        # Also 403: authorization comes first, and an older cluster's roles do not cover APIs that it lacks.
+        if error.status not in (403, 404):
+            return error
+        try:
+            absent = not await is_served(self._get, kind)
+        except ApiError as failure:
+            # Where discovery is forbidden, believe a 404 unless the kind is a core one or has been listed.
+            optional = "/" in kind.api_version and kind not in self._listed
+            absent = optional and (error.status, failure.status) == (404, 403)
+        if absent:
+            return ApiError(404, f"{kind.plural} of {kind.api_version} are not served")
+        if error.status == 404:
+            return ApiError(502, f"a 404 that the API server does not confirm, as from a proxy: {error}")
+        return error
 
 
 def _path(kind: type[Object], namespace: str = "", name: str = "", subresource: str = "") -> str:

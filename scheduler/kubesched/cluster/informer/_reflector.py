@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import math
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeAlias, TypeVar
 
@@ -11,6 +14,7 @@ import msgspec
 
 from kubesched.cluster._permissions import is_denial
 from kubesched.cluster._seam import Cluster
+from kubesched.cluster.informer._pager import pages
 from kubesched.framework._handle import ApiError, Kind
 from kubesched.objects import Struct
 
@@ -35,12 +39,25 @@ class _Identified(Struct, frozen=True):
 _IDENTIFIED = msgspec.json.Decoder(_Identified)
 
 
+@dataclass
+class _Difference:
+    """How a complete list differs from the copy. Objects that are unchanged take no room in it."""
+
+    gone: set[_Key]
+    changed: deque[bytes] = field(default_factory=deque)
+    version: str = ""
+    served: bool = True
+
+
 class Reflector(Generic[Kind]):
     """Lists, then watches, and lists again when the watch cannot go on.
 
     `on_change(old, new)` hears of every difference, with None for an object that is not there. An object
     that was re-created under its name is a deletion and an addition. `on_served` hears whether the server
     has the kind at all; one that it lacks counts as empty, and is asked for again from time to time.
+
+    A list changes nothing until its last page has come, so the copy stays whole through any error. It is
+    then applied over several turns of the event loop, inside `replacing()`, which can keep readers out.
     """
 
     def __init__(
@@ -49,79 +66,134 @@ class Reflector(Generic[Kind]):
         kind: type[Kind],
         on_change: Callable[[Kind | None, Kind | None], None],
         on_served: Callable[[bool], None],
+        replacing: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         self.kind = kind
         self.objects: dict[_Key, Kind] = {}
         self.version = ""
+        self.served = True
         self.synced = asyncio.Event()
         self.problem: ApiError | None = None
         """Why the copy cannot be kept up to date at present."""
         self._cluster, self._on_change, self._on_served = cluster, on_change, on_served
-        self._served = True
-        self._listed = self.synced  # Set by the first list that begins after it was made.
+        self._replacing = replacing
+        self._must_list = True
+        # Callers of `catch_up`: those who came after the current list began, and those who came before.
+        self._await_next_list: list[asyncio.Event] = []
+        self._await_this_list: list[asyncio.Event] = []
         self._scope: asyncio.Timeout | None = None
 
     async def run(self) -> None:
+        now, delay = asyncio.get_running_loop().time, _FIRST_DELAY
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None) as self._scope:
-                    await self._follow()
+            began, pause = now(), delay
+            try:
+                if self._must_list or self._await_next_list:
+                    await self._list()
+                if self.served and not self._must_list:
+                    async with self._until_catch_up():
+                        await self._watch()
+            except ApiError as error:
+                # Also 504: a server that was restored from a backup has not reached our version.
+                self._must_list |= error.status in (404, 410, 504)
+                self._report(error)
+                pause = error.retry_after or delay
+            if not self.served:
+                pause = _UNSERVED_DELAY if self.problem is None else pause
+            elif now() - began > _MAX_DELAY:  # It had been working, or has waited already.
+                pause, delay = 0, _FIRST_DELAY
+            if pause and not self._await_next_list:
+                async with self._until_catch_up():
+                    await asyncio.sleep(pause)
+                delay = min(2 * delay, _MAX_DELAY)
 
     async def catch_up(self) -> None:
         """Return once the copy holds everything that the server had at this call."""
-        self._listed = listed = asyncio.Event()
+        self._await_next_list.append(listed := asyncio.Event())
         if self._scope and not self._scope.expired():
             self._scope.reschedule(0)
         await listed.wait()
 
-    async def _follow(self) -> None:
-        now = asyncio.get_running_loop().time
-        listed, delay, waited_for = False, _FIRST_DELAY, self._listed
-        while True:
-            began, pause = now(), delay
-            try:
-                if not listed:
-                    await self._list()
-                    listed = True
-                    self.synced.set()
-                    waited_for.set()
-                await self._watch()
-            except ApiError as error:
-                # Also 504: a server that was restored from a backup has not reached our version.
-                listed = listed and error.status not in (404, 410, 504)
-                pause = self._failed(error) or delay
-                if error.status == 404:
-                    self.synced.set()
-                    waited_for.set()
-            if now() - began > _MAX_DELAY:
-                delay = _FIRST_DELAY
-            else:
-                await asyncio.sleep(pause)
-                delay = min(2 * delay, _MAX_DELAY)
+    async def clear(self) -> None:
+        """Once `run` has ended for good: let go of whoever waits for a list, and drop every object."""
+        self._await_this_list += self._await_next_list
+        self._release_waiters()
+        await self._remove(list(self.objects))
+
+    @asynccontextmanager
+    async def _until_catch_up(self) -> AsyncIterator[None]:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0 if self._await_next_list else None) as self._scope:
+                    yield
+        finally:
+            self._scope = None
 
     async def _list(self) -> None:
-        gone, token = set[_Key](), ""
-        async for keys in _in_turns(self.objects, 50 * _AT_ONCE):  # Only this task changes them.
-            gone.update(keys)
-        while True:
-            page = await self._cluster.list(self.kind, token)
-            self._set_served(True)
-            async for items in _in_turns(page.items):
-                gone.difference_update([self._listed_as(data) for data in items])
-            if not (token := page.token):
-                break
-        async for keys in _in_turns(gone):
-            for key in keys:
-                self._on_change(self.objects.pop(key), None)
-        self.version, self.problem = page.version, None
+        self._must_list, difference = True, None
+        self._await_this_list += self._await_next_list
+        self._await_next_list = []
+        async with self._until_catch_up():
+            difference = await self._fetch()
+        if difference is None:
+            return
+        if difference.gone or difference.changed or difference.served != self.served:
+            async with self._replacing():  # Never interrupted by `catch_up`, which would leave it half done.
+                await self._apply(difference)
+        self.version, self.problem = difference.version, None
+        self._must_list = not self.served
+        self._release_waiters()
 
-    def _listed_as(self, data: bytes) -> _Key:
-        identity = _IDENTIFIED.decode(data).metadata
-        key = identity.namespace, identity.name
-        known = self.objects.get(key)
-        if known is None or known.metadata.resource_version != identity.resource_version:
-            self._put(data)
-        return key
+    async def _fetch(self) -> _Difference:
+        try:
+            listing = pages(self._cluster, self.kind, max_throttled=math.inf, on_retry=self._report)
+            async for page, first in listing:
+                if first:
+                    difference = _Difference(await self._keys(), version=page.version)
+                async for items in _in_turns(page.items):
+                    for data in items:
+                        self._compare(data, difference)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return _Difference(await self._keys(), version=self.version, served=False)
+        return difference
+
+    async def _keys(self) -> set[_Key]:
+        keys = set[_Key]()
+        async for some in _in_turns(self.objects, 50 * _AT_ONCE):  # Only this task changes them.
+            keys.update(some)
+        return keys
+
+    def _compare(self, data: bytes, difference: _Difference) -> None:
+        if self.objects:
+            identity = _IDENTIFIED.decode(data).metadata
+            key = identity.namespace, identity.name
+            difference.gone.discard(key)
+            known = self.objects.get(key)
+            if known and known.metadata.resource_version == identity.resource_version:
+                return
+        difference.changed.append(data)
+
+    async def _apply(self, difference: _Difference) -> None:
+        # Binding cycles go on meanwhile, so a kind counts as served only while all of its objects are there.
+        if not difference.served:
+            self._set_served(False)
+        await self._remove(difference.gone)
+        async for turn in _in_turns(range(len(difference.changed))):
+            for _ in turn:
+                self._put(difference.changed.popleft())
+        self._set_served(difference.served)
+
+    async def _remove(self, keys: Iterable[_Key]) -> None:
+        async for some in _in_turns(keys):
+            for key in some:
+                self._on_change(self.objects.pop(key), None)
+
+    def _release_waiters(self) -> None:
+        self.synced.set()
+        while self._await_this_list:
+            self._await_this_list.pop().set()
 
     async def _watch(self) -> None:
         async with aclosing(self._cluster.watch(self.kind, self.version)) as batches:
@@ -155,23 +227,17 @@ class Reflector(Generic[Kind]):
         self._on_change(old, new)
         return new.metadata.resource_version
 
-    def _failed(self, error: ApiError) -> float | None:
-        """Report the failure once, and say how long to wait if that is known."""
-        if error.status == 404:
-            self._set_served(False)
-            while self.objects:
-                self._on_change(self.objects.popitem()[1], None)
-            self.problem = None
-            return _UNSERVED_DELAY
-        if error.status != 410:
+    def _report(self, error: ApiError) -> None:
+        if not self.served:  # Its plugins stay off, so a new leader has nothing to wait for.
+            self._release_waiters()
+        if error.status not in (404, 410):
             if not is_denial(error) and (self.problem is None or self.problem.status != error.status):
                 logger.warning("Cannot watch %s, and will keep trying: %s", self.kind.plural, error)
             self.problem = error
-        return error.retry_after
 
     def _set_served(self, served: bool) -> None:
-        if served != self._served:
-            self._served = served
+        if served != self.served:
+            self.served = served
             self._on_served(served)
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,8 @@ class Watches:
         """Hears of every change. A dry run puts itself here, and applies them in its own time."""
         self._cluster, self._context = cluster, context
         self._tasks: dict[type[Object], asyncio.Task[None]] = {}
+        self._clearing: dict[type[Object], asyncio.Task[None]] = {}
+        self._replacing = False
         self._users: dict[type[Object], set[str]] = {}
         self._unserved: set[str] = set()
         for kind in (Node, Pod):
@@ -37,15 +40,24 @@ class Watches:
             self._reflect(kind)
             if kind not in stores and (stored or kind not in (Node, Pod)):
                 stores[kind].on_restore = partial(self._restored, kind)
+                stores[kind].served = self.reflectors[kind].served
                 for obj in self.reflectors[kind].objects.values():
                     stores[kind].put(obj)
 
     def keep_only(self, kinds: Iterable[type[Object]]) -> None:
+        """Stop watching the other kinds. Their stores stay, for observers, and empty in the background."""
         for kind in self.reflectors.keys() - {Node, Pod, *kinds}:
-            for obj in self.reflectors.pop(kind).objects.values():  # The store stays, for its observers.
-                self.relay(kind, obj, None)
+            reflector = self.reflectors.pop(kind)
+            del self._users[kind]
+            if not reflector.served:  # If the kind comes back, its next reflector finds out for itself.
+                self._set_served(kind, True)
             if task := self._tasks.pop(kind, None):
                 task.cancel()
+                earlier = filter(None, (task, self._clearing.get(kind)))
+                self._clearing[kind] = self._context.in_background(
+                    _clear(reflector, [*earlier]), f"forget {kind.plural}"
+                )
+        self._unserved &= {kind.api_version for kind, each in self.reflectors.items() if not each.served}
 
     def start(self) -> None:
         """Start the reflectors that are not running yet."""
@@ -53,7 +65,7 @@ class Watches:
         for kind, reflector in self.reflectors.items():
             if kind not in self._tasks:
                 self._tasks[kind] = self._context.task_group.create_task(
-                    reflector.run(), name=f"watch {kind.plural}"
+                    self._run(reflector), name=f"watch {kind.plural}"
                 )
 
     @property
@@ -77,7 +89,25 @@ class Watches:
         return [kind for kind, each in reflectors.items() if not each.version and not each.synced.is_set()]
 
     def apply(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
-        self._context.snapshot.apply(self._changed, kind, old, new)
+        if self._replacing:  # No cycle is running, and buffered changes would all be applied in one turn.
+            self._changed(kind, old, new)
+        else:
+            self._context.snapshot.apply(self._changed, kind, old, new)
+
+    async def _run(self, reflector: Reflector[Any]) -> None:
+        if clearing := self._clearing.get(reflector.kind):  # Or it would remove what this one has listed.
+            await asyncio.wait([clearing])
+        await reflector.run()
+
+    @asynccontextmanager
+    async def _between_cycles(self) -> AsyncIterator[None]:
+        """Keep cycles out while a complete list is applied. No request is awaited meanwhile."""
+        async with self._context.snapshot:
+            self._replacing = True
+            try:
+                yield
+            finally:
+                self._replacing = False
 
     def _reflect(self, kind: type[Object]) -> None:
         if kind not in self.reflectors:
@@ -85,7 +115,9 @@ class Watches:
             def on_change(old: Object | None, new: Object | None) -> None:
                 self.relay(kind, old, new)
 
-            self.reflectors[kind] = Reflector(self._cluster, kind, on_change, partial(self._served, kind))
+            self.reflectors[kind] = Reflector(
+                self._cluster, kind, on_change, partial(self._served, kind), self._between_cycles
+            )
 
     def _changed(self, kind: type[Object], old: Any, new: Any) -> None:
         store, intake = self._context.cache.stores.get(kind), self._context.intake
@@ -104,9 +136,12 @@ class Watches:
         if not (context.cache.in_trial and context.snapshot.holder is asyncio.current_task()):
             context.queue.notify(Event(kind, Change.OTHER, assumed, watched))
 
-    def _served(self, kind: type[Object], served: bool) -> None:
+    def _set_served(self, kind: type[Object], served: bool) -> None:
         if (store := self._context.cache.stores.get(kind)) is not None:
             store.served = served
+
+    def _served(self, kind: type[Object], served: bool) -> None:
+        self._set_served(kind, served)
         # No event need concern the pods that were held back on the old answer, or before there was one.
         self._context.snapshot.apply(self._context.queue.retry_all)
         api, users = kind.api_version, ", ".join(sorted(self._users.get(kind, ())))
@@ -118,3 +153,8 @@ class Watches:
             logger.warning(
                 "The API server does not serve %s, so %s is off; pods that need it stay pending", api, users
             )
+
+
+async def _clear(reflector: Reflector[Any], after: list[asyncio.Task[None]]) -> None:
+    await asyncio.wait(after)
+    await reflector.clear()
