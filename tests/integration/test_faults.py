@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 
 from kubesched.cluster.http import _api_server
+from kubesched.cluster.writes import _dispatcher
 from tests.support.admin import Admin, eventually
 from tests.support.builders import manifest, node, pod, priority_class
 from tests.support.controlplane import ControlPlane, stop
@@ -77,7 +78,8 @@ async def test_a_stored_binding_keeps_its_room_though_neither_reply_nor_watch_te
 
 
 async def test_hung_requests_and_silent_watches_time_out(plane, admin, run_engine, monkeypatch):
-    monkeypatch.setattr(_api_server, "_SEND_SECONDS", 1)
+    monkeypatch.setattr(_api_server, "_SEND_SECONDS", _api_server._SERVER_SECONDS)
+    monkeypatch.setattr(_dispatcher, "MAX_WRITE_SECONDS", 1)
     monkeypatch.setattr(_api_server, "_WATCH_TIMEOUT", aiohttp.ClientTimeout(sock_read=1))
     hangs, silences = iter(["hung"] * 3), iter(["silent"])
     async with FaultyProxy(plane, lambda request: next(hangs, None), lambda: next(silences, None)) as proxy:

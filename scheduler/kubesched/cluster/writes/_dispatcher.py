@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from kubesched.cluster._seam import Cluster, Request
+from kubesched.cluster._seam import MAX_WRITE_SECONDS, Cluster, Request
+from kubesched.cluster.writes._elector import Elector
 from kubesched.framework._handle import ApiError
 
 _CONCURRENCY = 32
@@ -39,6 +40,13 @@ class TokenBucket:
         return True
 
 
+class _DelayedError(ApiError):
+    """A write was stopped before it left, to be sent with a shorter timeout."""
+
+    def __init__(self) -> None:
+        super().__init__(0, "connecting took too long for what is left of the Lease")
+
+
 @dataclass(slots=True, eq=False)
 class _Write:
     request: Request
@@ -69,6 +77,8 @@ class Dispatcher:
         yields_to: "Dispatcher | None" = None,
     ) -> None:
         self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
+        self.elector: Elector | None = None
+        """Once set, the server is told to give each write up before the Lease can pass to another."""
         self._loop = asyncio.get_running_loop()
         self._bucket = TokenBucket(qps, burst)
         self._chains: dict[object, deque[_Write]] = {}  # Only the head of a chain is in a lane, or sent.
@@ -201,9 +211,38 @@ class Dispatcher:
 
         for _ in range(_THROTTLED_ATTEMPTS - 1):
             try:
-                return await self._cluster.send(request, guard)
+                return await self._attempt(request, guard)
             except ApiError as error:
                 if error.status != 429:
                     raise
                 await asyncio.sleep(min(error.retry_after or 1, _MAX_RETRY_AFTER))
-        return await self._cluster.send(request, guard)
+        return await self._attempt(request, guard)
+
+    def _attempt(self, request: Request, guard: Callable[[], None]) -> Awaitable[bytes]:
+        if request.verb == "get":
+            return self._cluster.send(request, guard)
+        if self.elector:
+            return self._send_under_lease(self.elector, request, guard)
+        return self._cluster.send(request._replace(timeout=MAX_WRITE_SECONDS), guard)
+
+    async def _send_under_lease(self, elector: Elector, request: Request, guard: Callable[[], None]) -> bytes:
+        def in_time() -> None:
+            guard()
+            if not elector.covers(timeout):
+                raise _DelayedError
+
+        connecting = 0.0
+        while True:
+            timeout, began = max(elector.write_timeout() - connecting, 0.001), self._loop.time()
+            try:
+                reply = await self._cluster.send(request._replace(timeout=timeout), in_time)
+            except _DelayedError:
+                connecting = self._loop.time() - began
+                continue
+            except ApiError:  # At its timeout the API server answers 504, or just closes the connection.
+                if self._loop.time() - began > elector.slow_write_seconds:
+                    await asyncio.sleep(elector.extend())  # So that the caller's next attempt gets more time.
+                raise
+            if self._loop.time() - began > elector.slow_write_seconds:
+                elector.extend()
+            return reply

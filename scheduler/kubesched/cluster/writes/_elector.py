@@ -12,12 +12,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from kubesched.cluster._permissions import is_denial
-from kubesched.cluster._seam import Cluster, Request
+from kubesched.cluster._seam import MAX_WRITE_SECONDS, Cluster, Request
 from kubesched.config.v1._schema import LeaderElection
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Manifest, Object, Struct
 
 logger = logging.getLogger(__name__)
+_EXTENDED_SECONDS = 300.0  # For how long after a slow write the Lease stays long.
 
 
 class _LeaseSpec(Struct, frozen=True):
@@ -51,6 +52,10 @@ class Elector:
 
     A rival waits `leaseDuration` from seeing a renewal. The leader stops `renewDeadline` after sending it,
     which is sooner.
+
+    A write must be over before a rival can lead, so it gets no more time than is left of the Lease. When
+    writes need more, as behind a silent webhook, the leader puts a longer duration in the Lease, which
+    rivals honour.
     """
 
     def __init__(
@@ -63,6 +68,13 @@ class Elector:
         self._changed = 0.0
         self._valid_until = -math.inf
         self._problem = ""
+        self._expires = -math.inf  # No rival leads before this.
+        self._extended_until = -math.inf
+        self._margin = min(1.0, (settings.lease_duration - settings.renew_deadline) / 2)
+        self.slow_write_seconds = 0.9 * min(
+            settings.lease_duration - settings.retry_period - self._margin, MAX_WRITE_SECONDS
+        )
+        """A write that takes this long may not fit into what is left of an ordinary Lease."""
 
     @property
     def leading(self) -> bool:
@@ -71,6 +83,31 @@ class Elector:
     def check(self) -> None:
         if not self.leading:
             raise NotLeadingError
+
+    def write_timeout(self) -> float:
+        """How long the API server may take over a write that leaves now."""
+        return min(self._expires - self._clock() - self._margin, MAX_WRITE_SECONDS)
+
+    def covers(self, timeout: float) -> bool:
+        """Whether a write with this timeout can still leave. Half of the margin is for connecting."""
+        return self._clock() + timeout + self._margin / 2 <= self._expires
+
+    def extend(self) -> float:
+        """Make the Lease outlast the slowest write, for a while. Returns the seconds until it should."""
+        if not self.leading or self._long_duration <= self._settings.lease_duration:
+            return 0
+        if self._clock() >= self._extended_until:
+            logger.warning(
+                "Writes are slow; is an admission webhook not answering? Until they recover, the Lease %s "
+                "lasts %.0f s, and so does a failover", self.name, self._long_duration,
+            )  # fmt: skip
+        self._extended_until = self._clock() + _EXTENDED_SECONDS
+        in_force = self.write_timeout() == MAX_WRITE_SECONDS
+        return 0 if in_force else self._settings.retry_period + self._margin
+
+    @property
+    def _long_duration(self) -> float:
+        return MAX_WRITE_SECONDS + self._settings.retry_period + 2 * self._margin
 
     async def acquire(self) -> None:
         dice = random.Random(self.identity)
@@ -103,21 +140,22 @@ class Elector:
 
     async def _try(self, timeout: float) -> bool:
         began = self._clock()
+        wanted = self._long_duration if began < self._extended_until else self._settings.lease_duration
+        # Never sooner than before: writes that are under way count on that.
+        duration = max(wanted, self._expires - began)
         try:
             async with asyncio.timeout(timeout):
-                won = await self._claim()
+                won = await self._claim(math.ceil(duration))
         except (ApiError, TimeoutError, ValueError) as error:
             self._report(error)
             return False
         self._problem = ""
         self._valid_until = began + self._settings.renew_deadline if won else -math.inf
+        self._expires = began + duration if won else -math.inf
         return self.leading
 
-    async def _claim(self) -> bool:
-        claim = {
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": math.ceil(self._settings.lease_duration),
-        }
+    async def _claim(self, seconds: int) -> bool:
+        claim = {"holderIdentity": self.identity, "leaseDurationSeconds": seconds}
         if self.leading and self._lease:
             try:
                 await self._write(self._lease, claim)
