@@ -1,16 +1,18 @@
 """examples/deploy on a control plane of its own, whose audit log shows what the ServiceAccount did."""
 
+import json
 from importlib.metadata import entry_points
 from itertools import product
 
+import aiohttp
 import pytest
 import yaml
 
 from tests.support import devices, storage
-from tests.support.admin import eventually
+from tests.support.admin import RequestError, eventually
 from tests.support.builders import HOST, REQUIRED, enabling, manifest, node, pod, priority_class, term
 from tests.support.deployment import DEPLOY, ROOT, audited, kubectl, start_replica
-from tests.support.endpoints import Endpoints
+from tests.support.endpoints import Endpoints, token_of
 
 ACCOUNT = "system:serviceaccount:kubesched:kubesched"
 GRANTED_BUT_NOT_EXERCISED = {
@@ -23,16 +25,33 @@ GRANTED_BUT_NOT_EXERCISED = {
     ("resource.k8s.io", "resourceclaims/status", "patch"),
     # When the API server takes a patch for a change to opaque parameters.
     ("resource.k8s.io", "resourceclaims", "update"),
+    # Asked for from Kubernetes 1.36 on.
+    ("resource.k8s.io", "resourceclaims/binding", "patch"),
+    ("resource.k8s.io", "resourceclaims/binding", "update"),
     # This Kubernetes version has no PodGroup of its own.
     ("scheduling.k8s.io", "podgroups", "watch"),
     ("scheduling.k8s.io", "podgroups/status", "patch"),
     ("scheduling.x-k8s.io", "podgroups/status", "patch"),
 }
+CRITICAL_PODS_NEED_A_QUOTA = yaml.safe_load("""
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}]
+""")
 
 
 @pytest.fixture(scope="module")
 def plane(tmp_path_factory):
-    with audited(tmp_path_factory.mktemp("audit"), ACCOUNT) as plane:
+    folder = tmp_path_factory.mktemp("audit")
+    (folder / "admission").write_text(json.dumps(CRITICAL_PODS_NEED_A_QUOTA))
+    with audited(folder, ACCOUNT, flags=[f"--admission-control-config-file={folder / 'admission'}"]) as plane:
         kubectl(plane, "apply", "--kustomize", DEPLOY)  # Warnings, as of Pod Security, are errors.
         kubectl(plane, "apply", "--filename", ROOT / "examples/gangs/crd.yaml")
         kubectl(plane, "wait", "--for=condition=Established", "crd", "--all")
@@ -61,7 +80,33 @@ async def test_the_parts_refer_to_each_other(plane, admin):
     template = deployment["spec"]["template"]
     assert budget["spec"]["selector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
     assert deployment["spec"]["replicas"] > budget["spec"]["maxUnavailable"] > 0
+    # The API server asks for a quota that covers the pod's priority class, as GKE's does.
+    with pytest.raises(RequestError, match="insufficient quota to match these scopes"):
+        await admin.create(pod("uncovered", priorityClassName=template["spec"]["priorityClassName"]))
+    (quota,) = await admin.list("v1", "ResourceQuota", "kubesched")
+    hard = quota["spec"]["hard"]
+    assert int(hard["pods"]) >= 2 * deployment["spec"]["replicas"] + 1
+    await admin.patch(
+        quota, {"status": {"hard": hard, "used": {"pods": "0"}}}, "status"
+    )  # A controller's job.
     await admin.create(manifest("v1", "Pod", "replica", "kubesched", spec=template["spec"]))  # Is admitted.
+
+
+async def test_lease_renewals_do_not_share_a_priority_level_with_lists(plane, admin):
+    levels = await admin.list("flowcontrol.apiserver.k8s.io/v1", "PriorityLevelConfiguration")
+    names = {each["metadata"]["uid"]: each["metadata"]["name"] for each in levels}
+    headers = {"Authorization": f"Bearer {await token_of(admin, 'kubesched', 'kubesched')}"}
+    async with aiohttp.ClientSession(plane.url, headers=headers) as session:
+
+        async def level(path):
+            async with session.get(path, ssl=plane.ssl_context()) as reply:
+                return names[reply.headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
+        assert (
+            await level("/apis/coordination.k8s.io/v1/namespaces/kubesched/leases/kubesched")
+            == "leader-election"
+        )
+        assert await level("/api/v1/pods") == "workload-high"
 
 
 async def test_its_account_can_do_what_every_plugin_needs_and_little_else(plane, admin, processes):

@@ -13,12 +13,12 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "examples/deploy"
 
 
-def audited(folder, *users):
+def audited(folder, *users, flags=()):
     """A control plane whose `audit()` lists these users' requests."""
     policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
     (folder / "policy").write_text(json.dumps({**policy, "rules": [{"level": "Metadata", "users": users}]}))
     plane = ControlPlane(
-        flags=[f"--audit-policy-file={folder / 'policy'}", f"--audit-log-path={folder / 'log'}"]
+        flags=[f"--audit-policy-file={folder / 'policy'}", f"--audit-log-path={folder / 'log'}", *flags]
     )
     plane.audit = lambda: [json.loads(line) for line in (folder / "log").read_text().split("\n")[:-1]]
     return plane

@@ -7,6 +7,8 @@ labels:
 resources:
   - namespace.yaml
   - rbac.yaml
+  - resource-quota.yaml
+  - flow-schemas.yaml
   - deployment.yaml
   - disruption-budget.yaml
 configMapGenerator: # The name gets a hash of the content, so a change rolls the Deployment.

@@ -31,6 +31,8 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
+  # From 1.36 on, also needed to write a claim's allocation and reservations.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
   # Coscheduling and GangScheduling
   - {apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -12,6 +12,6 @@ patches:
       - {op: replace, path: /spec/replicas, value: 1}
       - {op: remove, path: /spec/template/spec/priorityClassName}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --dry-run}
-  - target: {kind: Role|RoleBinding|PodDisruptionBudget}
+  - target: {kind: Role|RoleBinding|PodDisruptionBudget|ResourceQuota|FlowSchema}
     patch: |
       {apiVersion: v1, kind: Any, metadata: {name: any}, $patch: delete}

@@ -18,7 +18,7 @@ kind: ClusterRole
 metadata:
   name: kubesched-metrics-reader
 rules:
-  - {nonResourceURLs: [/metrics], verbs: [get]}
+  - {nonResourceURLs: [/metrics, /metrics/slis], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
