@@ -162,3 +162,15 @@ async def test_the_flags_of_a_kubeadm_static_pod(plane, admin, processes):
     assert "--log-dir is kube-scheduler's and has no effect here" in processes[0].log.read_text()
     stop(processes[0])
     await admin.delete(lease)
+
+
+async def test_the_flag_for_unschedulable_pods_retries_them_without_an_event(plane, admin, processes):
+    await admin.create(node("a"), pod("big", "64"))
+    processes.append(plane.start_scheduler("--pod-max-in-unschedulable-pods-duration=1s"))
+
+    async def repeated():
+        events = await admin.list("events.k8s.io/v1", "Event", "default")
+        return any(each["regarding"]["uid"] == uid and "series" in each for each in events)
+
+    uid = (await admin.get(pod("big")))["metadata"]["uid"]
+    await eventually(repeated, 20)

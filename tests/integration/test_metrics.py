@@ -20,6 +20,8 @@ SHARED = {
     "rest_client_requests",
 }
 OURS_ALONE = {
+    "kubesched_build_info",
+    "kubesched_events_shed",
     "kubesched_event_loop_lag_seconds",
     "scheduler_config_last_reload_successful",
     "scheduler_config_reloads",
@@ -100,6 +102,18 @@ async def test_names_types_labels_and_buckets_are_kube_schedulers(plane, admin, 
     ):
         expected = values(original[f"scheduler_{name}"], label)
         assert values(ours[f"scheduler_{name}"], label) >= expected, name
+
+
+async def test_health_check_metrics_are_kube_schedulers(plane, both):
+    original, ours = [(await each.get("/metrics/slis", plane.token)).families() for each in both.values()]
+    assert {name: shape(each) for name, each in ours.items()} == {
+        name: shape(each) for name, each in original.items()
+    }
+    for label in ("type", "status"):
+        assert values(ours["kubernetes_healthchecks"], label) & values(
+            original["kubernetes_healthchecks"], label
+        )
+    assert [(await each.get("/metrics/slis")).status for each in both.values()] == [403, 403]
 
 
 def container(name, requests, limits, **fields):

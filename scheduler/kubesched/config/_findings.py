@@ -1,6 +1,7 @@
 """Collecting everything that is wrong with a configuration, each with the place where it was written."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,7 +34,15 @@ class Place:
 
     def says(self, text: str) -> str:
         where = self.document.name + (f":{self.line}" if self.line else "")
-        return ": ".join(filter(None, (where, field_path(self.path), text)))
+        return ": ".join(filter(None, (where, self._plugin(), field_path(self.path), text)))
+
+    def _plugin(self) -> str:
+        """Whose arguments these are, since the path has only the number of the entry."""
+        match self.path:
+            case ("profiles", int(profile), "pluginConfig", int(entry), "args", *_):
+                with suppress(LookupError, TypeError):
+                    return f"plugin {self.document.data['profiles'][profile]['pluginConfig'][entry]['name']}"
+        return ""
 
 
 class _Finding(NamedTuple):

@@ -72,7 +72,7 @@ class Engine:
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         self.writes = Dispatcher(self.cluster, qps, burst, self._guard)
         self._events = Dispatcher(self.cluster, qps, burst, self._guard, yields_to=self.writes)
-        client, recorder = Client(self.writes), Recorder(self._events)
+        client, recorder = Client(self.writes), Recorder(self._events, self.metrics.events_shed.inc)
         repeatable = seed is not None  # Then nothing may depend on the machine's speed.
         self.context = context = Context(
             cache=self.cache,

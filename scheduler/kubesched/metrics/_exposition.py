@@ -1,6 +1,6 @@
 """A registry as Prometheus' text format, spelt as kube-scheduler spells it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
@@ -24,12 +24,15 @@ class _One(NamedTuple):
         return [self.family]
 
 
-def render(registry: CollectorRegistry, *, hidden: bool = False) -> Iterator[bytes]:
+def render(
+    registry: CollectorRegistry, *, hidden: bool = False, disabled: Collection[str] = ()
+) -> Iterator[bytes]:
     """One metric at a time, so that the caller can yield in between. `hidden` adds the former names."""
     for family in registry.collect():
-        yield _text(family, family.name, {})
-        if hidden and family.name in _FORMER_NAMES:
-            yield _text(family, *_FORMER_NAMES[family.name])
+        if family.name + ("_total" if family.type == "counter" else "") not in disabled:
+            yield _text(family, family.name, {})
+        if hidden and (former := _FORMER_NAMES.get(family.name)) and former[0] not in disabled:
+            yield _text(family, *former)
 
 
 def _text(family: Metric, name: str, label_names: dict[str, str]) -> bytes:

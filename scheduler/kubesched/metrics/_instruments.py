@@ -1,7 +1,10 @@
 """One scheduler's metrics."""
 
+import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Gauge, Metric
@@ -98,6 +101,11 @@ class Metrics:
         self._reloads = counter("config_reloads", "Attempts to reload the configuration.", "result")
         self._reloaded = gauge("config_last_reload_successful", "0 while the configuration file is refused.")
         self._reloaded.set(1)
+        self.events_shed = counter(
+            "events_shed", "Writes of Events that were dropped because too many waited.", prefix="kubesched_"
+        )
+        build = gauge("build_info", "Always 1. The labels say what runs.", *_build(), prefix="kubesched_")
+        build.labels(**_build()).set(1)
 
         self.of_plugins: dict[str, object] = {}
 
@@ -124,3 +132,8 @@ class Metrics:
     def attempted(self, profile: str, result: str, seconds: float) -> None:
         self._attempts.inc(profile, result)
         self._attempt_duration.observe(seconds, profile, result)
+
+
+@cache
+def _build() -> Mapping[str, str]:
+    return {"version": version("kubesched"), "python_version": platform.python_version()}

@@ -8,18 +8,23 @@ from typing import TypeAlias
 from aiohttp import web
 
 from kubesched.engine._engine import Engine
+from kubesched.metrics._slis import HealthMetrics
 
 _Check: TypeAlias = Callable[[], Sequence[str]]
 """Returns what is wrong."""
 
 
-def health_routes(engine: Engine) -> list[web.RouteDef]:
+def health_routes(engine: Engine, results: HealthMetrics) -> list[web.RouteDef]:
     alive: dict[str, _Check] = {"ping": tuple, "tasks": engine.not_alive}
     endpoints = {"healthz": alive, "livez": alive, "readyz": {**alive, "cluster": engine.not_ready}}
-    return [web.get(f"/{name}", partial(_answer, name, checks)) for name, checks in endpoints.items()]
+    return [
+        web.get(f"/{name}", partial(_answer, name, checks, results)) for name, checks in endpoints.items()
+    ]
 
 
-async def _answer(endpoint: str, checks: Mapping[str, _Check], request: web.Request) -> web.Response:
+async def _answer(
+    endpoint: str, checks: Mapping[str, _Check], results: HealthMetrics, request: web.Request
+) -> web.Response:
     for _ in range(3):  # A task's death takes a turn to reach its group, and another to end the workers.
         await asyncio.sleep(0)
     excluded = request.query.getall("exclude", ())
@@ -27,11 +32,11 @@ async def _answer(endpoint: str, checks: Mapping[str, _Check], request: web.Requ
     for name, check in checks.items():
         if name in excluded:
             lines.append(f"[+]{name} excluded: ok")
-        elif problems := check():
-            lines.append(f"[-]{name} failed: {'; '.join(problems)}")
-            failed = True
-        else:
-            lines.append(f"[+]{name} ok")
+            continue
+        problems = check()
+        results.checked(endpoint, name, passed=not problems)
+        lines.append(f"[-]{name} failed: {'; '.join(problems)}" if problems else f"[+]{name} ok")
+        failed |= bool(problems)
     if not failed and "verbose" not in request.query:
         return web.Response(text="ok")
     lines.append(f"{endpoint} check {'failed' if failed else 'passed'}\n")

@@ -1,11 +1,14 @@
 """Every endpoint of one scheduler, as routes for any aiohttp application."""
 
+from collections.abc import Collection
+
 from aiohttp import web
 
 from kubesched.cluster._seam import Cluster
 from kubesched.dry_run._report import Report
 from kubesched.engine._engine import Engine
 from kubesched.metrics._exposition import CONTENT_TYPE, render
+from kubesched.metrics._slis import HealthMetrics
 from kubesched.objects import Pod
 from kubesched.service._configz import configz_routes
 from kubesched.service._debug import debug_routes
@@ -17,13 +20,24 @@ from kubesched.service._pod_resources import render_pod_resources
 from kubesched.service._profiling import profiling_routes
 
 
-def monitoring_routes(engine: Engine, *, hidden_metrics: bool = False) -> list[web.RouteDef]:
+def monitoring_routes(
+    engine: Engine, *, hidden_metrics: bool = False, disabled_metrics: Collection[str] = ()
+) -> list[web.RouteDef]:
     """Health and metrics, which name no pod and no node."""
+    health = HealthMetrics()
 
     async def metrics(request: web.Request) -> web.StreamResponse:
-        return await stream(request, CONTENT_TYPE, render(engine.metrics.registry, hidden=hidden_metrics))
+        text = render(engine.metrics.registry, hidden=hidden_metrics, disabled=disabled_metrics)
+        return await stream(request, CONTENT_TYPE, text)
 
-    return [*health_routes(engine), web.get("/metrics", metrics, allow_head=False)]
+    async def slis(request: web.Request) -> web.StreamResponse:
+        return await stream(request, CONTENT_TYPE, render(health.registry, disabled=disabled_metrics))
+
+    return [
+        *health_routes(engine, health),
+        web.get("/metrics", metrics, allow_head=False),
+        web.get("/metrics/slis", slis, allow_head=False),
+    ]
 
 
 def inspection_routes(engine: Engine, cluster: Cluster, dry_run: Report | None = None) -> list[web.RouteDef]:

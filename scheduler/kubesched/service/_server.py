@@ -1,11 +1,12 @@
 """Listening on a port."""
 
+import asyncio
 import logging
 import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -18,7 +19,9 @@ logger = logging.getLogger(__name__)
 logger.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 _MAX_HEADER_BYTES = 1 << 16  # An OIDC token that lists many groups outgrows aiohttp's 8 kB.
-_IDLE_SECONDS = 90
+_IDLE_SECONDS = 32.0  # For a connection to send a complete request, be it the first or a later one.
+_HANDSHAKE_SECONDS = 10.0
+_TLS_CLOSE_SECONDS = 5.0  # A silent client does not answer our close_notify either.
 _SHUTDOWN_SECONDS = 0.25  # A profile that is being taken must not hold up the exit.
 
 
@@ -46,10 +49,21 @@ async def listening(
     )
     await runner.setup()
     try:
-        site = web.SockSite(runner, _bind(address, port, share_port), ssl_context=tls)
-        await site.start()
-        logger.info("Serving on %s", site.name)
-        yield
+        assert runner.server
+        # aiohttp's sites have no setting for the timeouts of TLS.
+        server = await asyncio.get_running_loop().create_server(
+            runner.server,
+            sock=_bind(address, port, share_port),
+            backlog=128,
+            ssl=tls,
+            ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
+            ssl_shutdown_timeout=_TLS_CLOSE_SECONDS if tls else None,
+        )
+        with closing(server):
+            host = server.sockets[0].getsockname()[0]
+            host = f"[{host}]" if ":" in host else host
+            logger.info("Serving on %s://%s:%d", "https" if tls else "http", host, port)
+            yield
     finally:
         await runner.cleanup()
 

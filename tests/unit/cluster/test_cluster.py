@@ -13,6 +13,7 @@ from kubesched.cluster.writes import _recorder
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._dispatcher import Dispatcher
 from kubesched.cluster.writes._recorder import Event, Recorder
+from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
 from tests.support.builders import pod
 
@@ -53,7 +54,7 @@ async def test_a_relist_tells_only_of_what_changed_unseen():
         cluster.remove(pod("replaced"))
         cluster.put(pod("replaced"))
         await asyncio.sleep(1)
-    assert changes == [("changed", "changed"), ("replaced", None), (None, "replaced"), ("deleted", None)]
+    assert changes == [("deleted", None), ("changed", "changed"), ("replaced", None), (None, "replaced")]
 
 
 async def test_an_object_that_cannot_be_decoded_is_reported_and_the_watch_goes_on(caplog):
@@ -191,9 +192,9 @@ async def test_withdrawn_requests_never_leave_not_even_as_retries():
 
 
 @asynccontextmanager
-async def recording(cluster):
+async def recording(cluster, *on_shed):
     dispatcher = Dispatcher(cluster, qps=-1, burst=1)
-    recorder = Recorder(dispatcher)
+    recorder = Recorder(dispatcher, *on_shed)
     async with running(dispatcher, recorder):
         yield recorder
 
@@ -231,7 +232,8 @@ async def test_events_keep_within_the_servers_limits():
 
 async def test_events_are_shed_rather_than_piled_up(monkeypatch):
     monkeypatch.setattr(_recorder, "_MAX_BACKLOG", 10)
-    async with recording(Wire(delay=100)) as recorder:
+    metrics = Metrics()
+    async with recording(Wire(delay=100), metrics.events_shed.inc) as recorder:
         for index in range(25):
             record(recorder, str(index))
-        assert recorder.shed == 15
+        assert metrics.registry.get_sample_value("kubesched_events_shed_total") == 15

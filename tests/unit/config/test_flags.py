@@ -82,6 +82,23 @@ async def test_a_flag_without_meaning_gets_a_warning(caplog):
         "--logtostderr",
         "--skip-headers",
     ]
+    assert caplog.messages[0].endswith("has no effect here: logs go to stderr alone, unbuffered")
+
+
+async def test_flags_for_fields_without_effect_get_a_warning_too(caplog):
+    await settings("--kube-api-content-type=application/json", "--contention-profiling=false")
+    assert not caplog.messages
+    await settings("--kube-api-content-type=application/vnd.kubernetes.protobuf", "--contention-profiling")
+    assert [message.split()[0] for message in caplog.messages] == [
+        "--kube-api-content-type",
+        "--contention-profiling",
+    ]
+
+
+@pytest.mark.parametrize(("text", "seconds"), [(None, 300), ("1m30s", 90), ("0s", 1), ("-5s", 1)])
+def test_the_longest_stay_among_unschedulable_pods(text, seconds):
+    flags = [f"--pod-max-in-unschedulable-pods-duration={text}"] if text else []
+    assert parse_flags(*flags).pod_max_in_unschedulable_pods_duration == seconds
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_every_error_comes_at_once_with_its_line(tmp_path):
         "14: profiles[0].plugins.score.enabled[0]: unknown plugin 'ImageLocalty'; "
         "did you mean ImageLocality?",
         "15: profiles[0].plugins.multipoint: unknown field; did you mean multiPoint?",
-        "22: profiles[0].pluginConfig[0].args.scoringStrategy.resources[0].wieght: unknown field; "
+        "22: plugin NodeResourcesFit: "
+        "profiles[0].pluginConfig[0].args.scoringStrategy.resources[0].wieght: unknown field; "
         "did you mean weight?",
         "23: profiles[1].schedulerName: a is given twice",
     ]
@@ -104,7 +105,11 @@ profiles:
         (versioned("v1", "extenders: [{tlsConfig: {keyData: '!'}}]"), "keyData: must be base64"),
         (versioned("v1", "extenders: [{enableHTTPS: true, tlsConfig: {caFile: /missing}}]"), "tlsConfig"),
         (versioned("v1beta3", "profiles: [{percentageOfNodesToScore: 5}]"), "unknown field"),
-        (versioned("v1beta1", RATIO), ":10: profiles[0].pluginConfig[0].args.shape[1].score: must be less"),
+        (
+            versioned("v1beta1", RATIO),
+            ":10: plugin RequestedToCapacityRatio: "
+            "profiles[0].pluginConfig[0].args.shape[1].score: must be less",
+        ),
         (versioned("v1alpha1", "algorithmSource: {provider: Other}"), "algorithmSource.provider"),
         (plugins(queueSort={"disabled": named("*")}), "a queueSort plugin is needed"),
         (plugins(bind={"disabled": named("*"), "enabled": [{"weight": 1}]}), "enabled[0].name: required"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from importlib.metadata import version
 
 import pytest
 from aiohttp import web
@@ -303,3 +304,35 @@ async def test_long_answers_give_way_and_survive_changes_meanwhile(monkeypatch, 
             await asyncio.sleep(0)
     assert turns > 90
     assert call.result().families() if "metrics" in path else call.result().json()
+
+
+async def test_probes_are_counted_at_metrics_slis(monkeypatch):
+    async with watching() as rig:
+        problems = ["something"]
+        monkeypatch.setattr(rig.engine, "not_ready", lambda: problems)
+        async with served(rig.engine, rig.cluster) as endpoints:
+
+            async def after(path):
+                await endpoints.get(path)
+                families = (await endpoints.get("/metrics/slis")).families().values()
+                samples = [sample for family in families for sample in family.samples]
+                return {
+                    each.labels.get("status", "last"): each.value
+                    for each in samples
+                    if each.labels.items() >= {("name", "cluster"), ("type", "readyz")}
+                }
+
+            assert await after("/readyz?exclude=cluster") == {}
+            assert await after("/readyz") == {"last": 0, "error": 1}
+            problems.clear()
+            assert await after("/readyz") == {"last": 1, "error": 1, "success": 1}
+
+
+async def test_the_build_is_named_and_metrics_can_be_disabled():
+    disabled = ["scheduler_pending_pods", "scheduler_preemption_attempts_total"]
+    async with watching() as rig, served(rig.engine, rig.cluster, disabled_metrics=disabled) as endpoints:
+        families = (await endpoints.get("/metrics")).families()
+    (build,) = families["kubesched_build_info"].samples
+    assert (build.labels["version"], build.value) == (version("kubesched"), 1)
+    assert families["kubesched_events_shed"].samples[0].value == 0
+    assert not families.keys() & {"scheduler_pending_pods", "scheduler_preemption_attempts"}

@@ -61,6 +61,7 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
             settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
             any_scheduler_name=bool(options.dry_run),
         )  # fmt: skip
+        engine.queue.max_unschedulable = options.pod_max_in_unschedulable_pods_duration
         dry_run = DryRun(engine) if options.dry_run else None
         version = await server.reach()
         report = dry_run.report if dry_run else None
@@ -76,7 +77,8 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
             if dry_run:
                 await dry_run.run(on_synced)
             else:
-                await _leadership.serve(engine, _leadership.elector_for(engine), on_synced)
+                engine.writes.elector = elector = _leadership.elector_for(engine)
+                await _leadership.serve(engine, elector, on_synced)
 
 
 @asynccontextmanager

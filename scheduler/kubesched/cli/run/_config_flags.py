@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kubesched.cli._options import add_engine_options, add_switch, flag_type, gates, plugins, version_line
+from kubesched.cli.run._ignored_flags import ignored_flag_warnings
 from kubesched.cli.run._settings import RunSettings, load_settings
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._errors import InputError
@@ -18,6 +19,7 @@ from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
 from kubesched.config.v1._schema import MAX_INT32
 from kubesched.config.v1._writing import effective, to_yaml
 from kubesched.engine._engine import Engine
+from kubesched.state.queue._queue import MAX_UNSCHEDULABLE_SECONDS
 
 __all__ = ["RunSettings", "add_config_flags", "run_settings"]
 
@@ -37,6 +39,13 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
         const="true",
         help="print the version, and exit",
         metavar="raw",
+    )
+    add(
+        "--pod-max-in-unschedulable-pods-duration",
+        type=flag_type(_retry_interval),
+        default=MAX_UNSCHEDULABLE_SECONDS,
+        metavar="DURATION",
+        help="retry an unschedulable pod after this long, even if nothing has changed (default: 5m)",
     )
 
     group = parser.add_argument_group("without --config")
@@ -110,8 +119,8 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
 
 async def run_settings(options: argparse.Namespace) -> RunSettings | None:
     """None if the flags asked for something other than running, and that is done."""
-    for flag in dict.fromkeys(getattr(options, "ignored_flags", ())):
-        logger.warning("%s is kube-scheduler's and has no effect here", flag)
+    for warning in ignored_flag_warnings(options):
+        logger.warning("%s", warning)
     settings = await load_settings(options, gates(options), plugins(options))
     if not options.write_config_to:
         return settings
@@ -145,6 +154,11 @@ def _rate(text: str) -> float:
     if not math.isfinite(rate := float(text)):
         raise ValueError(f"{text!r} is not a number")
     return rate
+
+
+def _retry_interval(text: str) -> float:
+    """kube-scheduler accepts zero and less, which here would retry a pod without a pause."""
+    return max(parse_duration(text), 1.0)
 
 
 def _up_to(highest: int, text: str) -> int:

@@ -1,22 +1,31 @@
 """kube-scheduler's flags, from 1.13 on, that mean nothing here. A manifest that passes them still starts."""
 
 import argparse
+from collections.abc import Iterator
 
-_SWITCHES = """
-    add-dir-header alsologtostderr experimental-logging-sanitization log-json-split-stream
-    log-text-split-stream logtostderr one-output skip-headers skip-log-headers
-"""
-_WITH_A_VALUE = """
-    emulated-version failure-domains log-backtrace-at log-dir log-file log-file-max-size log-flush-frequency
-    log-json-info-buffer-size log-text-info-buffer-size min-compatibility-version
-    pod-max-in-unschedulable-pods-duration stderrthreshold vmodule
-"""
+_STDERR = "logs go to stderr alone, unbuffered"
+_FORMAT = "--logging-format chooses the form of a log line"
+_VERSION = "kubesched decides as kube-scheduler 1.34 does; see --feature-gates"
+_SWITCHES = {
+    _STDERR: "alsologtostderr log-json-split-stream log-text-split-stream logtostderr one-output",
+    _FORMAT: "add-dir-header skip-headers skip-log-headers",
+    "credentials are always redacted": "experimental-logging-sanitization",
+}
+_WITH_A_VALUE = {
+    _STDERR: """
+        log-dir log-file log-file-max-size log-flush-frequency log-json-info-buffer-size
+        log-text-info-buffer-size stderrthreshold
+    """,
+    _VERSION: "emulated-version min-compatibility-version",
+    "it names Go files; -v sets the level for all": "log-backtrace-at vmodule",
+    "each affinity term names its own topology key": "failure-domains",
+}
 
 
 def add_ignored_flags(parser: argparse.ArgumentParser) -> None:
-    """`run_settings` warns of these. Those about serving stand with the other serving flags."""
-    for names, nargs in ((_SWITCHES, "?"), (_WITH_A_VALUE, None)):
-        for name in names.split():
+    """Those about serving stand with the other serving flags."""
+    for flags, nargs in ((_SWITCHES, "?"), (_WITH_A_VALUE, None)):
+        for name in " ".join(flags.values()).split():
             parser.add_argument(
                 f"--{name}",
                 action=_Note,
@@ -25,6 +34,21 @@ def add_ignored_flags(parser: argparse.ArgumentParser) -> None:
                 default=(),
                 help=argparse.SUPPRESS,
             )
+
+
+def ignored_flag_warnings(options: argparse.Namespace) -> Iterator[str]:
+    reasons = {
+        f"--{name}": reason
+        for reason, names in (*_SWITCHES.items(), *_WITH_A_VALUE.items())
+        for name in names.split()
+    }
+    for flag in dict.fromkeys(getattr(options, "ignored_flags", ())):
+        yield f"{flag} is kube-scheduler's and has no effect here: {reasons[flag]}"
+    if not options.config:  # With a file, they are ignored like the flags that stand for its other fields.
+        if options.kube_api_content_type not in (None, "", "application/json"):
+            yield "--kube-api-content-type has no effect here: requests are always JSON"
+        if options.contention_profiling:
+            yield "--contention-profiling has no effect here: there is no profile of blocking"
 
 
 class _Note(argparse.Action):

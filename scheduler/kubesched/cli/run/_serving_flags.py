@@ -38,7 +38,7 @@ _WITHOUT_EFFECT = {
     "only HTTP/1.1 is served": ("disable-http2-serving", "http2-max-streams-per-connection"),
     "one certificate serves every name": ("tls-sni-cert-key",),
     "the address is always reusable": ("permit-address-sharing",),
-    "every metric is served": ("allow-metric-labels", "allow-metric-labels-manifest", "disabled-metrics"),
+    "every label value is served": ("allow-metric-labels", "allow-metric-labels-manifest"),
 }  # fmt: skip
 
 
@@ -63,6 +63,10 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--show-hidden-metrics-for-version", type=_minor_version, metavar="1.N",
         help="also serve metrics under the names they had in Kubernetes 1.21",
+    )  # fmt: skip
+    add(
+        "--disabled-metrics", type=_list, action="extend", default=[], metavar="NAME,...",
+        help="leave these metrics out",
     )  # fmt: skip
 
     add = parser.add_argument_group("authentication and authorization of callers").add_argument
@@ -100,7 +104,11 @@ async def serve(
         for name in names:
             if getattr(options, name):
                 logger.warning("--%s has no effect: %s", name, reason)
-    monitoring = monitoring_routes(engine, hidden_metrics=bool(options.show_hidden_metrics_for_version))
+    monitoring = monitoring_routes(
+        engine,
+        hidden_metrics=bool(options.show_hidden_metrics_for_version),
+        disabled_metrics=options.disabled_metrics,
+    )
     async with AsyncExitStack() as stack:
         stack.enter_context(process_metrics(engine.metrics.registry))
         if options.secure_port:

@@ -5,7 +5,7 @@ import logging
 import socket
 import time
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -45,11 +45,10 @@ class Recorder:
     Repeats fold into a series: the first repeat is written at once, and later counts once a minute.
     """
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self.shed = 0
+    def __init__(self, dispatcher: Dispatcher, on_shed: Callable[[], None] = lambda: None) -> None:
         self.only: Collection[str] | None = None
         """If set, Events with other reasons are dropped."""
-        self._dispatcher = dispatcher
+        self._dispatcher, self._on_shed = dispatcher, on_shed
         self._now = asyncio.get_running_loop().time
         self._host = socket.gethostname()
         self._series: OrderedDict[tuple[object, ...], _Series] = OrderedDict()
@@ -127,7 +126,7 @@ class Recorder:
 
     def _submit(self, request: Request, event: Manifest) -> None:
         if self._dispatcher.backlog >= _MAX_BACKLOG:
-            self.shed += 1
+            self._on_shed()
             return
         reply = self._dispatcher.submit(request, event["metadata"]["name"])
         reply.add_done_callback(partial(self._sent, request, event))
