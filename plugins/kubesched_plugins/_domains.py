@@ -3,6 +3,7 @@
 import numpy as np
 
 from kubesched import IntArray, Nodes
+from kubesched_plugins._scores import largest
 
 
 def is_label_of_any(key: str, nodes: Nodes) -> bool:
@@ -12,6 +13,11 @@ def is_label_of_any(key: str, nodes: Nodes) -> bool:
 
 def domain_totals(domains: IntArray, values: IntArray) -> IntArray:
     """The sum of the nodes' values in each domain. Entry 0, for nodes without the label, stays 0."""
-    totals = np.bincount(domains, values, minlength=1).astype(np.int64)
+    (some,) = (values != 0).nonzero()
+    if len(some) < len(values) // 4:  # As for most groups of pods. Then this is several times as fast.
+        totals = np.zeros(largest(domains) + 1, np.int64)
+        np.add.at(totals, domains[some], values[some])
+    else:
+        totals = np.bincount(domains, values, minlength=1).astype(np.int64)
     totals[0] = 0
     return totals

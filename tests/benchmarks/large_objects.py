@@ -256,3 +256,35 @@ def volume_node_affinity(n):
     )
     volumes = [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": "large"}} for i in range(2 * n)]
     return [manifest("v1", "PersistentVolume", "large", spec=spec), claim, large(volumes=volumes)]
+
+
+@case
+def free_volume_node_affinity(n):
+    terms = [{"matchExpressions": [rule(f"k{i}", "In", "v")]} for i in range(2 * n)]
+    fields = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    spec = {"storageClassName": "large", "accessModes": ["ReadWriteOnce"]}
+    offer = {"capacity": {"storage": "1Gi"}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
+    demand = {"resources": {"requests": {"storage": "1Gi"}}}
+    return [
+        manifest("storage.k8s.io/v1", "StorageClass", "large", **fields),
+        manifest("v1", "PersistentVolume", "large", spec=spec | offer, status={"phase": "Available"}),
+        manifest("v1", "PersistentVolumeClaim", "large", "default", spec=spec | demand),
+        large(volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "large"}}]),
+    ]
+
+
+@case
+def terms_without_selectors(n):
+    terms = [{"topologyKey": f"k{i}"} for i in range(6 * n)]
+    affinity = {"podAntiAffinity": {REQUIRED: terms}}
+    return [large(on=node_name(0), affinity=affinity), large(affinity=affinity)]
+
+
+@case
+def namespace_selectors(n):
+    scopes = [{"namespaceSelector": {"matchExpressions": [rule("a", "NotIn", f"x{i}")]}} for i in range(n)]
+    namespaces = [manifest("v1", "Namespace", f"team-{i}") for i in range(n // 100)]
+    return [
+        *namespaces,
+        large(affinity={"podAntiAffinity": {REQUIRED: [term(HOST) | each for each in scopes]}}),
+    ]

@@ -73,7 +73,7 @@ async def _measure(stage, manifests):
         return manifest["kind"] != "Pod" or stage.cluster.get(Pod, manifest["metadata"]["name"], "default")
 
     size = max(len(msgspec.json.encode(each)) for each in manifests)
-    victims = any(each["spec"].get("priority") for each in manifests)
+    victims = any(each.get("spec", {}).get("priority") for each in manifests)
     gc.collect()
     gc.freeze()  # The manifests and the in-memory cluster are not the scheduler's to collect.
     lengths = await turns(stage.clock, arrive())

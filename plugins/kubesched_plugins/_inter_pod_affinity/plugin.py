@@ -1,5 +1,6 @@
 """The filter and the score."""
 
+import asyncio
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +40,7 @@ from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._pacing import Pacer
 from kubesched_plugins._scores import largest, smallest
 
+_MANY_TERMS = 1000
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
 _TOO_NEAR = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _REPELLED = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
@@ -83,6 +85,8 @@ class InterPodAffinity(Plugin):
     async def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         labels = namespace_labels(self.handle, pod)
         own = [term for term in pod.affinity_terms if term.required]
+        if len(pod.affinity_terms) > _MANY_TERMS:
+            await asyncio.sleep(0)  # They have just been compiled.
         placed = nodes.affinity_to(pod, labels)
         state.write(_Placed(placed))
         if not own and not placed.repelling:
@@ -102,7 +106,8 @@ class InterPodAffinity(Plugin):
         if affinity := [term for term in own if not term.anti]:
             attracting, own_kind = await self._attraction(pod, affinity, nodes)
         repelling = Repulsion(self.handle, pod)
-        await repelling.count([term for term in own if term.anti], nodes)
+        if len(affinity) < len(own):
+            await repelling.count([term for term in own if term.anti], nodes)
 
         def objects_here(other: Pod) -> bool:
             keys = objecting_keys(other, pod, labels)

@@ -19,6 +19,10 @@ _FULL = Status.unschedulable("node(s) exceed max volume count")
 _NITRO = re.compile(r"^[cmr]5|t3|z1d")
 
 
+class _Wanted(dict[str, set[Hashable]]):
+    """The pod's own disks, by cloud."""
+
+
 class _DiskLimits(Plugin):
     watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode)
 
@@ -35,17 +39,16 @@ class _DiskLimits(Plugin):
         self._override = int(override) if override.isdecimal() else 0
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        return None if any(True for _ in self._disks(pod)) else Status.skip()
+        return None if self._wanted(state, pod) else Status.skip()
 
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
-        disks = set(self._disks(pod))
+        disks = self._wanted(state, pod)
         csi = self.handle.store(CSINode).get(node.name)
         if not disks or (csi and self._provisioner in csi.migrated_plugins):
             return None
-        for other in node.memo(_pods_with_volumes):
-            disks.update(self._disks(other))
+        others = {disk for other in node.memo(_pods_with_volumes) for disk in self._disks(other)}
         limit = node.allocatable.get(self._resource, self._override or self._limit(node))
-        return _FULL if len(disks) > limit else None
+        return _FULL if len(disks) + len(others - disks) > limit else None
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
@@ -54,6 +57,14 @@ class _DiskLimits(Plugin):
             WakeOn(CSINode, Change.ADD | Change.UPDATE),
             WakeOn(PersistentVolumeClaim),
         ]
+
+    def _wanted(self, state: CycleState, pod: Pod) -> set[Hashable]:
+        wanted = state.get(_Wanted)
+        if wanted is None:
+            state.write(wanted := _Wanted())
+        if self.cloud not in wanted:
+            wanted[self.cloud] = set(self._disks(pod))
+        return wanted[self.cloud]
 
     def _limit(self, node: NodeInfo) -> int:
         return self.default_limit

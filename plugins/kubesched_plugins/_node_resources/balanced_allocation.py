@@ -9,7 +9,7 @@ from pydantic import field_validator
 from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings, Status
 from kubesched_plugins._node_resources.names import (
     DEFAULT_RESOURCES,
-    MANY_RESOURCES,
+    MAX_SIGNED_RESOURCES,
     WeightedResource,
     is_scored,
 )
@@ -31,7 +31,7 @@ class NodeResourcesBalancedAllocation(Plugin):
     args: Args
 
     def sign(self, pod: Pod) -> Hashable:
-        return None if len(pod.requests) > MANY_RESOURCES else tuple(pod.requests.items())
+        return None if len(pod.requests) > MAX_SIGNED_RESOURCES else tuple(pod.requests.items())
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         # Pods that request nothing do not change the balance, so they would all go to the same node.

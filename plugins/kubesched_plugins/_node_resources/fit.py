@@ -1,6 +1,6 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy says which room is best."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import Annotated, Literal, Self
 
@@ -30,6 +30,7 @@ from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
     MANY_RESOURCES,
+    MAX_SIGNED_RESOURCES,
     WeightedResource,
     is_extended,
     is_scalar,
@@ -88,7 +89,7 @@ class NodeResourcesFit(Plugin):
         wanted = self._wanted(pod)
         if len(wanted) > MANY_RESOURCES:
             return await combined(nodes, _full(nodes), wanted)
-        return [*_rejections(nodes, wanted)]
+        return _rejections(nodes, wanted)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -105,8 +106,8 @@ class NodeResourcesFit(Plugin):
                 if self._shape is not None:
                     scores = self._shape[scores] * counts
                     counts = scores > 0
-                total += scores * weight
-                weights += counts * weight
+                total += scores if weight == 1 else scores * weight
+                weights += counts if weight == 1 else counts * weight
         np.maximum(weights, 1, out=weights)
         return total // weights if self._shape is None else rounded(total / weights)
 
@@ -115,7 +116,7 @@ class NodeResourcesFit(Plugin):
         return await first_few(shortages(pod, nodes, names), "resources")
 
     def sign(self, pod: Pod) -> Hashable:
-        if len(pod.requests) > MANY_RESOURCES:
+        if len(pod.requests) > MAX_SIGNED_RESOURCES:
             return None
         return *pod.requests.items(), None, *_scored_requests(pod).items()
 
@@ -192,15 +193,16 @@ def _full(nodes: Nodes) -> Rejection:
     return Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
 
 
-def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]]) -> Iterator[Rejection]:
-    yield _full(nodes)
+def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]]) -> list[Rejection]:
+    rejections = [_full(nodes)]
     for resource, amount in wanted:
         allocatable = nodes.allocatable(resource)
         short = allocatable - nodes.requested(resource) < amount
         if np.count_nonzero(short):
             reason, too_small = f"Insufficient {resource}", allocatable < amount
-            yield Rejection(too_small, Status.unresolvable(reason), cumulative=True)
-            yield Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True)
+            rejections.append(Rejection(too_small, Status.unresolvable(reason), cumulative=True))
+            rejections.append(Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True))
+    return rejections
 
 
 def _scored_requests(pod: Pod) -> Resources:

@@ -6,7 +6,9 @@ from kubesched import Settings
 
 BASIC = ("cpu", "memory", "ephemeral-storage")
 MANY_RESOURCES = 8
-"""A pod that requests more is not signed, since a signature outlives it, and is filtered in slices."""
+"""A pod that requests more is filtered in slices."""
+MAX_SIGNED_RESOURCES = 64
+"""A signature outlives its pod, so it must be small."""
 
 
 def is_extended(resource: str) -> bool:

@@ -15,9 +15,12 @@ class Skew:
     def __init__(self, constraint: Constraint, pod: Pod, cluster: Nodes, eligible: BoolArray) -> None:
         self.constraint, self._eligible = constraint, eligible
         domains = cluster.domains(constraint.rule.topology_key)
-        self._totals = domain_totals(domains, constraint.members(cluster) * self._eligible)
+        members, counted = constraint.members(cluster), domains
+        if np.count_nonzero(eligible) < len(eligible):
+            members, counted = members * eligible, domains[eligible]
+        self._totals = domain_totals(domains, members)
         present = np.zeros(len(self._totals), bool)
-        present[domains[self._eligible]] = True
+        present[counted] = True
         self._enough_domains = np.count_nonzero(present) >= constraint.rule.min_domains
         self._counts = np.where(present, self._totals, _NO_DOMAIN)
         self._allowed = constraint.rule.max_skew - constraint.group.matches(pod)

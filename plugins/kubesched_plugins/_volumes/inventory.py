@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubesched import BoolArray, IntArray, Node, Nodes
-from kubesched.objects import Object, Selector
+from kubesched.objects import NodeSelector, NodeSelectorTerm, Object, Selector
 
 Item = TypeVar("Item", bound=Object)
-_Form: TypeAlias = tuple[tuple[str, ...], Selector]
+_Form: TypeAlias = tuple[tuple[str, ...], Selector | NodeSelector]
 """The labels whose values are looked up, and whatever else a selector requires."""
 
 _NONE = -1
 _UNKNOWN = -1
 _REMEMBERED_TESTS = 32
+_MAX_SELECTORS, _MAX_VALUES = 64, 1000  # An item with more gets one shelf and one row, not one for each.
 
 
 class Picks(NamedTuple):
@@ -52,15 +53,14 @@ class Inventory(Generic[Item]):
         self._classes: dict[str, dict[_Form, _Shelf[Item]]] = {}
         self._stocked: dict[str, tuple[str, list[tuple[_Form, int]]]] = {}
 
-    def add(self, item: Item, class_name: str, size: int, selectors: Iterable[Selector]) -> None:
+    def add(self, item: Item, class_name: str, size: int, selectors: Sequence[Selector]) -> None:
         """The item serves the nodes that meet any of the selectors."""
         rows = []
-        for selector in selectors:
-            for form, place in _places(selector):
-                shelves = self._classes.setdefault(class_name, {})
-                if form not in shelves:
-                    shelves[form] = _Shelf(form)
-                rows.append((form, shelves[form].add(item, size, place)))
+        for form, place in _all_places(selectors):
+            shelves = self._classes.setdefault(class_name, {})
+            if form not in shelves:
+                shelves[form] = _Shelf(form)
+            rows.append((form, shelves[form].add(item, size, place)))
         self._stocked[item.key] = class_name, rows
 
     def discard(self, item: Item) -> None:
@@ -80,7 +80,10 @@ class Inventory(Generic[Item]):
         """Those that the selectors of the class's items read."""
         for keys, rest in self._classes.get(class_name, ()):
             yield from keys
-            yield from (each.key for each in rest.requirements)
+            if isinstance(rest, Selector):
+                yield from (each.key for each in rest.requirements)
+            else:
+                yield from (each.key for term in rest.terms for each in term.match_expressions)
 
     def smallest(
         self,
@@ -186,6 +189,15 @@ def _copy(source: Picks, rows: IntArray, target: Picks, positions: IntArray) -> 
     columns: Iterable[tuple[NDArray[Any], NDArray[Any]]] = zip(source, target, strict=True)
     for given, filled in columns:
         filled[positions] = given[rows]
+
+
+def _all_places(selectors: Sequence[Selector]) -> list[tuple[_Form, int]]:
+    values = sum([len(rule.values) or 1 for each in selectors for rule in each.requirements])
+    if len(selectors) <= _MAX_SELECTORS and values <= _MAX_VALUES:
+        return [place for each in selectors for place in _places(each)]
+    terms = tuple([NodeSelectorTerm(each.requirements) for each in selectors])
+    everywhere = not all(each.requirements for each in selectors)
+    return [(((), Selector() if everywhere else NodeSelector(terms)), hash(()))]
 
 
 def _places(selector: Selector) -> Iterator[tuple[_Form, int]]:

@@ -1,5 +1,6 @@
 """PreFilter and Filter: finding the nodes that a pod fits."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
@@ -16,6 +17,8 @@ from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._signatures import Answers
 from kubesched.state.cache._view import View
+
+_LARGE_POD_BYTES = 300_000  # Each plugin may take a while over such a pod, so the loop runs between them.
 
 
 @dataclass(slots=True)
@@ -43,7 +46,10 @@ class Filters:
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
         self = Filters(profile, pod)
         state.write(self)
+        large = len(pod._json) > _LARGE_POD_BYTES
         for hook in profile.pre_filter:
+            if large:
+                await asyncio.sleep(0)
             result = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
             if result is None:
                 continue
@@ -100,10 +106,12 @@ class Filters:
             self.rejection = Status.unresolvable(reason)._from(plugin)
 
     async def _by_columns(self, state: CycleState, nodes: View, referrals: Referrals) -> Verdicts:
-        verdicts = Verdicts(len(nodes))
+        verdicts, large = Verdicts(len(nodes)), len(self.pod._json) > _LARGE_POD_BYTES
         for hook in self.hooks:
             if not hook.columns:
                 continue
+            if large:
+                await asyncio.sleep(0)
             if answers := self.profile.signatures.answers(hook, self.pod, nodes):
                 await self._recall(state, hook, answers, nodes, verdicts, referrals)
             else:
@@ -144,7 +152,9 @@ class Filters:
 def _record(hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, referrals: Referrals) -> None:
     if rejections is None:
         return
-    if isinstance(rejections, Rejection | np.ndarray) or not isinstance(rejections, Iterable):
+    if not isinstance(rejections, list) and (
+        isinstance(rejections, Rejection | np.ndarray) or not isinstance(rejections, Iterable)
+    ):
         raise hook.error(f"returned {type(rejections).__name__} instead of yielding or listing Rejections")
     try:
         for mask, answer, cumulative in rejections:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -69,9 +70,8 @@ async def supposing(
     patches = [each.patch for each in remedies if each.patch and each.node is None]
 
     def revised(member: Pod) -> Pod:
-        if changed and replace(member.spec, volumes=()) == replace(changed.spec, volumes=()):
-            for patch in patches:
-                member = _patched(member, patch)
+        if patches and changed and replace(member.spec, volumes=()) == replace(changed.spec, volumes=()):
+            member = _patched(member, *patches)
         return member.with_spec(node_name="") if member.node_name else member
 
     async with context.snapshot:
@@ -92,9 +92,9 @@ async def supposing(
             yield Judgement(engine, gate, decision, gang)
 
 
-def _patched(obj: Patchable, patch: Manifest) -> Patchable:
+def _patched(obj: Patchable, *patches: Manifest) -> Patchable:
     try:
-        patched = obj.from_manifest(merge(obj.manifest(), patch))
+        patched = obj.from_manifest(reduce(merge, patches, obj.manifest()))
     except TypeError as error:
         raise ValueError(str(error)) from None
     if (patched.key, patched.uid) != (obj.key, obj.uid):

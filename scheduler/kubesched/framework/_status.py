@@ -2,6 +2,7 @@
 
 from enum import Enum
 from functools import lru_cache
+from itertools import repeat
 
 import msgspec
 
@@ -45,7 +46,7 @@ class Status(msgspec.Struct, frozen=True, gc=False):
             )
         if not isinstance(self.timeout, int | float) or not self.timeout >= 0:
             raise ValueError(f"a Status's timeout must be seconds, not {self.timeout!r:.60}")
-        if not isinstance(self.reasons, tuple) or not all(isinstance(each, str) for each in self.reasons):
+        if not isinstance(self.reasons, tuple) or not all(map(isinstance, self.reasons, repeat(str))):
             raise TypeError(f"a Status's reasons must be strings, not {self.reasons!r:.60}")
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -73,10 +72,10 @@ class Verdicts:
 
     def message(self) -> str:
         """The summary in kube-scheduler's words, for when no node fits."""
-        reasons: Counter[str] = Counter()
+        reasons: dict[str, int] = {}
         for status, count in self.counts().items():
             for reason in status.reasons:
-                reasons[reason] += count
+                reasons[reason] = reasons.get(reason, 0) + count
         return unavailable(len(self), ", ".join(sorted(f"{n} {reason}" for reason, n in reasons.items())))
 
     @property

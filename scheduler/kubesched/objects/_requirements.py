@@ -94,11 +94,12 @@ class LongRequirements(LongTuple[Requirement]):
         return by_key
 
     @cached_property
-    def _needed(self) -> frozenset[str]:
+    def needed(self) -> frozenset[str]:
+        """The labels that must be present."""
         return frozenset([each.key for each in self if each.operator not in ("NotIn", "DoesNotExist")])
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return labels.keys() >= self._needed and all(
+        return labels.keys() >= self.needed and all(
             rule.accepts(labels[key])
             for key in self.by_key.keys() & labels.keys()
             for rule in self.by_key[key]

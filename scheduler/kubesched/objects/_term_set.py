@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from kubesched.objects._affinity import AffinityTerm
 from kubesched.objects._object import Object
-from kubesched.objects._requirements import LongTuple, Requirement, SelectorSet
+from kubesched.objects._requirements import LongTuple, SelectorSet
 from kubesched.objects._selectors import Selector
 
 T = TypeVar("T")
 _LARGE = 128
 _KEPT_TOTALS, _KEPT_KEYS = 256, 100_000
-_NO_NAMESPACE = (Requirement("", "In"),)
 
 
 class Affinities(NamedTuple, Generic[T]):
@@ -84,7 +83,8 @@ class TermSet(LongTuple[AffinityTerm]):
         return totals
 
     def _matches(self, pod: Object, namespace_labels: Mapping[str, str]) -> NDArray[np.bool_]:
-        in_scope = self._scopes.matches(namespace_labels)
+        in_scope = np.zeros(len(self), bool)
+        in_scope[self._scoped] = self._scopes.matches(namespace_labels)
         in_scope[self._by_namespace.get(pod.namespace, [])] = True
         return in_scope & self._selectors.matches(pod.labels)
 
@@ -111,8 +111,12 @@ class TermSet(LongTuple[AffinityTerm]):
 
     @cached_property
     def _scopes(self) -> SelectorSet:
-        scopes = (term.namespace_selector for term in self)
-        return SelectorSet(_NO_NAMESPACE if each is None else each.requirements for each in scopes)
+        return SelectorSet(term.namespace_selector.requirements for term in self if term.namespace_selector)
+
+    @cached_property
+    def _scoped(self) -> NDArray[np.bool_]:
+        """The terms that `_scopes` is about."""
+        return np.array([term.namespace_selector is not None for term in self])
 
     @cached_property
     def _by_namespace(self) -> Mapping[str, list[int]]:

@@ -20,7 +20,8 @@ class Columns(dict[Hashable, IntArray]):
     """
 
     def __init__(self, dense: int) -> None:
-        self._zeros: IntArray = np.zeros(64, np.int64)
+        self._zeros: IntArray = frozen(np.zeros(64, np.int64))
+        self._read_only: dict[Hashable, IntArray] = {}  # Views of the arrays. Making one is slow.
         self._dense = dense
         self._filled: dict[Hashable, int] = {}  # For each array that `put` made, its non-zero cells.
         self._sparse: dict[Hashable, dict[int, int]] = {}
@@ -36,15 +37,14 @@ class Columns(dict[Hashable, IntArray]):
         return name in self or name in self._sparse
 
     def read(self, name: Hashable) -> IntArray:
-        """A column, without creating it: pending pods may ask for any resource."""
-        column = self.get(name)
+        """A read-only column. It is not created: pending pods may ask for any resource."""
+        column = self._read_only.get(name)
         if column is not None:
             return column
-        if name not in self._sparse:
-            return self._zeros
-        cells, column = self._sparse[name], np.zeros(len(self._zeros), np.int64)
-        column[list(cells)] = list(cells.values())
-        return column
+        if name in self:
+            column = self._read_only[name] = frozen(self[name].view())
+            return column
+        return frozen(self._spread(self._sparse[name])) if name in self._sparse else self._zeros
 
     def put(self, name: Hashable, index: int, value: int) -> None:
         column = self.get(name)
@@ -55,11 +55,12 @@ class Columns(dict[Hashable, IntArray]):
                 self._filled[name] += change
                 if not self._filled[name]:
                     del self[name], self._filled[name]
+                    self._read_only.pop(name, None)
         elif value:
             cells = self._sparse.setdefault(name, {})
             cells[index] = value
             if len(self._filled) < self._dense or len(cells) > _FEW + len(self._zeros) // 128:
-                self[name], self._filled[name] = self.read(name), len(self._sparse.pop(name))
+                self[name], self._filled[name] = self._spread(cells), len(self._sparse.pop(name))
         elif name in self._sparse:
             self._sparse[name].pop(index, None)
             if not self._sparse[name]:
@@ -69,7 +70,13 @@ class Columns(dict[Hashable, IntArray]):
         if size > len(self._zeros):
             for name, column in self.items():
                 self[name] = np.concatenate((column, self._zeros))
-            self._zeros = np.zeros(2 * len(self._zeros), np.int64)
+            self._zeros = frozen(np.zeros(2 * len(self._zeros), np.int64))
+            self._read_only.clear()
+
+    def _spread(self, cells: dict[int, int]) -> IntArray:
+        column = np.zeros(len(self._zeros), np.int64)
+        column[list(cells)] = list(cells.values())
+        return column
 
 
 def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:

@@ -10,6 +10,7 @@ from kubesched.objects import _term_set
 from kubesched.testing import Harness, explain
 from kubesched_plugins import _image_locality, _pacing, _taint_toleration
 from kubesched_plugins._node_resources import fit
+from tests.benchmarks.large_objects import free_volume_node_affinity
 from tests.support.builders import HOST, PREFERRED, REQUIRED, ZONE, manifest, node, pod, term
 from tests.support.long_lists import labels, pod_terms
 
@@ -136,3 +137,10 @@ def test_preferred_terms_on_keys_that_no_node_has_change_no_score():
     running = pod("running", on="n0", affinity={"podAffinity": {PREFERRED: terms}})
     nodes = node("n0"), node("n1")
     assert decided(*nodes, running, pod("plain")) == decided(*nodes, pod("running", on="n0"), pod("plain"))
+
+
+def test_a_free_volume_with_many_terms_serves_just_the_nodes_that_they_select():
+    *objects, waiting = free_volume_node_affinity(50)
+    nodes = node("other", labels={"k7": "w"}), node("selected", labels={"k7": "v"}), node("unlabelled")
+    verdicts = explain(*nodes, *objects, waiting).nodes
+    assert [name for name, each in verdicts.items() if each.feasible] == ["selected"]

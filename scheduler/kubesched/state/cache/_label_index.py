@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
-from itertools import chain
 
 import numpy as np
 
@@ -62,7 +61,7 @@ class LabelIndex:
         if counts is None:
             slots, work = self._search(selector)
             counts = np.bincount(self._table.rows(slots), minlength=rows)
-        if work >= _BROAD and size_of(selector.labels) <= _KEPT_SIZE:
+        if work >= _BROAD and self._is_short(selector):
             while self._counts and len(self._counts) * counts.nbytes > _KEPT_BYTES:
                 self._counted.remove(self._counts.popitem(last=False)[0])
             self._counts[selector] = counts
@@ -88,11 +87,15 @@ class LabelIndex:
             rows = self._table.rows([slot for slot, pod in pods.items() if selector.matches(pod)])
             check(np.array_equal(counts, np.bincount(rows, minlength=len(counts))), f"counts of {selector}")
 
+    def _is_short(self, selector: PodSelector) -> bool:
+        namespaces = len(selector.namespaces or ())
+        return size_of(selector.labels) <= _KEPT_SIZE and namespaces <= _KEPT_SIZE + 4 * len(self._namespaces)
+
     def _by_subtraction(self, selector: PodSelector, rows: int) -> IntArray | None:
         """For a broad selector that excludes a few pods. Many such share the count from which they start."""
         requirements = selector.labels.requirements
-        negative = [each for each in requirements if each.accepts(None)]
-        if not negative or len(requirements) > LONG:
+        negative = [each for each in requirements if each.accepts(None)] if len(requirements) <= LONG else ()
+        if not negative:
             return None
         excluded = [each for rule in negative for each in self._postings(rule, accepted=False)]
         if sum(map(len, excluded)) > _FEW_EXCLUDED:
@@ -113,7 +116,10 @@ class LabelIndex:
         wanted, unwanted = [], [] if selector.terminating else [self._terminating]
         requirements: Iterable[Requirement] = selector.labels.requirements
         if isinstance(requirements, LongRequirements):
-            requirements = chain.from_iterable(requirements.by_key.values())
+            if not self._labels.keys() >= requirements.needed:
+                return set(), 0
+            by_key = requirements.by_key
+            requirements = [each for key in by_key.keys() & self._labels.keys() for each in by_key[key]]
         for requirement in requirements:
             if requirement.accepts(None):
                 unwanted += self._postings(requirement, accepted=False)
@@ -141,8 +147,10 @@ class LabelIndex:
         if by_value is None:
             return []
         listed = requirement.operator in ("In", "NotIn")
-        values = by_value.keys() & requirement.values if listed else by_value
-        return [by_value[value] for value in values if requirement.accepts(value) == accepted]
+        values = set(requirement.values) if listed and len(requirement.values) < len(by_value) else by_value
+        return [
+            by_value[each] for each in values if each in by_value and requirement.accepts(each) == accepted
+        ]
 
     def _recount(self, pod: Pod, row: int, sign: int) -> None:
         for selector in self._counted.candidates(pod.labels):

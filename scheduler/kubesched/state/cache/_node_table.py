@@ -24,7 +24,8 @@ _RARE = 16  # A label that no more nodes have is numbered afresh each time, whic
 
 @dataclass(slots=True)
 class _Derived:
-    compute: Callable[[Node], Any]
+    """The function is not kept: it may hold on to a pod."""
+
     values: NDArray[Any]
     version: int = -1
     codes: dict[str, int] = field(default_factory=dict)  # For a label: its values' numbers, from 1.
@@ -79,6 +80,10 @@ class NodeTable:
             self._write_row(last)
         entry.row = NO_ROW
 
+    def column(self, name: Hashable) -> IntArray:
+        """Read-only, with one entry for each node."""
+        return self.columns.read(name)[: len(self.entries)]
+
     def stamp(self, entry: NodeEntry) -> None:
         """Something about the node or its pods has changed."""
         self.columns["stamp"][entry.row] = next(self._stamps)
@@ -103,20 +108,39 @@ class NodeTable:
         return self._order[start : start + len(self.entries)]
 
     def derive(self, key: Hashable, compute: Callable[[Node], Any], dtype: type[Scalar]) -> NDArray[Scalar]:
-        if key not in self._derived:
-            self._derived[key] = _Derived(compute, np.empty(0, dtype))
-        return self._refresh(key).values
+        derived = self._derived.get(key)
+        if derived is None:
+            derived = self._derived[key] = _Derived(np.empty(0, dtype))
+        self._derived.move_to_end(key)
+        if derived.version != self.version:
+            values = derived.values.copy()
+            values.resize(len(self.entries), refcheck=False)
+            (stale,) = (self.columns["version"][: len(values)] > derived.version).nonzero()
+            for row in stale.tolist():
+                values[row] = compute(self.entries[row].node)
+            derived.values, derived.version = frozen(values), self.version
+        return derived.values
 
     def domains(self, label: str, default: str | None) -> IntArray:
+        key = (NodeTable, label, default)
+        known = self._derived.get(key)
+        if known is not None and known.version == self.version:
+            self._derived.move_to_end(key)
+            return known.values
         holders = self.labels.having(label)
-        if holders.bit_count() > _RARE or default is not None:
-            return self._label(label, default).values
-        if not holders:
-            return frozen(self.columns.read(None)[: len(self.entries)])
-        domains, codes = np.zeros(len(self.entries), np.int64), dict[str, int]()
-        for row in rows_of(holders):
-            domains[row] = codes.setdefault(self.entries[row].labels[label], len(codes) + 1)
-        return frozen(domains)
+        if holders.bit_count() <= _RARE and holders.bit_count() * 2 <= len(self.entries):
+            self._derived.pop(key, None)
+            return self._rare_domains(label, default, holders)
+        # Values of nodes that are gone pile up, above all host names.
+        if known is None or len(known.codes) > 2 * len(self.entries) + 64:
+            known = self._derived[key] = _Derived(np.empty(0, np.int64))
+        codes = known.codes
+
+        def number(node: Node) -> int:
+            value = node.metadata.labels.get(label, default)
+            return 0 if value is None else codes.setdefault(value, len(codes) + 1)
+
+        return self.derive(key, number, np.int64)
 
     def trim(self) -> None:
         """Forget the least recently used derived values. Not within a cycle: domains would be renumbered."""
@@ -135,37 +159,22 @@ class NodeTable:
             ours, theirs = (np.trim_zeros(table.columns.read(name), "b") for table in (self, fresh))
             check(np.array_equal(ours, theirs), f"column {name}")
         check(self.labels == fresh.labels, "node labels")
-        for key in list(self._derived):
-            derived = self._refresh(key)
-            check(
-                derived.values.tolist() == [derived.compute(e.node) for e in self.entries], f"derived {key}"
-            )
+        for key, known in list(self._derived.items()):
+            if known.codes and isinstance(key, tuple):
+                _, label, default = key
+                values = [entry.labels.get(label, default) for entry in self.entries]
+                pairs = set(zip(self.domains(label, default).tolist(), values, strict=True))
+                check(len(pairs) == len(set(values)) == len(dict(pairs)), f"domains of {label}")
 
-    def _label(self, label: str, default: str | None) -> _Derived:
-        key = (NodeTable, label, default)
-        known = self._derived.get(key)
-        # Values of nodes that are gone pile up, above all host names.
-        if known is None or (known.version != self.version and len(known.codes) > 2 * len(self.entries) + 64):
-            codes: dict[str, int] = {}
-
-            def number(node: Node) -> int:
-                value = node.metadata.labels.get(label, default)
-                return 0 if value is None else codes.setdefault(value, len(codes) + 1)
-
-            self._derived[key] = _Derived(number, np.empty(0, np.int64), codes=codes)
-        return self._refresh(key)
-
-    def _refresh(self, key: Hashable) -> _Derived:
-        self._derived.move_to_end(key)
-        derived = self._derived[key]
-        if derived.version != self.version:
-            values = derived.values.copy()
-            values.resize(len(self.entries), refcheck=False)
-            (stale,) = (self.columns["version"][: len(values)] > derived.version).nonzero()
-            for row in stale.tolist():
-                values[row] = derived.compute(self.entries[row].node)
-            derived.values, derived.version = frozen(values), self.version
-        return derived
+    def _rare_domains(self, label: str, default: str | None, holders: int) -> IntArray:
+        size = len(self.entries)
+        if default is None and not holders:
+            return self.column(None)
+        codes = {} if default is None else {default: 1}
+        domains = np.full(size, len(codes), np.int64)
+        for row in rows_of(holders):
+            domains[row] = codes.setdefault(self.entries[row].labels[label], len(codes) + 1)
+        return frozen(domains)
 
     def _clear_row(self, entry: NodeEntry) -> None:
         self.labels.remove(entry.row, entry.labels)
@@ -192,9 +201,11 @@ class NodeTable:
         columns, row = self.columns, entry.row
         self.stamp(entry)
         for name in (*resources, PODS):
-            columns.put(("requested", name), row, min(entry.requested[name], MAX_AMOUNT))
+            amount = entry.requested[name]
+            columns.put(("requested", name), row, amount if amount < MAX_AMOUNT else MAX_AMOUNT)
         for name in SCORED:
-            columns["scoring", name][row] = min(entry.scoring[name], MAX_AMOUNT)
+            amount = entry.scoring[name]
+            columns["scoring", name][row] = amount if amount < MAX_AMOUNT else MAX_AMOUNT
 
     def _join_zone(self, entry: NodeEntry) -> None:
         self._zones.setdefault(zone_of(entry.node), {})[entry.name] = entry

@@ -1,6 +1,7 @@
 """The affinity terms of placed pods. Replicas share a term, so there are few however many pods run."""
 
 from collections.abc import Iterable, Mapping, Set
+from types import MappingProxyType
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kubesched.state.cache._pod_table import as_array
 
 _WIDESPREAD = 200  # From this many rows, a term keeps its counts as an array too.
 _SCATTERED = 8  # Up to this many rows, a loop is faster than NumPy.
+_NO_TERMS: Affinities[IntArray] = Affinities(*[MappingProxyType({})] * 3)
 
 
 class TermIndex:
@@ -60,6 +62,9 @@ class TermIndex:
         self, pod: Pod, namespace_labels: Mapping[str, str], keys: Set[str], size: int
     ) -> Affinities[IntArray]:
         """For each of these topology keys, what the terms about the pod add up to in each row."""
+        single = self._single_about(pod, namespace_labels) if self._rows else ()
+        if not single and not self._sets:
+            return _NO_TERMS
         totals: tuple[dict[str, IntArray], ...] = {}, {}, {}
 
         def add(kind: int, key: str, amount: int, rows: Mapping[int, int] | IntArray) -> None:
@@ -74,7 +79,7 @@ class TermIndex:
             else:
                 total[as_array(rows)] += amount * as_array(rows.values())
 
-        for term in self._single_about(pod, namespace_labels):
+        for term in single:
             if term.topology_key in keys:
                 kind, amount = contribution(term)
                 rows = self._rows[term]

@@ -35,6 +35,8 @@ _KEPT_COLUMNS = 64  # A pod may ask about thousands of resources.
 class View:
     """Implements `Nodes`. Without `rows` it is the whole cluster, and its columns are not copied."""
 
+    _stamps: IntArray | None = None
+
     def __init__(self, cache: Cache, rows: IntArray | None = None, shifts: tuple[_Shift, ...] = ()) -> None:
         self._cache = cache
         self._table = cache.node_table
@@ -75,15 +77,16 @@ class View:
     def rows(self) -> IntArray:
         return np.arange(self._size) if self._rows is None else self._rows
 
-    @cached_property
+    @property
     def stamps(self) -> IntArray:
         """For each node a positive number, new after any change to it or its pods, or else HYPOTHETICAL."""
-        stamps = self._column("stamp")
-        if self._shifts:
-            stamps = stamps.copy()
+        if not self._shifts:
+            return self._column("stamp")
+        if self._stamps is None:
+            self._stamps = self._column("stamp").copy()
             for pods, sign in self._shifts:
-                stamps[pods.position[sign != 0]] = HYPOTHETICAL
-        return stamps
+                self._stamps[pods.position[sign != 0]] = HYPOTHETICAL
+        return self._stamps
 
     def get(self, name: str) -> NodeInfo | None:
         position = self.position(name)
@@ -200,9 +203,9 @@ class View:
     def _column(self, name: Hashable) -> IntArray:
         column = self._columns.get(name)
         if column is None:
-            whole = self._table.columns.read(name)
-            column = whole[: self._size] if self._rows is None else whole.take(self._rows)
-            frozen(column)
+            column = self._table.column(name)
+            if self._rows is not None:
+                column = frozen(column.take(self._rows))
             if len(self._columns) < _KEPT_COLUMNS:
                 self._columns[name] = column
         return column
