@@ -165,6 +165,12 @@ def preferred_pod_affinity_terms(n):
 
 
 @case
+def preferred_terms_with_alternative_values(n):
+    terms = [selecting(ZONE, rule("role", "In", "running", f"x{i}")) for i in range(n)]
+    return [large(affinity={"podAffinity": preferring(terms)})]
+
+
+@case
 def hard_spread_constraints(n):
     return [large(topologySpreadConstraints=[spread(f"k{i}", "DoNotSchedule") for i in range(n)])]
 

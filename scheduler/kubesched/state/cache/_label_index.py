@@ -4,6 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from kubesched.framework._nodes import IntArray
 from kubesched.objects import Pod, PodSelector, Requirement, Selector
@@ -57,6 +58,8 @@ class LabelIndex:
         if counts is not None:
             self._counts.move_to_end(selector)
             return self._widened(selector, rows)[:rows]
+        if (pruned := self._pruned(selector)) is not None:
+            return self.count(pruned, rows)
         counts, work = self._by_subtraction(selector, rows), _BROAD
         if counts is None:
             slots, work = self._search(selector)
@@ -86,6 +89,18 @@ class LabelIndex:
         for selector, counts in self._counts.items():
             rows = self._table.rows([slot for slot, pod in pods.items() if selector.matches(pod)])
             check(np.array_equal(counts, np.bincount(rows, minlength=len(counts))), f"counts of {selector}")
+
+    def _pruned(self, selector: PodSelector) -> PodSelector | None:
+        """Without the values that no pod has, so that selectors which differ only in those share a count."""
+        changed, requirements = False, list(selector.labels.requirements)
+        for index, each in enumerate(requirements if len(requirements) <= LONG else ()):
+            if len(each.values) > 1 and each.operator in ("In", "NotIn"):
+                by_value = self._labels.get(each.key, ())
+                if len(used := tuple([value for value in each.values if value in by_value])) < len(
+                    each.values
+                ):
+                    changed, requirements[index] = True, Requirement(each.key, each.operator, used)
+        return replace(selector, labels=Selector(tuple(requirements))) if changed else None
 
     def _is_short(self, selector: PodSelector) -> bool:
         namespaces = len(selector.namespaces or ())
