@@ -65,8 +65,9 @@ async def _measure(stage, manifests):
             await stage.settled()
 
     async def leave():
-        stage.cluster.discard(filter(stored, manifests))
-        stage.cluster.add(stage.size.missing(stage.cluster.all(Pod)) if victims else ())
+        with stage.clock.stopped():
+            stage.cluster.discard(filter(stored, manifests))
+            stage.cluster.add(stage.size.missing(stage.cluster.all(Pod)) if victims else ())
         await stage.settled()
 
     def stored(manifest):

@@ -12,6 +12,8 @@ from kubesched.objects import AffinityTerm, Namespace, PodSelector, Requirement,
 from kubesched_plugins._domains import domain_totals, is_label_of_any
 from kubesched_plugins._pacing import Pacer
 
+_ANY = Selector()
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Count:
@@ -44,6 +46,7 @@ class Repulsion:
         self._merged: dict[str, Sequence[AffinityTerm]] = {}
         self._weights: dict[str, Mapping[str, int]] = {}
         self._unweighed: list[Pod] = []
+        self._selects_namespaces = False
 
     async def count(self, terms: Iterable[AffinityTerm], cluster: Nodes) -> None:
         by_key: dict[str, list[AffinityTerm]] = {}
@@ -63,6 +66,7 @@ class Repulsion:
                 await pace()
                 on_node += times * cluster.count(pod_selector(self._handle, term))
             self._merged[key] = alike
+            self._selects_namespaces |= any(term.namespace_selector not in (None, _ANY) for term in alike)
             self.counts.append(Count.of(key, cluster, on_node, partial(self._weigh, key)))
 
     async def any_near(self, nodes: Nodes) -> BoolArray:
@@ -85,13 +89,14 @@ class Repulsion:
         return self._weights[other.uid].get(key, 0)
 
     def _weights_of(self, other: Pod) -> Mapping[str, int]:
-        if namespace := self._handle.store(Namespace).get(other.namespace):
-            matching = self._pod.affinity_to(other, namespace.labels).repelling
+        namespace = self._handle.store(Namespace).get(other.namespace)
+        if namespace or not self._selects_namespaces:
+            matching = self._pod.affinity_to(other, namespace.labels if namespace else {}).repelling
             return {key: matching[key] for key in self._merged.keys() & matching.keys()}
         # No namespace selector but the empty one selects a namespace that does not exist.
         return {
             key: sum(
-                (other.namespace in term.namespaces or term.namespace_selector == Selector())
+                (other.namespace in term.namespaces or term.namespace_selector == _ANY)
                 and term.selector.matches(other.labels)
                 for term in terms
             )

@@ -27,7 +27,7 @@ from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
 from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 from kubesched_plugins._volumes.objections import unusable_claims
 from kubesched_plugins._volumes.topics import sharing, storage_topics, the_claim, touching
-from kubesched_plugins._volumes.users import Users, uses_storage
+from kubesched_plugins._volumes.users import Users, is_disk, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
 _CLAIM_IN_USE = Status.unschedulable(
@@ -159,7 +159,7 @@ def _claim_keys(pod: Pod) -> list[ClaimKey]:
 def _disks(pod: Pod) -> dict[_Disk, bool]:
     """The pod's inline disks, and whether it only reads each."""
     disks: dict[_Disk, bool] = {}
-    for volume in pod.spec.volumes:
+    for volume in filter(is_disk, pod.spec.volumes):
         for parts, read_only in _mounts(volume):
             disk = tuple(map(str, parts))
             disks[disk] = bool(read_only) and disks.get(disk, True)

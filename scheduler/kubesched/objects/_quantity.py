@@ -48,8 +48,10 @@ class Resources(dict[str, int]):
 
     @classmethod
     def _from_milli(cls, milli: Mapping[str, int]) -> Self:
-        whole = ((name, value if name == "cpu" else -(-value // 1000)) for name, value in milli.items())
-        resources = cls((name, min(value, MAX_AMOUNT)) for name, value in whole)
+        whole = {name: value if name == "cpu" else -(-value // 1000) for name, value in milli.items()}
+        if max(whole.values(), default=0) > MAX_AMOUNT:
+            whole = {name: min(value, MAX_AMOUNT) for name, value in whole.items()}
+        resources = cls(whole)
         resources._milli = milli
         return resources
 
@@ -67,6 +69,8 @@ class Resources(dict[str, int]):
 
 @lru_cache(maxsize=8192)
 def _thousandths(quantity: str) -> int:
+    if quantity.isascii() and quantity.isdecimal():  # As extended resources are.
+        return int(quantity) * 1000
     numerator, denominator = _ratio(quantity)
     value = -(-numerator * 1000 // denominator)
     if value < 0:

@@ -141,10 +141,11 @@ class SelectorSet:
                         compared[key, operator].append((number, bound))
                     continue
                 listed = operator == "In" or operator == "NotIn"
-                labels = [f"{key}\0{value}" for value in dict.fromkeys(each.values)] if listed else [key]
-                posted += [codes.setdefault(label, len(codes)) for label in labels]
-                owners += [number] * len(labels)
-                steps += [-1 if positive else 1] * len(labels)
+                values = set(each.values) if len(each.values) > 1 else each.values
+                for value in values if listed else (None,):
+                    posted.append(codes.setdefault(key if value is None else f"{key}\0{value}", len(codes)))
+                    owners.append(number)
+                    steps.append(-1 if positive else 1)
         self._unmet = np.array(unmet, np.int64)
         entries = np.array([posted, owners, steps], np.int64)
         entries = entries[:, entries[0].argsort(kind="stable")]
