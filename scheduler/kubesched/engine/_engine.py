@@ -85,7 +85,7 @@ class Engine:
             throttle=BindingThrottle(
                 _MAX_BINDINGS if qps < 0 else max(1, min(int(qps), _MAX_BINDINGS)),
                 0 if repeatable else _BURST_SECONDS,
-                lambda: self.writes.backlog,
+                self.writes.urgent_backlog,
             ),
         )
         self.watches = Watches(self.cluster, context)

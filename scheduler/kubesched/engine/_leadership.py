@@ -32,7 +32,7 @@ async def serve(
 
     Raises StalledError if a plugin holds the loop up for good.
     """
-    engine.elector = elector
+    engine.elector = engine.writes.elector = elector
     try:
         await (_take_turns(engine, elector, on_synced) if elector else _term(engine, None, on_synced))
     except StalledError as error:

@@ -30,7 +30,6 @@ class Replica:
         config = Configuration.model_validate({"leaderElection": election})
         self.engine = Engine(config, self, seed=0)
         self.elector = Elector(self, config.leader_election, "lock", asyncio.get_running_loop().time)
-        self.engine.writes.elector = self.elector
 
     async def run(self):
         async with self.engine.watching():

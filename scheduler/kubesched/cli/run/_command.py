@@ -4,9 +4,8 @@ import argparse
 import asyncio
 import gc
 import logging
-import signal
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import cache
 
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
@@ -15,11 +14,13 @@ from kubesched.cli.run._config_flags import RunSettings, add_config_flags, run_s
 from kubesched.cli.run._ignored_flags import add_ignored_flags
 from kubesched.cli.run._reload import follow_configuration
 from kubesched.cli.run._serving_flags import add_serving_flags, serve
+from kubesched.cli.run._signals import until_signalled
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster.http._connect import connect
 from kubesched.dry_run._shadow import DryRun
 from kubesched.engine import _leadership
 from kubesched.engine._engine import Engine
+from kubesched.engine._watchdog import StalledError
 from kubesched.metrics._instruments import Metrics
 from kubesched.service._reviews import SubjectAccessReview, TokenReview
 
@@ -44,7 +45,7 @@ def add_command(commands: Commands) -> None:
 async def _run(options: argparse.Namespace) -> int:
     log_as_flagged(options)
     if settings := await run_settings(options):
-        async with _until_signalled():
+        async with until_signalled():
             await _schedule(options, settings)
     return 0
 
@@ -77,23 +78,12 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
             if dry_run:
                 await dry_run.run(on_synced)
             else:
-                engine.writes.elector = elector = _leadership.elector_for(engine)
-                await _leadership.serve(engine, elector, on_synced)
+                await _lead(engine, on_synced)
 
 
-@asynccontextmanager
-async def _until_signalled() -> AsyncIterator[None]:
-    def stop() -> None:
-        with suppress(RuntimeError):  # A second signal.
-            running.reschedule(0)
-
+async def _lead(engine: Engine, on_synced: Callable[[], None]) -> None:
     try:
-        async with asyncio.timeout(None) as running:
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, stop)
-            # Until the reloader takes it over.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
-            yield
-    except TimeoutError:
-        if not running.expired():
-            raise
+        await _leadership.serve(engine, _leadership.elector_for(engine), on_synced)
+    except StalledError as error:
+        logger.error("Scheduling has stopped, and /livez fails until a restart: %s", error)
+        await asyncio.Event().wait()  # The endpoints stay up, so that /debug/tasks can show the cause.

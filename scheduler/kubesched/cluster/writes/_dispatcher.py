@@ -95,6 +95,10 @@ class Dispatcher:
         """How many keys have a request unanswered."""
         return len(self._chains)
 
+    def urgent_backlog(self) -> int:
+        """The same, leaving out the keys whose last request is a background one."""
+        return sum(not chain[-1].background for chain in self._chains.values())
+
     def submit(
         self, request: Request, key: object = None, *, background: bool = False, supersede: bool = False
     ) -> asyncio.Future[bytes]:
