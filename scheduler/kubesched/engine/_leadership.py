@@ -87,6 +87,7 @@ async def _term(engine: Engine, elector: Elector | None, on_synced: Callable[[],
 async def _schedule(engine: Engine, on_synced: Callable[[], None], *, catch_up: bool) -> None:
     engine.watches.start()
     if catch_up:  # The watches may not show the last leader's last bindings yet.
+        await engine.writes.drain()  # That leader may have been this one.
         await engine.watches.catch_up()
     await engine.synced()
     on_synced()
