@@ -16,7 +16,7 @@ from kubesched.objects import Pod
 from kubesched.simulation._sandbox import sandbox
 from kubesched.simulation.input._manifests import Source
 from kubesched.state.queue._pending import PendingPod, Pool
-from kubesched.state.queue._unschedulable import Sleepers
+from kubesched.state.queue._unschedulable import UnschedulableIndex
 from tests.support.builders import enabling
 
 
@@ -125,6 +125,6 @@ def in_virtual_time(coroutine):
 
 def would_wake(engine, pod, rejected_by, events):
     """Whether one of the events would wake the pod, had these plugins rejected it."""
-    sleepers = Sleepers(engine.rules.alarms)
-    sleepers.add(PendingPod(pod, 0, Pool.UNSCHEDULABLE, rejected_by=rejected_by), listening=True)
-    return any(alarm.helps(pod, event) for event in events for _, alarm in sleepers.listeners(event))
+    waiting = UnschedulableIndex(engine.rules.hints)
+    waiting.add(PendingPod(pod, 0, Pool.UNSCHEDULABLE, rejected_by=rejected_by), listening=True)
+    return any(hint.helps(pod, event) for event in events for _, hint in waiting.listeners(event))

@@ -41,7 +41,7 @@ class Failure:
     """The least time until the next attempt, even for an idle scheduler."""
     retry: bool = False
     """Try again without waiting for a change."""
-    likeness: Hashable = None
+    equivalence_key: Hashable = None
     """Pods that fail with an equal one wait as a cohort."""
 
     @staticmethod
@@ -73,7 +73,7 @@ class Decision:
     totals: IntArray = field(default_factory=lambda: _NONE)
     examined: int = 0
     """How far the search went, which is where the next one starts."""
-    likeness: Hashable = None
+    equivalence_key: Hashable = None
     """If nothing can be done for the pod: equal for the pods of which that must be true as well."""
 
 
@@ -118,7 +118,7 @@ async def decide(
                 await _post_filter(decision, filters, profile.post_filter if post_filter else ())
                 stopwatch.code = Code.SUCCESS if decision.plan else Code.UNSCHEDULABLE
             if not (decision.plan or cache.nominee(pod.uid)):
-                decision.likeness = _likeness(decision, filters)
+                decision.equivalence_key = _equivalence_key(decision, filters)
     except AttemptError as error:
         decision.node, decision.failure = None, Failure(str(error))
     return decision
@@ -207,7 +207,7 @@ async def _best(decision: Decision, filters: Filters, dice: random.Random) -> st
     return nodes[tied[dice.randrange(len(tied))]].name
 
 
-def _likeness(decision: Decision, filters: Filters) -> Hashable:
+def _equivalence_key(decision: Decision, filters: Filters) -> Hashable:
     pod, profile = decision.pod, decision.profile
     if (decision.failure and decision.failure.nominated_node) or any(
         extender.concerns(pod) for extender in profile.extenders
@@ -215,7 +215,7 @@ def _likeness(decision: Decision, filters: Filters) -> Hashable:
         return None
     hooks = *profile.pre_filter, *profile.filter, *profile.post_filter
     involved = dict.fromkeys(hook.plugin for hook in hooks if hook.plugin not in filters.skipped)
-    return profile.signatures.likeness(involved, pod)
+    return profile.signatures.equivalence_key(involved, pod)
 
 
 async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hook]) -> None:

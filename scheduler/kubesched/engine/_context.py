@@ -94,7 +94,7 @@ class Context:
             failure.pending_on,
             backoff=failure.backoff,
             woken=failure.retry,
-            likeness=failure.likeness,
+            equivalence_key=failure.equivalence_key,
         )
 
     def clear_nomination(self, pod: Pod) -> None:

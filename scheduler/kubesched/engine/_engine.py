@@ -95,7 +95,7 @@ class Engine:
         self.queue = context.queue = SchedulingQueue(
             self.rules, asyncio.get_running_loop().time, math.inf if repeatable else _HINT_SECONDS
         )
-        self.queue.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
+        self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
         self.loop = Loop(context, self.rules)
         context.intake = Intake(self.cache, self.queue, self.rules.profile_of, self.loop.abandon)
         self._workers: list[asyncio.Task[None]] = []
@@ -184,7 +184,7 @@ class Engine:
             async with self.context.snapshot:
                 self.config = config
                 self.rules.replace(new.profiles)
-                self.queue.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
+                self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
                 self.queue.retry_all()
                 for pod in self.reflectors[Pod].objects.values():
                     if not pod.node_name:  # It may be ours now, or no longer.

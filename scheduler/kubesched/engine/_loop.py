@@ -115,7 +115,9 @@ class Loop:
         if decision.failure and decision.plan:
             carry_out(context, attempt, decision.failure, decision.plan)
         elif decision.failure:
-            context.fail(attempt, dataclasses.replace(decision.failure, likeness=decision.likeness))
+            context.fail(
+                attempt, dataclasses.replace(decision.failure, equivalence_key=decision.equivalence_key)
+            )
         elif decision.node:
             binding = self._hold(
                 attempt, Reservation(context.cache, profile, decision.state, pod, decision.node)

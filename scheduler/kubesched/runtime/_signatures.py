@@ -83,7 +83,7 @@ class Signatures:
             kept.popitem(last=False)
         return answers
 
-    def likeness(self, plugins: Iterable[str], pod: Pod) -> Hashable:
+    def equivalence_key(self, plugins: Iterable[str], pod: Pod) -> Hashable:
         """Equal for pods that all of these plugins cannot tell apart. None unless they all sign."""
         signatures = []
         for name in plugins:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from kubesched import Change, Status, Topics, WakeOn
-from kubesched.engine.events._hints import alarm_of
+from kubesched.engine.events._hints import register
 from kubesched.objects import Node, Pod
 from kubesched.state.queue._pending import Event, Pool
 from kubesched.state.queue._queue import SchedulingQueue
@@ -14,10 +14,10 @@ from tests.support import builders
 
 def named(plugin):
     topics = Topics(lambda pod: [plugin, pod.priority], lambda _, old, new: [new.name])
-    return [alarm_of(plugin, WakeOn(Node, Change.ADD, lambda pod, old, new: new.name == plugin, topics))]
+    return [register(plugin, WakeOn(Node, Change.ADD, lambda pod, old, new: new.name == plugin, topics))]
 
 
-ALARMS = {plugin: named(plugin) for plugin in ("A", "B", "gate")}
+HINTS = {plugin: named(plugin) for plugin in ("A", "B", "gate")}
 
 
 class Rules:
@@ -29,8 +29,8 @@ class Rules:
     def gate(self, pending):
         return Status.unresolvable()._from("gate") if pending.pod.spec.scheduling_gates else None
 
-    def alarms(self, profile, plugin):
-        return ALARMS[plugin]
+    def hints(self, profile, plugin):
+        return HINTS[plugin]
 
     def entered(self, pool, cause):
         pass
@@ -96,9 +96,13 @@ class QueueMachine(RuleBasedStateMachine):
     )
     def fail(self, rejected_by, waits, backoff, alike, data):
         pending, missed = self.flights.pop(data.draw(st.integers(0, len(self.flights) - 1)))
-        likeness = rejected_by if alike and rejected_by else None
+        equivalence_key = rejected_by if alike and rejected_by else None
         self.queue.retry(
-            pending, rejected_by, rejected_by if waits else (), backoff=backoff, likeness=likeness
+            pending,
+            rejected_by,
+            rejected_by if waits else (),
+            backoff=backoff,
+            equivalence_key=equivalence_key,
         )
         if self.queue.get(pending.pod.uid) is pending and (missed & rejected_by or not rejected_by):
             assert pending.pool in (Pool.ACTIVE, Pool.BACKOFF)
@@ -112,10 +116,11 @@ class QueueMachine(RuleBasedStateMachine):
     def notify(self, plugin):
         asleep = [each for each in self.queue if each.pool is Pool.UNSCHEDULABLE]
         self.queue.notify(event(plugin))
-        scouting = {each._likeness for each in self.queue if each.pool is not Pool.UNSCHEDULABLE} - {None}
+        key = self.queue._classes.keys.get
+        retried = {key(each) for each in self.queue if each.pool is not Pool.UNSCHEDULABLE} - {None}
         for each in asleep:
             woken = each.pool is not Pool.UNSCHEDULABLE
-            assert woken or each._likeness in scouting if plugin in each.rejected_by else not woken
+            assert woken or key(each) in retried if plugin in each.rejected_by else not woken
         for _, missed in self.flights:
             missed.add(plugin)
 

@@ -129,10 +129,10 @@ class Intake:
         """Follow the pod's status, unless that only echoes our own writes, which may be out of date."""
         written = new.status.nominated_node_name
         if written != (old.status.nominated_node_name if old else ""):
-            if written not in pending.echoes:
+            if written not in pending.unconfirmed_nominations:
                 pending.reported = None
                 return written
-            del pending.echoes[: pending.echoes.index(written) + 1]
+            del pending.unconfirmed_nominations[: pending.unconfirmed_nominations.index(written) + 1]
         nominee = self._cache.nominee(new.uid)
         return nominee.node_name if nominee else ""
 

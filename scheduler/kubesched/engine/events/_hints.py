@@ -6,21 +6,21 @@ from kubesched.framework._events import Change, Hint, Topics, WakeOn
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
-from kubesched.state.queue._unschedulable import Alarm
+from kubesched.state.queue._unschedulable import RegisteredHint
 
 _UNSORTED = frozenset({object()})  # The topic of pods that every change is put to.
 
 
-def alarm_on_everything(plugin: str, hint: Hint | None) -> Alarm:
-    return Alarm(plugin, None, Change.ANY, hint or _always, _unsorted, _every_topic)
+def on_every_change(plugin: str, hint: Hint | None) -> RegisteredHint:
+    return RegisteredHint(plugin, None, Change.ANY, hint or _always, _unsorted, _every_topic)
 
 
-def alarm_of(plugin: str, event: WakeOn) -> Alarm:
+def register(plugin: str, event: WakeOn) -> RegisteredHint:
     hint = _guarded(Hook.of(plugin, "queueing_hint", event.hint)) if event.hint else _always
     if event.topics is None:
-        return Alarm(plugin, event.kind, event.changes, hint, _unsorted, _every_topic)
+        return RegisteredHint(plugin, event.kind, event.changes, hint, _unsorted, _every_topic)
     topics = _GuardedTopics(plugin, event.topics)
-    return Alarm(plugin, event.kind, event.changes, hint, topics.of_pod, topics.touched)
+    return RegisteredHint(plugin, event.kind, event.changes, hint, topics.of_pod, topics.touched)
 
 
 class _GuardedTopics:

@@ -6,14 +6,14 @@ from numbers import Real
 from typing import Any
 
 from kubesched.engine._context import Context
-from kubesched.engine.events._hints import alarm_of, alarm_on_everything
+from kubesched.engine.events._hints import on_every_change, register
 from kubesched.framework._events import Change
 from kubesched.framework._status import Status
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._profile import Profile
 from kubesched.state.queue._pending import Event, PendingPod, Pool
-from kubesched.state.queue._unschedulable import Alarm
+from kubesched.state.queue._unschedulable import RegisteredHint
 
 _CHANGE_NAMES: Mapping[tuple[type[Object], Change], str] = {
     (Node, Change.LABELS): "UpdateNodeLabel",
@@ -42,7 +42,7 @@ class QueueRules:
     def replace(self, profiles: Mapping[str, Profile]) -> None:
         self.profiles = profiles
         self._first = next(iter(profiles.values()))
-        self._alarms: dict[tuple[str, str], list[Alarm]] = {}
+        self._hints: dict[tuple[str, str], list[RegisteredHint]] = {}
         self._key_shape: list[bool] | None = None
         self._awaited = {
             name
@@ -92,17 +92,17 @@ class QueueRules:
                 return Status.error(str(error))._from(hook.plugin)
         return None
 
-    def alarms(self, profile: str, plugin: str) -> Sequence[Alarm]:
+    def hints(self, profile: str, plugin: str) -> Sequence[RegisteredHint]:
         found = self.profiles.get(profile, self._first)
         key = found.name, plugin
-        if key not in self._alarms:
+        if key not in self._hints:
             events = found.wake_on.get(plugin)
             if events is None:
                 hint = self._note_change if plugin == _ASKING.plugin else None
-                self._alarms[key] = [alarm_on_everything(plugin, hint)]
+                self._hints[key] = [on_every_change(plugin, hint)]
             else:
-                self._alarms[key] = [alarm_of(plugin, each) for each in events]
-        return self._alarms[key]
+                self._hints[key] = [register(plugin, each) for each in events]
+        return self._hints[key]
 
     def entered(self, pool: Pool, cause: str | Event) -> None:
         queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool

@@ -75,7 +75,7 @@ class Reporter:
             return
         pending.reported, pending.reported_generation = report, pod.metadata.generation
         if nominated != before[2]:
-            pending.echoes = [*pending.echoes[-15:], nominated]
+            pending.unconfirmed_nominations = [*pending.unconfirmed_nominations[-15:], nominated]
         status: Manifest = {"nominatedNodeName": nominated or None}
         if reason:
             old = pod.condition("PodScheduled")

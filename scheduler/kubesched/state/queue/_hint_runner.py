@@ -6,14 +6,14 @@ from time import perf_counter
 from typing import NamedTuple
 
 from kubesched.state.queue._pending import Event, PendingPod
-from kubesched.state.queue._unschedulable import Alarm, Sleepers
+from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
 
 _MAX_BACKLOG = 4096
 
 
 class _Job(NamedTuple):
     event: Event
-    listeners: Iterator[tuple[PendingPod, Alarm]]
+    listeners: Iterator[tuple[PendingPod, RegisteredHint]]
     helped: dict[PendingPod, bool]
 
 
@@ -25,7 +25,7 @@ class HintRunner:
 
     def __init__(
         self,
-        waiting: Sleepers,
+        waiting: UnschedulableIndex,
         already_woken: Container[PendingPod],
         wake: Callable[[Event, dict[PendingPod, bool]], None],
         seconds: float,
@@ -48,20 +48,20 @@ class HintRunner:
         if self.backlog:
             self._run()
 
-    def any_helps(self, pending: PendingPod, alarm: Alarm, events: list[Event]) -> bool:
+    def any_helps(self, pending: PendingPod, hint: RegisteredHint, events: list[Event]) -> bool:
         """For events that a pod missed. If asking takes too long, the answer is yes."""
         deadline = perf_counter() + 10 * self._seconds
-        heard = filter(alarm.hears, events)
-        return any(alarm.helps(pending.pod, event) or perf_counter() > deadline for event in heard)
+        heard = filter(hint.hears, events)
+        return any(hint.helps(pending.pod, event) or perf_counter() > deadline for event in heard)
 
     def _run(self) -> None:
         deadline = perf_counter() + self._left
         while self.backlog and self._left > 0:
             event, listeners, helped = self.backlog[0]
-            for pending, alarm in listeners:
-                urgent = alarm.plugin in pending.pending_on
+            for pending, hint in listeners:
+                urgent = hint.plugin in pending.pending_on
                 known = pending in helped or pending in self._already_woken
-                if (urgent or not known) and alarm.helps(pending.pod, event):
+                if (urgent or not known) and hint.helps(pending.pod, event):
                     helped[pending] = urgent
                 if perf_counter() > deadline:
                     self._left = 0

@@ -1,8 +1,8 @@
-"""What the queue holds, and what it hears."""
+"""The queue's entries, and the events that it is told of."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, NamedTuple
 
 from kubesched.framework._events import Change
@@ -21,6 +21,16 @@ class Pool(Enum):
     IN_FLIGHT = "in flight"
 
     __hash__ = object.__hash__  # Enum's own is written in Python.
+
+
+class Wake(IntEnum):
+    """How soon a pod is tried again."""
+
+    NONE = 0
+    RATE_LIMITED = 1
+    """After its backoff, and it gives way to new pods: such a retry usually fails."""
+    AFTER_BACKOFF = 2
+    NOW = 3
 
 
 class Event(NamedTuple):
@@ -48,11 +58,7 @@ class PendingPod:
     reported: tuple[str, str, str] | None = None
     """The reason, message and nominated node last written to the pod's status."""
     reported_generation: int = 0
-    echoes: list[str] = field(default_factory=list)
+    unconfirmed_nominations: list[str] = field(default_factory=list)
     """Nominations that we wrote and the watch has yet to show."""
-    _events_seen: int = 0
-    _hold: float = 0.0
-    _urgent: bool = False
-    _woken: Pool | None = None
-    _likeness: Hashable = None
-    _long_shot: bool = False
+    wake: Wake = Wake.NONE
+    """How it was last woken. While it is in flight: how it will be, should the attempt fail."""

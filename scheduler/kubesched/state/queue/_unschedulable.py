@@ -1,4 +1,4 @@
-"""The pods that wait for a change, filed so that a change is put to few of them."""
+"""The pods that wait for a change, indexed so that hints are asked about few of them."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
@@ -12,14 +12,14 @@ from kubesched.state.queue._pending import Event, PendingPod, Pool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Alarm:
+class RegisteredHint:
     """One WakeOn of one profile's plugin, with functions that never raise."""
 
     plugin: str
     kind: type[Object] | None
     """None for every kind."""
     changes: Change
-    hint: Hint
+    ask: Hint
     topics: Callable[[Pod], Collection[Hashable]]
     touches: Callable[[Set[Hashable], Any, Any], Iterable[Hashable]]
 
@@ -27,86 +27,86 @@ class Alarm:
         return self.kind in (event.kind, None) and bool(self.changes._value_ & event.change._value_)
 
     def helps(self, pod: Pod, event: Event) -> bool:
-        # A pod's own released reservation is no news to it, and would wake it in a loop.
+        # The release of a pod's own reservation must not wake it, or it would fail in a loop.
         own = (event.new or event.old).metadata.uid == pod.metadata.uid
-        return not own and self.hint(pod, event.old, event.new)
+        return not own and self.ask(pod, event.old, event.new)
 
 
-Alarms: TypeAlias = Callable[[str, str], Sequence[Alarm]]
+HintsOf: TypeAlias = Callable[[str, str], Sequence[RegisteredHint]]
 """By profile and plugin."""
 
 
-class Sleepers:
-    """Unschedulable and gated pods, by alarm and topic."""
+class UnschedulableIndex:
+    """Unschedulable and gated pods, by hint and topic."""
 
-    def __init__(self, alarms: Alarms) -> None:
+    def __init__(self, hints: HintsOf) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
         """By profile and plugin."""
-        self._alarms = alarms
-        self._filed: dict[Alarm, dict[Hashable, dict[PendingPod, None]]] = {}
-        self._places: dict[PendingPod, list[tuple[Alarm, Collection[Hashable]]]] = {}
-        self._listeners: dict[tuple[type[Object], int], list[Alarm]] = {}
+        self._hints = hints
+        self._by_hint: dict[RegisteredHint, dict[Hashable, dict[PendingPod, None]]] = {}
+        self._topics: dict[PendingPod, list[tuple[RegisteredHint, Collection[Hashable]]]] = {}
+        self._listeners: dict[tuple[type[Object], int], list[RegisteredHint]] = {}
 
     def add(self, pending: PendingPod, *, listening: bool) -> None:
         waits_on = _waits_on(pending)
         self.counts.update(waits_on)
-        alarms = [alarm for key in waits_on for alarm in self._alarms(*key)] if listening else []
-        places = self._places[pending] = [(alarm, alarm.topics(pending.pod)) for alarm in alarms]
-        for alarm, topics in places:
+        hints = [hint for key in waits_on for hint in self._hints(*key)] if listening else []
+        places = self._topics[pending] = [(hint, hint.topics(pending.pod)) for hint in hints]
+        for hint, topics in places:
             for topic in topics:
-                if alarm not in self._filed:
-                    self._filed[alarm] = {}
+                if hint not in self._by_hint:
+                    self._by_hint[hint] = {}
                     self._listeners.clear()
-                self._filed[alarm].setdefault(topic, {})[pending] = None
+                self._by_hint[hint].setdefault(topic, {})[pending] = None
 
     def remove(self, pending: PendingPod) -> None:
         for key in _waits_on(pending):
             self.counts[key] -= 1
             if not self.counts[key]:
                 del self.counts[key]
-        for alarm, topics in self._places.pop(pending):
+        for hint, topics in self._topics.pop(pending):
             for topic in topics:
-                by_topic = self._filed[alarm]
+                by_topic = self._by_hint[hint]
                 del by_topic[topic][pending]
                 if not by_topic[topic]:
                     del by_topic[topic]
                 if not by_topic:
-                    del self._filed[alarm]
+                    del self._by_hint[hint]
                     self._listeners.clear()
 
     def __contains__(self, pending: PendingPod) -> bool:
-        return pending in self._places
+        return pending in self._topics
 
     def listening(self) -> list[PendingPod]:
-        return [pending for pending, places in self._places.items() if places]
+        return [pending for pending, places in self._topics.items() if places]
 
-    def listeners(self, event: Event) -> Iterator[tuple[PendingPod, Alarm]]:
+    def listeners(self, event: Event) -> Iterator[tuple[PendingPod, RegisteredHint]]:
         """The pods whose topics the event touches. Pods may come and go between two steps."""
         key = event.kind, event.change._value_
         if key not in self._listeners:
-            self._listeners[key] = [alarm for alarm in self._filed if alarm.hears(event)]
-        for alarm in self._listeners[key]:
-            by_topic = self._filed.get(alarm, {})
-            for topic in list(alarm.touches(by_topic.keys(), event.old, event.new)):
+            self._listeners[key] = [hint for hint in self._by_hint if hint.hears(event)]
+        for hint in self._listeners[key]:
+            by_topic = self._by_hint.get(hint, {})
+            for topic in list(hint.touches(by_topic.keys(), event.old, event.new)):
                 for pending in list(by_topic.get(topic, ())):
-                    if pending in self._places:
-                        yield pending, alarm
+                    if pending in self._topics:
+                        yield pending, hint
 
-    def validate(self, sleeping: Collection[PendingPod], listening: Collection[PendingPod]) -> None:
-        check(self._places.keys() == set(sleeping), "sleeping pods")
-        check(self.counts == Counter(key for each in sleeping for key in _waits_on(each)), "rejections")
-        for each, places in self._places.items():
-            alarms = [alarm for key in _waits_on(each) for alarm in self._alarms(*key)]
-            check([alarm for alarm, _ in places] == (alarms if each in listening else []), "alarms")
+    def validate(self, waiting: Collection[PendingPod], listening: Collection[PendingPod]) -> None:
+        check(self._topics.keys() == set(waiting), "waiting pods")
+        check(self.counts == Counter(key for each in waiting for key in _waits_on(each)), "rejections")
+        for each, places in self._topics.items():
+            hints = [hint for key in _waits_on(each) for hint in self._hints(*key)]
+            check([hint for hint, _ in places] == (hints if each in listening else []), "hints")
         wanted = {
-            (alarm, topic, each)
-            for each, places in self._places.items()
-            for alarm, topics in places
+            (hint, topic, each)
+            for each, places in self._topics.items()
+            for hint, topics in places
             for topic in topics
         }
-        groups = [(alarm, *group) for alarm, by_topic in self._filed.items() for group in by_topic.items()]
-        check(wanted == {(alarm, topic, each) for alarm, topic, pods in groups for each in pods}, "topics")
-        check(all(self._filed.values()) and all(pods for _, _, pods in groups), "empty topics")
+        groups = [(hint, *group) for hint, by_topic in self._by_hint.items() for group in by_topic.items()]
+        check(wanted == {(hint, topic, each) for hint, topic, pods in groups for each in pods}, "topics")
+        check(all(self._by_hint.values()) and all(pods for _, _, pods in groups), "empty topics")
 
 
 def _waits_on(pending: PendingPod) -> list[tuple[str, str]]:
