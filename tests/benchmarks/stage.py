@@ -71,7 +71,7 @@ async def staged(size, *, gates=None, percentage=0, plugins=()):
     engine = Engine(Configuration.model_validate(fields), cluster, plugins=plugins, gates=gates, seed=0)
     async with engine.watching():
         await engine.synced()
-        loop = engine.context.task_group.create_task(engine.schedule())
+        loop = engine.tasks.in_background(engine.schedule(), "loop")
         try:
             yield Stage(engine, cluster, size)
         finally:

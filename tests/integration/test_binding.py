@@ -109,13 +109,13 @@ async def test_a_pod_deleted_while_it_waits_in_permit_leaks_nothing(admin, run_e
 
     engine = await run_engine(Hold)
     held = await admin.create(node("a", cpu="1"), pod("held"))
-    await eventually(lambda: engine.context.waiting)
+    await eventually(lambda: engine.binder.waiting)
     assert reserved(engine, "a") == 1000
     await admin.delete(held)
-    await eventually(lambda: not engine.context.tasks)
+    await eventually(lambda: not engine.tasks.in_flight)
     assert unreserved == ["held"]
     assert (reserved(engine, "a"), engine.cache.pod_count, engine.cache.assumed) == (0, 0, set())
-    assert (engine.context.waiting, list(engine.queue)) == ({}, [])
+    assert (engine.binder.waiting, list(engine.queue)) == ({}, [])
     assert await admin.bound(await admin.create(pod("next"))) == "a"
 
 

@@ -128,7 +128,7 @@ async def test_the_hosts_client_and_application(plane, admin):
 async def test_the_host_learns_of_a_failure_once(plane, admin, how):
     async def host():
         async with Scheduler(kubeconfig=plane.kubeconfig, leader_elect=False) as scheduler:
-            scheduler._engine.context.intake.node_changed = lambda old, new: 1 / 0
+            scheduler._engine._handlers.node_changed = lambda old, new: 1 / 0
             await admin.create(node("a"))
             await eventually(lambda: not scheduler.leading)
             if how != "exit":

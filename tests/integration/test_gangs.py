@@ -137,7 +137,7 @@ async def test_a_gang_is_not_admitted_short(gangs, admin, how):
     await gangs.replicas("g", 2)
     last = await admin.create(pod("last", labels={LABEL: "g"}))
     engine = await gangs.start(Hold)
-    (waiting,) = (await eventually(lambda: engine.context.waiting)).values()
+    (waiting,) = (await eventually(lambda: engine.binder.waiting)).values()
     if how == "rejected":
         waiting.reject("Hold", "no")
         await gangs.until("g", lambda pods: all(each["status"].get("conditions") for each in pods))

@@ -99,7 +99,7 @@ async def test_a_budget_steers_preemption_to_another_node(admin, run_engine):
 async def test_a_victims_successor_of_the_same_name_is_left_alone(admin, run_engine, replaced_before):
     victim = await admin.create(pod("victim", "4", on="a"))
     engine = await run_engine()
-    request, replaced = getattr(engine.context.client, replaced_before), asyncio.Event()
+    request, replaced = getattr(engine.client, replaced_before), asyncio.Event()
 
     async def late(*arguments, **options):
         await admin.delete(victim)
@@ -107,7 +107,7 @@ async def test_a_victims_successor_of_the_same_name_is_left_alone(admin, run_eng
         replaced.set()
         return await request(*arguments, **options)
 
-    setattr(engine.context.client, replaced_before, late)
+    setattr(engine.client, replaced_before, late)
     assert await admin.bound(await admin.create(URGENT)) == "a"
     await engine.drain()
     successor = await admin.get(victim)
@@ -124,7 +124,7 @@ class Hold(Plugin):
 async def test_a_victim_that_waits_in_permit_is_rejected_instead_of_deleted(admin, run_engine):
     waiting = await admin.create(pod("waiting", "4"))
     engine = await run_engine(Hold)
-    await eventually(lambda: engine.context.waiting)
+    await eventually(lambda: engine.binder.waiting)
     assert await admin.bound(await admin.create(URGENT)) == "a"
     await admin.refusal(waiting)
     assert not await terminating(admin, waiting)

@@ -10,7 +10,7 @@ from kubesched.cluster.http._credentials import load_credentials
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
 from kubesched.explanation._explanation import Explanation
-from kubesched.explanation._what_if import supposing
+from kubesched.explanation._what_if import what_if
 from kubesched.objects import Pod
 from tests.support.admin import eventually
 from tests.support.generator import GATED, Step, fixtures
@@ -83,7 +83,7 @@ class Comparison:
 
     async def _explain(self, pod):
         async def judge(engine):
-            async with supposing(engine, pod, engine.rules.profile_of(pod)) as judged:
+            async with what_if(engine.decider, pod, engine.router.profile_of(pod)) as judged:
                 victims = getattr(judged.decision.plan, "victims", ())
                 return Explanation._of(judged.decision), [each.uid for each in victims]
 

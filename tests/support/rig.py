@@ -11,7 +11,7 @@ from kubesched.cluster.memory._cluster import merge
 from kubesched.cluster.writes._recorder import Event
 from kubesched.config.v1._schema import Configuration
 from kubesched.explanation._explanation import Explanation, explain
-from kubesched.explanation._what_if import supposing
+from kubesched.explanation._what_if import what_if
 from kubesched.objects import Pod
 from kubesched.simulation._sandbox import sandbox
 from kubesched.simulation.input._manifests import Source
@@ -76,12 +76,12 @@ class Rig:
         return [event for event in self.cluster.all(Event) if event["reason"] == reason]
 
     async def explain(self, name, namespace="default"):
-        return await explain(self.engine, self.pod(name, namespace))
+        return await explain(self.engine.decider, self.pod(name, namespace))
 
     async def judge(self, name):
         """Like `explain`, without the causes and fixes, which take several decisions more."""
         pod = self.pod(name)
-        async with supposing(self.engine, pod, self.engine.rules.profile_of(pod)) as judged:
+        async with what_if(self.engine.decider, pod, self.engine.router.profile_of(pod)) as judged:
             return Explanation._of(judged.decision)
 
 
@@ -104,7 +104,7 @@ async def watching(*manifests, plugins=(), profile=None, gates=None, seed=0, gra
 async def scheduling(*manifests, **options):
     """Like `watching`, with the scheduling loop running. Mark the test `looptime`."""
     async with watching(*manifests, **options) as rig:
-        loop = rig.engine.context.task_group.create_task(rig.engine.schedule())
+        loop = rig.engine.tasks.in_background(rig.engine.schedule(), "loop")
         await rig.settle()
         yield rig
         loop.cancel()
@@ -125,6 +125,6 @@ def in_virtual_time(coroutine):
 
 def would_wake(engine, pod, rejected_by, events):
     """Whether one of the events would wake the pod, had these plugins rejected it."""
-    waiting = UnschedulableIndex(engine.rules.hints)
+    waiting = UnschedulableIndex(engine._rules.hints)
     waiting.add(PendingPod(pod, 0, Pool.UNSCHEDULABLE, rejected_by=rejected_by), listening=True)
     return any(hint.helps(pod, event) for event in events for _, hint in waiting.listeners(event))

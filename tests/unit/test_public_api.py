@@ -28,4 +28,5 @@ def test_every_other_module_is_underscored_or_empty():
             if "._" not in found.name and found.name not in {module.__name__ for module in MODULES}:
                 package = pkgutil.resolve_name(found.name)
                 assert found.ispkg, found.name
-                assert [name for name in vars(package) if not name.startswith("_")] == [], found.name
+                public = [value for name, value in vars(package).items() if not name.startswith("_")]
+                assert [each for each in public if not hasattr(each, "__path__")] == [], found.name

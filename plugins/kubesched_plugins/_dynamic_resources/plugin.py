@@ -150,6 +150,9 @@ class DynamicResources(Plugin):
         claim = self.handle.random.choice(unused)
         return Plan(writes=[partial(deallocate, self.handle, claim)], status=_DEALLOCATED)
 
+    async def reserve_tentatively(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        return await self.reserve(CycleState(), pod, node_name)  # It changes only the store of claims.
+
     async def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not pod.spec.resource_claims:
             return None

@@ -34,7 +34,7 @@ from kubesched_plugins._volumes.kinds import (
 )
 from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher, Survey
 from kubesched_plugins._volumes.objections import binding_objections
-from kubesched_plugins._volumes.reservation import BindingError, Reservation
+from kubesched_plugins._volumes.reservation import BindingError, Choice, Reservation
 
 _SCORING_GATE = "StorageCapacityScoring"
 _PREFER_EMPTY = [ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0)]
@@ -81,14 +81,14 @@ class VolumeBinding(Plugin):
         survey = state.get(Survey) if self._scoring else None
         return capacity_scores(survey.supplies if survey else (), nodes, self._score_table)
 
+    def reserve_tentatively(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        choices = self._choices(state, node_name)
+        return None if not choices or Reservation(self.handle, node_name).try_out(choices) else NO_VOLUME
+
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        survey = state.get(Survey)
-        if survey is None or not survey.supplies:
+        if not (choices := self._choices(state, node_name)):
             return None
-        position = self.handle.nodes.named([node_name]).argmax()
-        reservation = Reservation(self.handle, node_name)
-        state.write(reservation)
-        choices = [(each.claim, each.volumes.items[position]) for each in survey.supplies]
+        state.write(reservation := Reservation(self.handle, node_name))
         return None if reservation.assume(choices) else NO_VOLUME
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
@@ -114,3 +114,10 @@ class VolumeBinding(Plugin):
 
     def wake_on(self) -> Iterable[WakeOn]:
         return BindingHints(self.handle, self._matcher).events()
+
+    def _choices(self, state: CycleState, node_name: str) -> list[Choice]:
+        survey = state.get(Survey)
+        if survey is None or not survey.supplies:
+            return []
+        position = self.handle.nodes.named([node_name]).argmax()
+        return [(each.claim, each.volumes.items[position]) for each in survey.supplies]

@@ -29,6 +29,8 @@ from kubesched_plugins._volumes.matching import suits
 from kubesched_plugins._volumes.reach import reaches
 
 _Written: TypeAlias = PersistentVolume | PersistentVolumeClaim
+Choice: TypeAlias = tuple[PersistentVolumeClaim, PersistentVolume | None]
+"""A claim with the volume to bind it to, or None to have one provisioned."""
 
 _WRITE_ATTEMPTS = 3
 _FIRST_POLL, _POLL_GROWTH, _LAST_POLL = 0.005, 1.25, 1.0
@@ -61,11 +63,18 @@ class Reservation:
         self._steps: list[_Step] = []
         self._held: list[_Written] = []
 
-    def assume(self, choices: Sequence[tuple[PersistentVolumeClaim, PersistentVolume | None]]) -> bool:
+    def try_out(self, choices: Sequence[Choice]) -> bool:
+        """Like `assume`, inside a transaction. That undoes the assumptions, so they are not counted."""
+        for claim, volume in choices:
+            if (step := self._step(claim, volume)) is None:
+                return False
+            self._handle.store(type(step.wanted)).assume(step.wanted, hold=True)
+        return True
+
+    def assume(self, choices: Sequence[Choice]) -> bool:
         """False if another pod has reserved something since the choice was made, as one of a gang can."""
         for claim, volume in choices:
-            step = self._binding(claim, volume.name) if volume else self._provisioning(claim)
-            if step is None:
+            if (step := self._step(claim, volume)) is None:
                 return False
             self._steps.append(step)
             wanted = step.wanted
@@ -98,6 +107,9 @@ class Reservation:
         while sum(map(self._done, self._steps)) < len(self._steps):  # Any of them may raise.
             await asyncio.sleep(delay)
             delay = min(delay * _POLL_GROWTH, _LAST_POLL)
+
+    def _step(self, claim: PersistentVolumeClaim, volume: PersistentVolume | None) -> _Step | None:
+        return self._binding(claim, volume.name) if volume else self._provisioning(claim)
 
     def _binding(self, claim: PersistentVolumeClaim, volume_name: str) -> _Step | None:
         volume = self._volumes.get(volume_name)

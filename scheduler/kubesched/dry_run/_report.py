@@ -6,7 +6,7 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from kubesched.engine._journal import Journal, Record
+from kubesched.decision._journal import Journal, Record
 
 logger = logging.getLogger(__name__)
 SAMPLING = (

@@ -1,4 +1,4 @@
-"""Shadowing another scheduler: each of its bindings is judged before the cache hears of it."""
+"""Shadowing another scheduler: each of its bindings is judged before it is applied to the cache."""
 
 import asyncio
 from collections import deque
@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from kubesched.dry_run._placement import Placement
+from prometheus_client import CollectorRegistry
+
+from kubesched.decision._decider import Decider
+from kubesched.decision._journal import Journal, Record
+from kubesched.dry_run._binding import ObservedBinding
 from kubesched.dry_run._report import Report
-from kubesched.engine._engine import Engine
-from kubesched.engine._journal import Record
 from kubesched.objects import Object, Pod
 
 MAX_BACKLOG = 5000
@@ -25,9 +27,9 @@ class _Change(NamedTuple):
 
 
 class DryRun:
-    """Takes the place of the scheduling loop. Create it before the engine's watches start.
+    """Takes the place of the scheduling loop. The watches must deliver their changes to `receive`.
 
-    The watches' news passes through a backlog, in order, so the cache stays at the moment before a binding
+    The changes pass through a backlog, in order, so the cache stays at the moment before a binding
     for as long as judging takes. When the backlog outgrows `MAX_BACKLOG`, bindings pass unjudged.
 
     A scheduler binds concurrently, so its bindings do not arrive in the order of its decisions, and each kind
@@ -36,22 +38,26 @@ class DryRun:
     some seconds, or for a minute while a pod that may have been decided earlier is still not bound.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self.report = Report(engine.context.journal, engine.metrics.registry)
-        self._engine = engine
-        self._backlog: deque[_Change | Placement] = deque()
+    def __init__(
+        self,
+        decider: Decider,
+        journal: Journal,
+        registry: CollectorRegistry,
+        apply: Callable[[type[Object], Object | None, Object | None], None],
+    ) -> None:
+        """`apply` makes a change to the cache."""
+        self.report = Report(journal, registry)
+        self._decider, self._apply_change = decider, apply
+        self._backlog: deque[_Change | ObservedBinding] = deque()
         self._ready = asyncio.Event()
         self._judging: asyncio.Timeout | None = None
         self._running = self._shedding = False
-        self._doubted: dict[Placement, asyncio.TimerHandle] = {}
+        self._doubted: dict[ObservedBinding, asyncio.TimerHandle] = {}
         self._undecided: dict[str, dict[str, int]] = {}  # By scheduler and UID, in the order of arrival.
         self._arrivals = 0
-        engine.watches.relay = self._hear
 
-    async def run(self, on_synced: Callable[[], None] = lambda: None) -> None:
-        """Until cancelled, inside `engine.watching()`."""
-        await self._engine.synced()
-        on_synced()
+    async def run(self) -> None:
+        """Judge until cancelled. The cluster must have been listed."""
         self._running = True
         self.report.began()
         try:
@@ -65,23 +71,23 @@ class DryRun:
         finally:
             self._running = False
             while self._backlog:
-                if placement := self._placement_in(item := self._backlog.popleft()):
-                    self._skip(placement, "the dry run ended first")
+                if binding := self._binding_in(item := self._backlog.popleft()):
+                    self._skip(binding, "the dry run ended first")
                 self._apply(item)
-            for placement in list(self._doubted):
-                self._skip(placement, "the dry run ended first")
+            for binding in list(self._doubted):
+                self._skip(binding, "the dry run ended first")
             self.report.ended()
 
-    def _hear(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
+    def receive(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         change = _Change(kind, old, new)
         if self._running:
             self._push(change)
             return
-        if placement := self._placement_in(change):
-            self._skip(placement, "the cluster had not been listed yet")
+        if binding := self._binding_in(change):
+            self._skip(binding, "the cluster had not been listed yet")
         self._apply(change)
 
-    def _push(self, item: _Change | Placement) -> None:
+    def _push(self, item: _Change | ObservedBinding) -> None:
         self._backlog.append(item)
         self._ready.set()
         if len(self._backlog) > MAX_BACKLOG and not self._shedding:
@@ -94,59 +100,59 @@ class DryRun:
             self._ready.clear()
             return
         item = self._backlog[0]
-        if placement := self._placement_in(item):
-            record = None if self._shedding else await self._judge(placement)
+        if binding := self._binding_in(item):
+            record = None if self._shedding else await self._judge(binding)
             if record:
-                self._conclude(placement, record)
+                self._conclude(binding, record)
             else:
-                self._skip(placement, "pods were bound faster than they could be judged")
+                self._skip(binding, "pods were bound faster than they could be judged")
         self._apply(self._backlog.popleft())
         self._shedding &= len(self._backlog) > MAX_BACKLOG // 2
 
-    async def _judge(self, placement: Placement) -> Record | None:
+    async def _judge(self, binding: ObservedBinding) -> Record | None:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._judging:
                     await asyncio.sleep(0)  # Judging need not await anything, and must not starve the rest.
-                    return await placement.judge(self._engine)
+                    return await binding.judge(self._decider)
         finally:
             self._judging = None
         return None
 
-    def _conclude(self, placement: Placement, record: Record) -> None:
-        limit = _LONGEST_WAIT if self._may_be_overtaking(placement) else _LEAST_WAIT
-        if record.result == "infeasible" and placement.wait < limit:
-            if placement not in self._doubted and len(self._doubted) >= MAX_DOUBTED:
-                self._skip(placement, "too many bindings were in doubt at once")
+    def _conclude(self, binding: ObservedBinding, record: Record) -> None:
+        limit = _LONGEST_WAIT if self._may_be_overtaking(binding) else _LEAST_WAIT
+        if record.result == "infeasible" and binding.wait < limit:
+            if binding not in self._doubted and len(self._doubted) >= MAX_DOUBTED:
+                self._skip(binding, "too many bindings were in doubt at once")
                 return
-            placement.wait = 2 * placement.wait or _FIRST_WAIT
+            binding.wait = 2 * binding.wait or _FIRST_WAIT
             later = asyncio.get_running_loop().call_later
-            self._doubted[placement] = later(placement.wait, self._push, placement)
+            self._doubted[binding] = later(binding.wait, self._push, binding)
             return
-        self._doubted.pop(placement, None)
-        self.report.judged(*placement.verdict(record))
+        self._doubted.pop(binding, None)
+        self.report.judged(*binding.verdict(record))
 
-    def _skip(self, placement: Placement, why: str) -> None:
-        if timer := self._doubted.pop(placement, None):
+    def _skip(self, binding: ObservedBinding, why: str) -> None:
+        if timer := self._doubted.pop(binding, None):
             timer.cancel()
-        self.report.skipped(placement.unjudged(self._engine, why), why)
+        self.report.skipped(binding.unjudged(self._decider, why), why)
 
-    def _may_be_overtaking(self, placement: Placement) -> bool:
-        waiting = self._undecided.get(placement.pod.spec.scheduler_name)
-        return waiting is not None and next(iter(waiting.values())) <= placement.arrivals
+    def _may_be_overtaking(self, binding: ObservedBinding) -> bool:
+        waiting = self._undecided.get(binding.pod.spec.scheduler_name)
+        return waiting is not None and next(iter(waiting.values())) <= binding.arrivals
 
-    def _placement_in(self, item: _Change | Placement) -> Placement | None:
-        if isinstance(item, Placement):
+    def _binding_in(self, item: _Change | ObservedBinding) -> ObservedBinding | None:
+        if isinstance(item, ObservedBinding):
             return item
         _, old, new = item
         if isinstance(old, Pod) and isinstance(new, Pod) and new.node_name and not old.node_name:
-            return Placement(new.with_spec(node_name=""), new.node_name, self._arrivals)
+            return ObservedBinding(new.with_spec(node_name=""), new.node_name, self._arrivals)
         return None
 
-    def _apply(self, item: _Change | Placement) -> None:
-        if isinstance(item, Placement):
+    def _apply(self, item: _Change | ObservedBinding) -> None:
+        if isinstance(item, ObservedBinding):
             return
-        self._engine.watches.apply(*item)
+        self._apply_change(*item)
         if isinstance(pod := item.new or item.old, Pod):
             waiting = self._undecided.setdefault(pod.spec.scheduler_name, {})
             if item.new and not pod.node_name and not pod.condition("PodScheduled"):

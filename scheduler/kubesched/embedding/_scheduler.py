@@ -125,7 +125,7 @@ class Scheduler:
             raise RuntimeError("the scheduler is not following the cluster")
         pod = engine.reflectors[Pod].objects.get((namespace, name))
         try:
-            return await explain(engine, pod or await engine.context.client.get(Pod, name, namespace))
+            return await explain(engine.decider, pod or await engine.client.get(Pod, name, namespace))
         except ApiError as error:
             if error.status == 404:
                 raise LookupError(f"there is no pod {namespace}/{name}") from None
@@ -171,7 +171,7 @@ class Scheduler:
         )
         engine = Engine(self._config, server, plugins=self._plugins, gates=self._gates, metrics=metrics)
         await server.reach()
-        engine.context.reporter.listeners.append(self._publish)
+        engine.reporter.listeners.append(self._publish)
         if self._registry is not None:
             stack.enter_context(metrics.shown_in(self._registry))
         if self._app is not None:

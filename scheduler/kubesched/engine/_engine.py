@@ -16,21 +16,30 @@ from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._errors import InputError
 from kubesched.config._gates import DEFAULT_GATES
 from kubesched.config.v1._schema import Configuration
-from kubesched.engine._context import Context
+from kubesched.decision._decider import Decider
+from kubesched.decision._journal import Journal
+from kubesched.engine._handle import PluginServices
 from kubesched.engine._loop import Loop
-from kubesched.engine._profile_set import Lineup
-from kubesched.engine.binding._throttle import BindingThrottle
-from kubesched.engine.events._handlers import Intake, Snapshot
+from kubesched.engine._profile_set import ProfileSet
+from kubesched.engine._tasks import Tasks
+from kubesched.engine._throttle import BindingThrottle
+from kubesched.engine.binding._binder import Binder
+from kubesched.engine.events._handlers import EventHandlers
 from kubesched.engine.events._queue_rules import QueueRules
-from kubesched.engine.events._watches import Watches
+from kubesched.engine.events._watches import Deliver, Watches
+from kubesched.engine.failure._eviction import Evictor
+from kubesched.engine.failure._handler import FailureHandler
+from kubesched.engine.failure._pending_reason import pending_reason
 from kubesched.engine.failure._reporter import Reporter
 from kubesched.framework._plugin import Plugin
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Pod
 from kubesched.runtime._out_of_tree import GivenPlugin, registry_of
 from kubesched.runtime._profile import Profile
+from kubesched.runtime._router import Router
 from kubesched.state.cache._cache import Cache
-from kubesched.state.queue._pending import Pool
+from kubesched.state.cache._lock import CycleLock
+from kubesched.state.queue._pending import PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
 _MAX_BINDINGS = 128
@@ -45,7 +54,7 @@ class Engine:
     async with engine.watching():   # The cache follows the cluster. Enough for `explain`.
         await engine.schedule()     # Pods are bound until this is cancelled.
 
-    `_leadership.serve` does the same under leader election, and winds down in good order.
+    `_leadership.serve` does the same under leader election, and shuts down in good order.
     """
 
     def __init__(
@@ -59,84 +68,105 @@ class Engine:
         seed: int | None = None,
         any_scheduler_name: bool = False,
     ) -> None:
-        self.config = config
-        self.cluster = Permissions(cluster)
-        self.metrics = metrics or Metrics()
-        self.cache = Cache()
+        self.config, self.gates = config, {**DEFAULT_GATES, **(gates or {})}
+        self.cluster, self.metrics = Permissions(cluster), metrics or Metrics()
+        self.tasks, self.journal = Tasks(), Journal()
         self.elector: Elector | None = None
         """Once set, no write leaves unless it leads."""
         self.stalled = ""
         """Once set, why it has stopped scheduling for good."""
-        self._registry, self.gates = registry_of(plugins), {**DEFAULT_GATES, **(gates or {})}
-        self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
+        repeatable = seed is not None  # Then nothing may depend on the machine's speed.
+
+        # Writing to the API server.
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         self.writes = Dispatcher(self.cluster, qps, burst, self._guard)
         self._events = Dispatcher(self.cluster, qps, burst, self._guard, yields_to=self.writes)
-        client, recorder = Client(self.writes), Recorder(self._events, self.metrics.events_shed.inc)
-        repeatable = seed is not None  # Then nothing may depend on the machine's speed.
-        self.context = context = Context(
-            cache=self.cache,
-            snapshot=Snapshot(self.cache),
-            client=client,
-            recorder=recorder,
-            reporter=Reporter(client, recorder, self.metrics),
-            metrics=self.metrics,
-            random=random.Random(seed),
-            throttle=BindingThrottle(
-                _MAX_BINDINGS if qps < 0 else max(1, min(int(qps), _MAX_BINDINGS)),
-                0 if repeatable else _BURST_SECONDS,
-                self.writes.urgent_backlog,
-            ),
+        self.client, self.recorder = Client(self.writes), Recorder(self._events, self.metrics.events_shed.inc)
+        self.reporter = Reporter(self.client, self.recorder, self.metrics)
+
+        # The cache and the queue, and the watches that fill them.
+        self.cache, self.router = Cache(), Router(any_name=any_scheduler_name)
+        self._lock = CycleLock(self.cache)
+        self._rules = QueueRules(
+            self.router, self.tasks, self.metrics, lambda uid: self.queue.ask_gate_again(uid)
         )
-        self.watches = Watches(self.cluster, context)
+        self.queue: SchedulingQueue = SchedulingQueue(
+            self._rules, asyncio.get_running_loop().time, math.inf if repeatable else _HINT_SECONDS
+        )
+        self._handlers = handlers = EventHandlers(self.cache, self.queue, self.router)
+        self.watches = Watches(self.cluster, self.cache, self._lock, handlers, self.tasks)
         self.reflectors = self.watches.reflectors
-        self._lineups: list[Lineup] = []  # The last is in force. Earlier ones still have pods in flight.
-        self.rules = QueueRules(self._line_up(config).profiles, context, any_name=any_scheduler_name)
-        self.queue = context.queue = SchedulingQueue(
-            self.rules, asyncio.get_running_loop().time, math.inf if repeatable else _HINT_SECONDS
+
+        # Deciding, and acting on decisions.
+        self.decider = Decider(self.cache, self._lock, self.router, self.queue, random.Random(seed))
+        limit = _MAX_BINDINGS if qps < 0 else max(1, min(int(qps), _MAX_BINDINGS))
+        throttle = BindingThrottle(limit, 0 if repeatable else _BURST_SECONDS, self.writes.urgent_backlog)
+        failures = FailureHandler(self.cache, self.queue, self._lock, handlers, self.reporter)
+        self.binder = Binder(
+            self.decider, self.client, self.tasks, throttle, handlers, failures, self.reporter
         )
-        self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
-        self.loop = Loop(context, self.rules)
-        context.intake = Intake(self.cache, self.queue, self.rules.profile_of, self.loop.abandon)
+        handlers.on_left.append(self.binder.abandon)
+        evictor = Evictor(
+            self.client,
+            self.tasks,
+            throttle,
+            failures,
+            self.reporter,
+            self.binder.waiting,
+            self.cache.victims,
+        )
+        self.loop = Loop(
+            self.decider, self.binder, evictor, failures, handlers, throttle,
+            self.tasks, self.journal, self.metrics,
+        )  # fmt: skip
+
+        # The plugins.
+        self._registry = registry_of(plugins)
+        self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
+        self._services = PluginServices(
+            self.cache, self.queue, self.client, self.recorder, self.metrics,
+            self.decider.rng, self.gates, self.binder.waiting,
+        )  # fmt: skip
+        self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
+        self._switch_to(config, self._new_profile_set(config))
         self._workers: list[asyncio.Task[None]] = []
         self._reconfiguring = asyncio.Lock()
         self._expose_sizes()
 
     @property
     def profiles(self) -> Mapping[str, Profile]:
-        return self.rules.profiles
+        return self.router.profiles
 
     @property
     def idle(self) -> bool:
         """Whether it has nothing to do but wait: for a change, a backoff or Permit."""
-        working = self.queue.has_work or self.rules.asking or self.writes.backlog or self._events.backlog
-        return not working and len(self.context.tasks) == self.queue.size(Pool.IN_FLIGHT) == self.loop.parked
+        if self.queue.has_work or self._rules.asking or self.writes.backlog or self._events.backlog:
+            return False
+        waiting = sum(cycle.only_waits for cycle in self.binder.cycles.values())
+        return len(self.tasks.in_flight) == self.queue.size(Pool.IN_FLIGHT) == waiting
 
     @asynccontextmanager
-    async def watching(self, *, delayed: bool = False) -> AsyncIterator[None]:
-        """Run the background tasks. If one fails, so does the body. `delayed` starts no watch yet."""
-        context = self.context
-        try:
-            async with asyncio.TaskGroup() as context.task_group:
-                self._workers = [
-                    context.in_background(self.writes.run(), "writes"),
-                    context.in_background(self._events.run(), "events"),
-                    context.in_background(context.recorder.run(), "event series"),
-                ]
-                try:
-                    await self._lineups[0].start()
-                    if not delayed:
-                        self.watches.start()
-                    yield
-                    await self.loop.abort(0)
-                finally:
-                    self.watches.stop()
-                    while self._lineups:
-                        await self._lineups.pop().close()
-                for task in context.background:
-                    task.cancel()
-        except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    async def watching(self, *, delayed: bool = False, deliver: Deliver | None = None) -> AsyncIterator[None]:
+        """Run the background tasks. If one fails, so does the body.
+
+        `delayed` starts no watch yet. `deliver` gets the watches' changes, to pass to `watches.apply` later.
+        """
+        async with self.tasks.running():
+            self._workers = [
+                self.tasks.in_background(self.writes.run(), "writes"),
+                self.tasks.in_background(self._events.run(), "events"),
+                self.tasks.in_background(self.recorder.run(), "event series"),
+            ]
+            try:
+                await self._profile_sets[0].start()
+                if not delayed:
+                    self.watches.start(deliver)
+                yield
+                await self.loop.abort(0)
+            finally:
+                self.watches.stop()
+                while self._profile_sets:
+                    await self._profile_sets.pop().close()
 
     async def synced(self) -> None:
         """Wait until every kind has been listed."""
@@ -153,14 +183,17 @@ class Engine:
         ended = [f"{task.get_name()} has stopped" for task in tasks if task.done()]
         return [self.stalled, *ended] if self.stalled else ended
 
+    def pending_reason(self, pending: PendingPod, *, if_reserved: str) -> str:
+        return pending_reason(pending, self.binder.waiting, self.cache.assumed, if_reserved)
+
     async def schedule(self) -> None:
         await self.synced()
         await self.loop.run()
 
     async def drain(self) -> None:
         """Wait until no binding or eviction is under way, and every write is answered."""
-        while self.context.tasks:
-            await asyncio.wait(self.context.tasks)
+        while self.tasks.in_flight:
+            await asyncio.wait(self.tasks.in_flight)
         await self.writes.drain()
         await self._events.drain()
 
@@ -173,32 +206,35 @@ class Engine:
     async def reconfigure(self, config: Configuration) -> None:
         """Replace the profiles and extenders between two cycles. On InputError, all stays as it was."""
         async with self._reconfiguring:
-            old = self._lineups[-1]
+            old = self._profile_sets[-1]
             try:
-                await self._prepare(new := self._line_up(config))
+                await self._prepare(new := self._new_profile_set(config))
             except InputError:
-                if self._lineups[-1] is not old:
-                    await self._lineups.pop().close()
+                if self._profile_sets[-1] is not old:
+                    await self._profile_sets.pop().close()
                 self._stop_unused_watches()
                 raise
-            async with self.context.snapshot:
-                self.config = config
-                self.rules.replace(new.profiles)
-                self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
-                self.queue.retry_all()
+            async with self._lock:
+                self._switch_to(config, new)
                 for pod in self.reflectors[Pod].objects.values():
                     if not pod.node_name:  # It may be ours now, or no longer.
-                        self.context.intake.pod_changed(pod if self.queue.get(pod.uid) else None, pod)
-            self.context.in_background(self._retire(old, set(self.context.tasks)), "retire profiles")
+                        self._handlers.pod_changed(pod if self.queue.get(pod.uid) else None, pod)
+            self.tasks.in_background(self._retire(old, set(self.tasks.in_flight)), "retire profiles")
 
-    def _line_up(self, config: Configuration) -> Lineup:
-        self._lineups.append(
-            Lineup(config, self._registry, self._instances, self.gates, self.context, self.watches)
+    def _new_profile_set(self, config: Configuration) -> ProfileSet:
+        self._profile_sets.append(
+            ProfileSet(config, self._registry, self._instances, self._services, self.watches)
         )
-        return self._lineups[-1]
+        return self._profile_sets[-1]
 
-    async def _prepare(self, lineup: Lineup) -> None:
-        await lineup.start()
+    def _switch_to(self, config: Configuration, profiles: ProfileSet) -> None:
+        self.config, self.router.profiles = config, profiles.profiles
+        self._rules.profiles_changed()
+        self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
+        self.queue.retry_all()
+
+    async def _prepare(self, profiles: ProfileSet) -> None:
+        await profiles.start()
         if self.watches.started:
             self.watches.start()
             try:
@@ -208,29 +244,29 @@ class Engine:
                 unlisted = ", ".join(kind.plural for kind in self.watches.never_listed())
                 raise InputError(f"cannot list {unlisted}") from None
 
-    async def _retire(self, lineup: Lineup, in_flight: set[asyncio.Task[None]]) -> None:
+    async def _retire(self, profiles: ProfileSet, in_flight: set[asyncio.Task[None]]) -> None:
         if in_flight:
             await asyncio.wait(in_flight)
-        await lineup.close()
-        self._lineups = [each for each in self._lineups if each is not lineup]
+        await profiles.close()
+        self._profile_sets = [each for each in self._profile_sets if each is not profiles]
         self._stop_unused_watches()
 
     def _stop_unused_watches(self) -> None:
-        self.watches.keep_only({kind for each in self._lineups for kind in each.kinds})
+        self.watches.keep_only({kind for each in self._profile_sets for kind in each.kinds})
 
     def _guard(self) -> None:
         if self.elector:
             self.elector.check()
 
     def _expose_sizes(self) -> None:
-        metrics, cache = self.metrics, self.cache
+        metrics, cache, bindings = self.metrics, self.cache, self.binder.cycles
         for pool in (Pool.ACTIVE, Pool.BACKOFF, Pool.UNSCHEDULABLE, Pool.GATED):
             metrics.pending_pods.labels(pool.value).set_function(partial(self.queue.size, pool))
         metrics.cache_size.labels("nodes").set_function(lambda: len(cache.node_table.entries))
         metrics.cache_size.labels("pods").set_function(lambda: cache.pod_count)
         metrics.cache_size.labels("assumed_pods").set_function(lambda: len(cache.assumed))
-        metrics.tasks.labels("binding").set_function(lambda: self.loop.bindings)
+        metrics.tasks.labels("binding").set_function(lambda: len(bindings))
         metrics.tasks.labels("PostFilter").set_function(
-            lambda: max(0, len(self.context.tasks) - self.loop.bindings)
+            lambda: max(0, len(self.tasks.in_flight) - len(bindings))
         )
         metrics.unschedulable_pods.read = self.queue.rejections

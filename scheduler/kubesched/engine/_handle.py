@@ -3,50 +3,69 @@
 import logging
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from kubesched.cluster.writes._client import Client
+from kubesched.cluster.writes._recorder import Recorder
 from kubesched.decision._filtering import Filters
-from kubesched.engine._context import Context
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._verdicts import Verdicts
+from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Object, Pod
 from kubesched.runtime._extender import Extender
+from kubesched.state.cache._cache import Cache
+from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._view import View
+from kubesched.state.queue._queue import SchedulingQueue
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class PluginServices:
+    """What the plugins of all profiles share, across reloads."""
+
+    cache: Cache
+    queue: SchedulingQueue
+    client: Client
+    recorder: Recorder
+    metrics: Metrics
+    rng: random.Random
+    gates: Mapping[str, bool]
+    waiting: Mapping[str, WaitingPod]
+    shared: dict[object, Any] = field(default_factory=dict)
+
+
 class ProfileHandle:
-    def __init__(
-        self, profile: str, context: Context, extenders: Sequence[Extender], gates: Mapping[str, bool]
-    ) -> None:
+    def __init__(self, profile: str, services: PluginServices, extenders: Sequence[Extender]) -> None:
         self.profile = profile
-        self.api: Api = context.client
-        self.random: random.Random = context.random
-        self._context, self._gates = context, gates
+        self.api: Api = services.client
+        self.random = services.rng
+        self._services = services
         self._reviewers = [extender for extender in extenders if extender.config.preempt_verb]
 
     @property
     def nodes(self) -> Nodes:
-        return View(self._context.cache)
+        return view_of(self._services.cache)
 
     @property
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         # A copy, since allowing a pod removes it.
-        return MappingProxyType(dict(self._context.waiting))
+        return MappingProxyType(dict(self._services.waiting))
 
     def feature_enabled(self, gate: str) -> bool:
-        return self._gates.get(gate, False)
+        return self._services.gates.get(gate, False)
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
-        store: Store[Kind] | None = self._context.cache.stores.get(kind)
+        store: Store[Kind] | None = self._services.cache.stores.get(kind)
         if store is None:
             raise LookupError(f"{kind.__name__} is not watched: add it to the plugin's `watches`")
         return store
@@ -58,14 +77,14 @@ class ProfileHandle:
             except PLUGIN_FAULTS:
                 logger.exception("A plugin's observer of %s raised an exception", kind.plural)
 
-        cache = self._context.cache
+        cache = self._services.cache
         present: Iterable[Object] = cache.pods() if kind is Pod else self.store(kind)
         for obj in list(present):
             guarded(None, obj)
         (cache.pod_observers if kind is Pod else cache.stores[kind].observers).append(guarded)
 
     def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
-        metrics = self._context.metrics
+        metrics = self._services.metrics
         if name not in metrics.of_plugins:
             metrics.of_plugins[name] = kind(name, documentation, registry=metrics.registry, **options)
         instrument = metrics.of_plugins[name]
@@ -74,29 +93,29 @@ class ProfileHandle:
         return instrument
 
     def shared(self, build: Callable[[Handle], T]) -> T:
-        if build not in self._context.shared:
-            self._context.shared[build] = build(self)
-        instance: T = self._context.shared[build]
+        if build not in self._services.shared:
+            self._services.shared[build] = build(self)
+        instance: T = self._services.shared[build]
         return instance
 
     def node(self, name: str) -> NodeInfo | None:
-        return self._context.cache.node(name)
+        return self._services.cache.node(name)
 
     def nominated_node(self, pod: Pod) -> str | None:
-        nominee = self._context.cache.nominee(pod.uid)
+        nominee = self._services.cache.nominee(pod.uid)
         return nominee.node_name if nominee else None
 
     def is_victim(self, pod: Pod) -> bool:
-        return self._context.cache.is_victim(pod)
+        return self._services.cache.is_victim(pod)
 
     def activate(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            self._context.queue.activate(pod.uid)
+            self._services.queue.activate(pod.uid)
 
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
     ) -> None:
-        self._context.recorder.record(self.profile, regarding, reason, note, action=action, warning=warning)
+        self._services.recorder.record(self.profile, regarding, reason, note, action=action, warning=warning)
 
     async def run_filters(
         self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None

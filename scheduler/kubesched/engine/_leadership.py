@@ -96,7 +96,7 @@ async def _schedule(engine: Engine, on_synced: Callable[[], None], *, catch_up: 
 
 async def _finish(engine: Engine) -> None:
     """Give the bindings that are under way a moment. Pods that wait in Permit are released at once."""
-    engine.loop.release_waiting()
+    engine.binder.release_waiting()
     with suppress(TimeoutError):
         async with asyncio.timeout(_FINISH_SECONDS):
             await engine.drain()

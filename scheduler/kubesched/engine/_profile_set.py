@@ -4,10 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from kubesched.config._errors import InputError
-from kubesched.config._gates import Gates
 from kubesched.config.v1._schema import Configuration
-from kubesched.engine._context import Context
-from kubesched.engine._handle import ProfileHandle
+from kubesched.engine._handle import PluginServices, ProfileHandle
 from kubesched.engine.events._watches import Watches
 from kubesched.framework._plugin import Plugin
 from kubesched.objects import Object
@@ -21,17 +19,16 @@ from kubesched.runtime._timing import Timers
 logger = logging.getLogger(__name__)
 
 
-class Lineup:
+class ProfileSet:
     def __init__(
         self,
         config: Configuration,
         registry: Registry,
         instances: Mapping[str, Plugin],
-        gates: Gates,
-        context: Context,
+        services: PluginServices,
         watches: Watches,
     ) -> None:
-        specs = resolve(config, registry, gates)
+        specs = resolve(config, registry, services.gates)
         for name in instances:
             if sum(name in spec.classes for spec in specs) > 1:
                 raise InputError(f"plugin {name}: an instance can serve only one profile; pass its class")
@@ -46,9 +43,9 @@ class Lineup:
             for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
                 watches.add(name, plugin.watches)
                 self.kinds.update(plugin.watches)
-            handle = ProfileHandle(spec.name, context, self._extenders, gates)
+            handle = ProfileHandle(spec.name, services, self._extenders)
             profile = Profile(
-                spec, handle, instances, self._extenders, fan_out, Timers(context.metrics, spec.name)
+                spec, handle, instances, self._extenders, fan_out, Timers(services.metrics, spec.name)
             )
             for name, events in profile.wake_on.items():
                 watches.add(name, (event.kind for event in events), stored=False)

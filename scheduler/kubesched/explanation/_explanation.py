@@ -7,13 +7,14 @@ import msgspec
 import numpy as np
 
 from kubesched.decision._decide import Decision
-from kubesched.engine._engine import Engine
-from kubesched.engine.failure._pending_reason import held_back, no_profile
+from kubesched.decision._decider import Decider
 from kubesched.explanation._fixes import Fix, Proposals, fixes
 from kubesched.explanation._survey import Finding, Survey, abridged
-from kubesched.explanation._what_if import supposing
+from kubesched.explanation._what_if import what_if
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
+from kubesched.runtime._profile import held_back
+from kubesched.runtime._router import no_profile
 
 _NEAREST = 3
 
@@ -86,12 +87,12 @@ class Explanation(msgspec.Struct, rename="camel"):
         return self
 
 
-async def explain(engine: Engine, pod: Pod, in_full: Collection[str] = ()) -> Explanation:
+async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> Explanation:
     """Judge the pod alone against the cluster as it is. The nodes named `in_full` get `details` too."""
-    profile = engine.rules.profile_of(pod)
+    profile = decider.router.profile_of(pod)
     if profile is None:
         return Explanation(pod.key, message=no_profile(pod), bound_to=pod.node_name or None)
-    async with supposing(engine, pod, profile) as judged:
+    async with what_if(decider, pod, profile) as judged:
         if gate := judged.gate:
             answer = Explanation(pod.key, message=held_back(gate), error=gate.code is Code.ERROR)
         else:
@@ -104,7 +105,7 @@ async def explain(engine: Engine, pod: Pod, in_full: Collection[str] = ()) -> Ex
             if answer.bound_to or not answer.nearest:
                 return answer
             proposals = await Proposals.of(survey)
-    answer.fixes = await fixes(engine, pod, profile, proposals)  # A running scheduler gets turns meanwhile.
+    answer.fixes = await fixes(decider, pod, profile, proposals)  # A running scheduler gets turns meanwhile.
     return answer
 
 

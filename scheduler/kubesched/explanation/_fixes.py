@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from kubesched.decision._decider import Decider
 from kubesched.decision._filtering import Filters
-from kubesched.engine._engine import Engine
 from kubesched.explanation._survey import Survey
-from kubesched.explanation._what_if import supposing
+from kubesched.explanation._what_if import what_if
 from kubesched.framework._objection import Remedy
 from kubesched.objects import Pod
 from kubesched.runtime._hook import AttemptError
@@ -68,9 +68,9 @@ class Proposals:
         return Proposals(survey.decision.pod, likely, unlikely, names)
 
 
-async def fixes(engine: Engine, pod: Pod, profile: Profile, proposals: Proposals) -> list[Fix]:
+async def fixes(decider: Decider, pod: Pod, profile: Profile, proposals: Proposals) -> list[Fix]:
     """The proposals that work. If none does, several changes that work together on a nearest miss."""
-    search = _Search(engine, pod, profile, proposals.pod)
+    search = _Search(decider, pod, profile, proposals.pod)
     for remedies in (proposals.likely, proposals.unlikely):
         distinct = [*{each.text: each for each in remedies}.values()][:_MAX_TRIES]
         if found := [fix for each in distinct if (fix := await search.verify([each]))]:
@@ -86,8 +86,8 @@ async def fixes(engine: Engine, pod: Pod, profile: Profile, proposals: Proposals
 
 
 class _Search:
-    def __init__(self, engine: Engine, pod: Pod, profile: Profile, changed: Pod) -> None:
-        self._subject, self._changed = (engine, pod, profile), changed
+    def __init__(self, decider: Decider, pod: Pod, profile: Profile, changed: Pod) -> None:
+        self._subject, self._changed = (decider, pod, profile), changed
         self._now = asyncio.get_running_loop().time
         self._deadline = self._now() + _MAX_SECONDS
 
@@ -115,7 +115,7 @@ class _Search:
         if self._now() > self._deadline:
             return None
         try:
-            async with supposing(*self._subject, remedies, self._changed) as judged:
+            async with what_if(*self._subject, remedies, self._changed) as judged:
                 if judged.node:
                     return Fix([each.text for each in remedies], judged.node, len(judged.decision.feasible))
                 position = judged.decision.nodes.position(node_name) if node_name else None

@@ -1,7 +1,7 @@
-"""Judging a pod as the scheduler would, with some changes made, in a trial that leaves no trace."""
+"""Judging a pod as the scheduler would, with some changes made, in a transaction that leaves no trace."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeVar
@@ -9,11 +9,14 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from kubesched.cluster.memory._cluster import merge
-from kubesched.decision._decide import Decision, decide
-from kubesched.engine._engine import Engine
-from kubesched.engine._gang_trial import Trial, judge_with_gang
+from kubesched.decision._decide import Decision
+from kubesched.decision._decider import Decider
+from kubesched.decision._group import Member
+from kubesched.decision._transaction import transaction
+from kubesched.decision._unit import UnitDecision, decide_unit, unit_of
 from kubesched.explanation._survey import Survey
 from kubesched.framework._objection import Remedy
+from kubesched.framework._plan import Plan
 from kubesched.framework._status import Status
 from kubesched.objects import Manifest, Node, Pod
 from kubesched.runtime._profile import Profile
@@ -23,11 +26,12 @@ Patchable = TypeVar("Patchable", Pod, Node)
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    engine: Engine
+    decider: Decider
     gate: Status | None
     """What PreEnqueue holds the pod back for. The decision is what would follow."""
     decision: Decision
-    gang: Trial | None
+    """For a gang's member: the verdicts on it alone, and the result that it has with its gang."""
+    gang: UnitDecision | None
 
     @property
     def node(self) -> str | None:
@@ -36,37 +40,25 @@ class Judgement:
     @asynccontextmanager
     async def survey(self) -> AsyncIterator[Survey]:
         """Of the pod or, if its gang does not fit, of a member that is left once the others are placed."""
-        decision, gang, context = self.decision, self.gang, self.engine.context
-        with context.cache.trial():
-            if (
-                gang
-                and gang.unplaced
-                and not self.gate
-                and (gang.failure or decision.pod.uid in gang.unplaced)
-            ):
-                for victim in (victim for plan in gang.plans.values() for victim in plan.victims):
-                    context.cache.remove_pod(victim.uid)
-                for reservation in gang.placed.values():
-                    reservation.assume()
-                    context.cache.nominate(reservation.pod, "")
-                uid = decision.pod.uid if decision.pod.uid in gang.unplaced else next(iter(gang.unplaced))
-                pod, profile = next(each for each in gang.members if each.pod.uid == uid)
-                decision = await decide(
-                    profile, pod, context.cache, context.random, exhaustive=True, post_filter=False
+        decision, gang = self.decision, self.gang
+        with transaction(self.decider) as tentative:
+            if gang and not self.gate and (left := _left_over(gang, decision.pod)):
+                await tentative.replay(gang.tried)
+                decision = await self.decider.decide(
+                    left.profile, left.pod, exhaustive=True, post_filter=False
                 )
             yield await Survey.of(decision, self.gate)
 
 
 @asynccontextmanager
-async def supposing(
-    engine: Engine, pod: Pod, profile: Profile, remedies: Sequence[Remedy] = (), changed: Pod | None = None
+async def what_if(
+    decider: Decider, pod: Pod, profile: Profile, remedies: Sequence[Remedy] = (), changed: Pod | None = None
 ) -> AsyncIterator[Judgement]:
     """Judge the pod on every node. The cache stands still while the body reads.
 
-    The patches are for the pod `changed` and the members of its gang like it. It must then fit unaided.
-    Raises ValueError for a remedy whose patch breaks the object.
+    Remedies that patch a pod are for `changed` and the members of its gang that are like it. With them it
+    must fit without preemption. Raises ValueError for a remedy whose patch breaks the object.
     """
-    context, cache = engine.context, engine.cache
     patches = [each.patch for each in remedies if each.patch and each.node is None]
 
     def revised(member: Pod) -> Pod:
@@ -74,22 +66,41 @@ async def supposing(
             member = _patched(member, *patches)
         return member.with_spec(node_name="") if member.node_name else member
 
-    async with context.snapshot:
-        with cache.trial(), ExitStack() as undo:
-            cache.remove_pod(pod.uid)  # It must not be in its own way.
+    async with decider.lock:
+        with transaction(decider) as tentative:
+            tentative.evict(pod)  # If it is bound, it must not be in its own way.
             for remedy in remedies:
                 for other in remedy.without:
-                    cache.remove_pod(other.uid)
-                if remedy.patch and remedy.node and (entry := cache.node(remedy.node)):
-                    undo.callback(cache.put_node, entry.node)
-                    cache.put_node(_patched(entry.node, remedy.patch))
+                    tentative.evict(other)
+                if remedy.patch and remedy.node and (entry := decider.cache.node(remedy.node)):
+                    tentative.change_node(_patched(entry.node, remedy.patch))
             judged = revised(pod)
-            gate = await engine.rules.awaited_gate(judged)
-            decision = await decide(
-                profile, judged, cache, context.random, exhaustive=True, post_filter=changed is None
-            )
-            gang = await judge_with_gang(context, engine.rules, decision, revised)
-            yield Judgement(engine, gate, decision, gang)
+            gate = await profile.gate(judged)
+            decision = await decider.decide(profile, judged, exhaustive=True, post_filter=changed is None)
+            yield Judgement(decider, gate, decision, await _with_its_gang(decider, decision, revised))
+
+
+async def _with_its_gang(
+    decider: Decider, alone: Decision, revised: Callable[[Pod], Pod]
+) -> UnitDecision | None:
+    """However a member fares alone, its result is the one that it has with its gang."""
+    unit = await unit_of(decider, alone.profile, alone.pod)
+    if unit.obstacle:
+        alone.node, alone.failure, alone.plan = None, unit.obstacle, None
+    if unit.obstacle or unit.group is None:
+        return None
+    members = [Member(pod if pod is alone.pod else revised(pod), profile) for pod, profile in unit.members]
+    result = await decide_unit(decider, unit._replace(members=members))
+    own = result.decisions[alone.pod.uid]
+    alone.node, alone.failure = own.node, own.failure
+    alone.plan = Plan(victims=result.tried.victims) if own.plan and own.plan.nominated_node else None
+    return result
+
+
+def _left_over(gang: UnitDecision, pod: Pod) -> Decision | None:
+    """The pod if it found no node, or else the first member that kept the gang from fitting."""
+    own = [each for each in gang.unplaced if each.pod.uid == pod.uid]
+    return next(iter(own or (gang.unplaced if gang.failure else ())), None)
 
 
 def _patched(obj: Patchable, *patches: Manifest) -> Patchable:

@@ -35,6 +35,10 @@ class Plugin:
         reserve(state, pod, node_name) -> Status | None,  undone by  unreserve(state, pod, node_name)
         permit(state, pod, node_name) -> Status | None
 
+    While several pods are tried together, in place of `reserve` and with no effect outside the process:
+
+        reserve_tentatively(state, pod, node_name) -> Status | a function that undoes it | None
+
     In the binding cycle, a task per pod:
 
         pre_bind(state, pod, node_name) -> Status | None

@@ -29,6 +29,7 @@ _POINTS = {
 _METHODS = {
     **_POINTS,
     "sign": ("pod",),
+    "reserve_tentatively": _ON_NODE,
     "explain": ("state", "pod", "nodes"),
     **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
 }
@@ -88,6 +89,8 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
             yield f"it defines both {point} and {point}_nodes; keep one"
     if hasattr(kind, "normalize_score") and not (hasattr(kind, "score") or hasattr(kind, "score_nodes")):
         yield "normalize_score needs score or score_nodes"
+    if hasattr(kind, "reserve_tentatively") and not hasattr(kind, "reserve"):
+        yield "reserve_tentatively needs reserve"
     if hasattr(kind, "Args") and not (isinstance(kind.Args, type) and issubclass(kind.Args, BaseModel)):
         yield "Args must be a pydantic model"
     if isinstance(getattr(kind, "args", None), type):

@@ -7,8 +7,10 @@ from kubesched.config._errors import InputError
 from kubesched.framework._events import WakeOn
 from kubesched.framework._handle import Handle
 from kubesched.framework._plugin import PLUGIN_FAULTS, Plugin
+from kubesched.framework._status import Status
+from kubesched.objects import Pod
 from kubesched.runtime._extender import Extender
-from kubesched.runtime._hook import Hook
+from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._plugin_checks import is_kind
 from kubesched.runtime._registry import COLUMN_FORMS, ProfileSpec
 from kubesched.runtime._signatures import Signatures
@@ -67,6 +69,16 @@ class Profile:
         hook = self._made.setdefault((name, method), hook)
         return self.timers.timed(hook) if self._timing else hook
 
+    async def gate(self, pod: Pod) -> Status | None:
+        """What PreEnqueue holds the pod back for."""
+        for hook in self.pre_enqueue:
+            try:
+                if status := hook.status(await hook(pod)):
+                    return status
+            except AttemptError as error:
+                return Status.error(str(error))._from(hook.plugin)
+        return None
+
     def _link(self) -> None:
         self.pre_enqueue = self._hooks("pre_enqueue")
         (self.queue_sort,) = self._hooks("queue_sort")
@@ -78,6 +90,7 @@ class Profile:
         self.score = self._hooks("score")
         self.normalize_score = {hook.plugin: hook for hook in self._hooks("score", "normalize_score")}
         self.reserve = self._hooks("reserve")
+        self.reserve_tentatively = self._hooks("reserve", "reserve_tentatively")
         self.unreserve = self._hooks("reserve", "unreserve")[::-1]
         self.permit = self._hooks("permit")
         self.pre_bind = self._hooks("pre_bind")
@@ -95,3 +108,7 @@ class Profile:
             self.wake_on[name] = events = list(events)
             if not all(isinstance(each, WakeOn) and is_kind(each.kind) for each in events):
                 raise TypeError("wake_on must give WakeOn objects, each with a kind such as Pod or Node")
+
+
+def held_back(gate: Status) -> str:
+    return gate.message or f"held back by {gate.plugin}"

@@ -13,6 +13,7 @@ from kubesched.engine._engine import Engine
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Manifest, Node, Object, Pod, Struct
 from kubesched.service._pacing import paced
+from kubesched.state.cache._committed_view import view_of
 
 _SETTLE_SECONDS = 1.0
 _MAX_NAMED = 100
@@ -92,7 +93,7 @@ async def _held(engine: Engine, kind: type[Object]) -> _Versions:
     if kind is Pod:
         objects = [*(pending.pod for pending in engine.queue), *engine.cache.pods()]
     elif kind is Node:
-        objects = [entry.node for entry in engine.cache.node_table.entries]
+        objects = [entry.node for entry in view_of(engine.cache)]
     else:  # The store would show what plugins have assumed.
         reflector = engine.reflectors.get(kind)
         objects = [*reflector.objects.values()] if reflector else []

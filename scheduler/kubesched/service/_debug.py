@@ -38,7 +38,9 @@ def debug_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:
                 fields["comparison"] = await compare(engine, cluster)
         cache, entries = engine.cache, [*engine.cache.node_table.entries]
         fields["sizes"] = {"nodes": len(entries), "pods": cache.pod_count, "assumedPods": len(cache.assumed)}
-        return await stream_json(request, {**fields, "nodes": (_node(cache, each) for each in entries)})
+        return await stream_json(
+            request, {**fields, "nodes": (_node(cache, cache.node(each.name) or each) for each in entries)}
+        )
 
     async def tasks(request: web.Request) -> web.StreamResponse:
         found = sorted(asyncio.all_tasks(), key=asyncio.Task.get_name)
@@ -50,7 +52,7 @@ def debug_routes(engine: Engine, cluster: Cluster) -> list[web.RouteDef]:
 
 def _pending(engine: Engine, pending: PendingPod) -> Manifest:
     pod = pending.pod
-    nominee, waiting = engine.cache.nominee(pod.uid), engine.context.waiting.get(pod.uid)
+    nominee, waiting = engine.cache.nominee(pod.uid), engine.binder.waiting.get(pod.uid)
     details = {
         "rejectedBy": sorted(pending.rejected_by),
         "gatedBy": pending.gate and pending.gate.plugin,

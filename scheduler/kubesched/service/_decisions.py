@@ -6,7 +6,7 @@ from typing import get_args
 
 from aiohttp import web
 
-from kubesched.engine._journal import Journal, Record, Result
+from kubesched.decision._journal import Journal, Record, Result
 from kubesched.objects import Manifest
 from kubesched.service._pacing import stream_json
 

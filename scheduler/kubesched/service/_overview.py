@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kubesched.decision._journal import MAX_MESSAGE
 from kubesched.dry_run._report import SAMPLING, Report
 from kubesched.engine._engine import Engine
-from kubesched.engine._journal import MAX_MESSAGE
-from kubesched.engine.failure._pending_reason import standing
 from kubesched.objects import Manifest
 from kubesched.service._decisions import as_json
 from kubesched.service._pacing import paced
-from kubesched.state.cache._node_table import NodeTable, zone_of
+from kubesched.state.cache._cache import Cache
+from kubesched.state.cache._committed_view import view_of
+from kubesched.state.cache._node_table import zone_of
 from kubesched.state.queue._pending import PendingPod, Pool
 
 MAX_GROUPS = 100
@@ -32,7 +33,7 @@ class _Group:
 async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
     """Like the other views it does not wait for the scheduling cycle, so its parts are moments apart."""
     standing_by = engine.elector is not None and not engine.elector.leading
-    records = engine.context.journal.newest_first(DECISIONS_OF_EACH_SORT)
+    records = engine.journal.newest_first(DECISIONS_OF_EACH_SORT)
     return {
         "role": "dry run" if dry_run else "standing by" if standing_by else "scheduling",
         "profiles": [*engine.profiles],
@@ -41,7 +42,7 @@ async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
         "pods": engine.cache.pod_count,
         "queues": {pool.value: engine.queue.size(pool) for pool in Pool},
         "pending": await _pending(engine, onlooker=standing_by or dry_run is not None),
-        "nodes": await _nodes(engine.cache.node_table),
+        "nodes": await _nodes(engine.cache),
         "decisions": [as_json(each) async for each in paced(records)],
     }
 
@@ -67,14 +68,15 @@ async def _pending(engine: Engine, *, onlooker: bool) -> Manifest:
 
 
 def _reason(engine: Engine, pending: PendingPod) -> str:
-    message = standing(engine.context, pending, if_reserved="being bound") or "not tried yet"
+    message = engine.pending_reason(pending, if_reserved="being bound") or "not tried yet"
     nominated = engine.cache.nominee(pending.pod.uid)
     return f"Waiting for room on a nominated node. {message}" if nominated else message
 
 
-async def _nodes(table: NodeTable) -> Manifest:
+async def _nodes(cache: Cache) -> Manifest:
     """In columns, which are read in one moment and are a fraction of the size of an object for each node."""
-    size, nodes = len(table.entries), [entry.node for entry in table.entries]
+    table, view = cache.node_table, view_of(cache)
+    size, nodes = len(view), [entry.node for entry in view]
     offered = Counter({
         key[1]: int((column[:size] > 0).sum())
         for key, column in table.columns.items()
@@ -82,7 +84,7 @@ async def _nodes(table: NodeTable) -> Manifest:
     })  # fmt: skip
     names = [*dict.fromkeys([*_FIRST_RESOURCES, *sorted(+offered, key=_interest)])][:MAX_RESOURCES]
     amounts = {
-        name: {side: table.columns.read((side, name))[:size].copy() for side in ("allocatable", "requested")}
+        name: {"allocatable": view.allocatable(name).copy(), "requested": view.requested(name).copy()}
         for name in names
     }
     return {

@@ -51,7 +51,7 @@ def inspection_routes(engine: Engine, cluster: Cluster, dry_run: Report | None =
         web.get("/metrics/resources", resources, allow_head=False),
         *configz_routes(engine),
         *debug_routes(engine, cluster),
-        decisions_route(engine.context.journal),
+        decisions_route(engine.journal),
         *page_routes(engine, dry_run),
         *profiling_routes(engine),
     ]

@@ -10,9 +10,9 @@ from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._loading import default_configuration
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
-from kubesched.engine.failure._pending_reason import no_profile, standing
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of
+from kubesched.runtime._router import no_profile
 from kubesched.simulation._applier import Applier
 from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
 from kubesched.simulation.admission._defaults import CONSULTED
@@ -60,7 +60,7 @@ class Sandbox:
     def scheduling(self) -> Iterator[None]:
         """Run the scheduling loop, and the controllers that it waits for."""
         workers = {"scheduling loop": self.engine.schedule(), "volumes": self.volumes.run()}
-        tasks = [self.engine.context.in_background(work, name) for name, work in workers.items()]
+        tasks = [self.engine.tasks.in_background(work, name) for name, work in workers.items()]
         try:
             yield
         finally:
@@ -88,7 +88,7 @@ class Sandbox:
         pending = self.engine.queue.get(pod.uid)
         if pending is None:
             return no_profile(pod)
-        return standing(self.engine.context, pending, if_reserved="waiting for the rest of its gang")
+        return self.engine.pending_reason(pending, if_reserved="waiting for the rest of its gang")
 
     def _behind(self) -> bool:
         return any(

@@ -10,12 +10,12 @@ from kubesched.cluster.writes._recorder import Event
 from kubesched.config._gates import Gates
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine.failure._outcome import Outcome
-from kubesched.engine.failure._pending_reason import no_profile
 from kubesched.explanation import _explanation
 from kubesched.explanation._explanation import Explanation
 from kubesched.framework._status import Code
 from kubesched.objects import Manifest, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin
+from kubesched.runtime._router import no_profile
 from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.input._manifests import given_manifests
 from kubesched.testing._read_only import require_unchanged
@@ -48,7 +48,7 @@ class Harness:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             self._box = await stack.enter_async_context(self._sandbox())
-            self._box.engine.context.reporter.listeners.append(self._note)
+            self._box.engine.reporter.listeners.append(self._note)
             stack.enter_context(self._box.scheduling())
             await self.settle()
             self._stack = stack.pop_all()
@@ -93,7 +93,7 @@ class Harness:
         return self._box.engine.metrics.registry.get_sample_value(name, labels)
 
     async def explain(self, name: str, namespace: str = "default") -> Explanation:
-        answer = await _explanation.explain(self._box.engine, pod := self._pod(name, namespace))
+        answer = await _explanation.explain(self._box.engine.decider, pod := self._pod(name, namespace))
         _require_unchanged(self._box, [pod])
         return answer
 
@@ -147,7 +147,7 @@ def explain(
             if not box.pending:
                 raise LookupError("there is no pending pod among the objects")
             _require_profiles(box, box.pending[-1:])
-            answer = await _explanation.explain(box.engine, box.pending[-1])
+            answer = await _explanation.explain(box.engine.decider, box.pending[-1])
             _require_unchanged(box, [])
         if answer.error:
             raise AssertionError(f"{answer.pod}: {answer.message}")
@@ -164,7 +164,7 @@ def _require_unchanged(box: Sandbox, pods: Iterable[Pod]) -> None:
 def _require_profiles(box: Sandbox, pods: Iterable[Pod]) -> None:
     """A pod that was never tried must not pass for one that was rejected."""
     for pod in pods:
-        if box.engine.rules.profile_of(pod) is None:
+        if box.engine.router.profile_of(pod) is None:
             raise AssertionError(f"{pod.key}: {no_profile(pod)}")
 
 

@@ -33,9 +33,11 @@ async def shadowing(*manifests, **options):
         return {each.pod.removeprefix("default/"): as_json(each) for each in journal.newest_first()}
 
     async with watching(*manifests, **options) as rig:
-        rig.dry_run, rig.bind, rig.verdicts = DryRun(rig.engine), bind, verdicts
-        journal, rig.tally = rig.engine.context.journal, rig.dry_run.report.tally
-        running = rig.engine.context.task_group.create_task(rig.dry_run.run())
+        engine, rig.bind, rig.verdicts = rig.engine, bind, verdicts
+        rig.dry_run = DryRun(engine.decider, engine.journal, engine.metrics.registry, engine.watches.apply)
+        engine.watches.start(rig.dry_run.receive)
+        journal, rig.tally = engine.journal, rig.dry_run.report.tally
+        running = engine.tasks.in_background(rig.dry_run.run(), "dry run")
         await rig.settle()
         yield rig
         running.cancel()

@@ -385,7 +385,7 @@ async def test_an_urgent_pod_does_not_wait_behind_a_whole_backlog():
 async def test_pods_that_wait_in_permit_do_not_count_as_a_backlog():
     backlog = [pod(f"p{index}", cpu="0") for index in range(200)]
     async with scheduling(*nodes(2), *backlog, plugins=waiters(A=60)) as rig:
-        assert len(rig.engine.context.waiting) == 200
+        assert len(rig.engine.binder.waiting) == 200
 
 
 def referring(asked, answer):

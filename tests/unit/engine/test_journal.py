@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kubesched import Plugin, Pod, Status
-from kubesched.engine._journal import Journal, Record
+from kubesched.decision._journal import Journal, Record
 from kubesched.explanation._explanation import explain
 from kubesched.service._decisions import as_json
 from tests.support.builders import manifest, node, pod
@@ -17,7 +17,7 @@ virtual_time = pytest.mark.looptime
 
 
 def decisions(rig, name=None):
-    shown = map(as_json, rig.engine.context.journal.newest_first())
+    shown = map(as_json, rig.engine.journal.newest_first())
     return [each for each in shown if name is None or each["pod"] == f"default/{name}"]
 
 
@@ -96,10 +96,10 @@ async def test_the_best_nodes_agree_with_sorting(size):
     nodes = [node(f"n{number}", cpu=f"{dice.randrange(2, 9)}") for number in range(size)]
     async with scheduling(node("full", cpu="0"), *nodes) as rig:
         for number in range(size):
-            verdicts = (await explain(rig.engine, Pod.from_manifest(pod("probe")))).nodes
+            verdicts = (await explain(rig.engine.decider, Pod.from_manifest(pod("probe")))).nodes
             await rig.put(pod(f"web-{number}"))
             total = {name: each.score for name, each in verdicts.items() if each.feasible}
-            ranking = rig.engine.context.journal.newest_first()[0].ranking
+            ranking = rig.engine.journal.newest_first()[0].ranking
             assert ranking.names[0] == rig.node_of(f"web-{number}")
             assert ranking.totals() == sorted(total.values(), reverse=True)[:4]
             assert ranking.totals() == [total[name] for name in dict.fromkeys(ranking.names)]

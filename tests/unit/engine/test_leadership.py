@@ -242,7 +242,7 @@ async def test_a_background_task_that_dies_ends_the_scheduler(cluster):
     replica = Replica(cluster)
     await asyncio.sleep(1)
     assert replica.engine.not_alive() == []
-    replica.engine.context.intake.node_changed = lambda old, new: 1 / 0
+    replica.engine._handlers.node_changed = lambda old, new: 1 / 0
     cluster.put(node("n"))
     await asyncio.sleep(0.1)
     assert "watch nodes has stopped" in replica.engine.not_alive()

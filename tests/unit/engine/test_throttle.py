@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from kubesched import Plugin, Status
-from kubesched.engine.binding._throttle import BindingThrottle
+from kubesched.engine._throttle import BindingThrottle
 from tests.support.builders import enabling, node, pod
 from tests.support.rig import scheduling
 

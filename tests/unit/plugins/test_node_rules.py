@@ -31,7 +31,7 @@ async def test_a_pod_that_names_a_node_fits_only_that_one():
     async with watching(node("a"), node("b")) as rig:
         named = Pod.from_manifest(pod("p", on="b"))
         engine = rig.engine  # `explain` would take the pod off its node.
-        decision = await decide(engine.rules.profile_of(named), named, engine.cache, engine.context.random)
+        decision = await decide(engine.router.profile_of(named), named, engine.cache, engine.decider.rng)
     assert decision.node == "b"
     assert decision.verdicts[0].message == "node(s) didn't match the requested node name"
 

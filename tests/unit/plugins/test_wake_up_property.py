@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kubesched import Change, Node, Pod
 from kubesched.cluster.memory._cluster import merge
-from kubesched.explanation._what_if import supposing
+from kubesched.explanation._what_if import what_if
 from kubesched.objects import Namespace
 from kubesched.state.queue._pending import Pool
 from kubesched_plugins._inter_pod_affinity import InterPodAffinity
@@ -62,10 +62,10 @@ async def unheard(features, seed, changes):
     off = {"disabled": [{"name": "*"}]}
     filters_only = PROFILE | {"plugins": {"postFilter": off, "preScore": off, "score": off}}
     async with watching(*fixtures(), profile=filters_only) as rig:
-        rules, rig.engine.queue.notify = rig.engine.rules, events.append
+        rig.engine.queue.notify = events.append
 
         async def objections(pod):
-            async with supposing(rig.engine, pod, rules.profile_of(pod)) as judged:
+            async with what_if(rig.engine.decider, pod, rig.engine.router.profile_of(pod)) as judged:
                 decision = judged.decision
                 return {node.name: decision.verdicts[at].plugin for at, node in enumerate(decision.nodes)}
 

@@ -100,12 +100,10 @@ async def decisions(features, plugins, seed, gates):
             each = Pod.from_manifest(
                 {**each.manifest(), "metadata": each.manifest()["metadata"] | {"uid": f"{turn}"}}
             )
-            async with engine.context.snapshot:
+            async with engine.decider.lock:
                 made.append(
                     summary(
-                        decision := await decide(
-                            profile, each, engine.cache, engine.context.random, start=start
-                        )
+                        decision := await decide(profile, each, engine.cache, engine.decider.rng, start=start)
                     )
                 )
                 start += decision.examined

@@ -64,7 +64,7 @@ async def test_a_dead_task_fails_the_probes_while_the_engine_is_still_unwinding(
         async with engine.watching():
             await engine.synced()
             try:
-                engine.context.spawn(die(), "doomed")
+                engine.tasks.spawn(die(), "doomed")
                 await asyncio.Future()
             finally:
                 await unwound.wait()

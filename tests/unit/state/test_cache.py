@@ -57,6 +57,8 @@ class CacheMachine(RuleBasedStateMachine):
         patch.setattr(_term_index, "_WIDESPREAD", 1)
 
     def teardown(self):
+        while self.trials:
+            self.roll_back()
         self.stack.close()
 
     @precondition(lambda self: not self.trials)
@@ -101,7 +103,7 @@ class CacheMachine(RuleBasedStateMachine):
     @precondition(lambda self: len(self.trials) < 2)
     @rule()
     def begin_trial(self):
-        trial = self.cache.trial()
+        trial = self.cache.undo.transaction()
         trial.__enter__()
         self.trials.append((trial, dict(self.pods), set(self.assumed), dict(self.nominated)))
 

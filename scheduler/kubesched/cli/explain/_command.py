@@ -46,7 +46,7 @@ async def _explain(options: argparse.Namespace) -> int:
                 groups = [pods for pods in groups if pods[0].namespace == options.namespace]
         else:
             groups = [[_named(box, options.pod, given.namespace)]]
-        answers = [await explain(box.engine, pods[0], in_full) for pods in groups]
+        answers = [await explain(box.engine.decider, pods[0], in_full) for pods in groups]
     for note in box.notes:
         print(printable(f"kubesched: {note}"), file=sys.stderr)
     if options.output == "json":

@@ -62,8 +62,10 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
             settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
             any_scheduler_name=bool(options.dry_run),
         )  # fmt: skip
-        engine.queue.max_unschedulable = options.pod_max_in_unschedulable_pods_duration
-        dry_run = DryRun(engine) if options.dry_run else None
+        engine.queue.policy.max_unschedulable = options.pod_max_in_unschedulable_pods_duration
+        dry_run = None
+        if options.dry_run:
+            dry_run = DryRun(engine.decider, engine.journal, metrics.registry, engine.watches.apply)
         version = await server.reach()
         report = dry_run.report if dry_run else None
         await stack.enter_async_context(serve(options, settings, engine, cluster, report))
@@ -71,12 +73,15 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
             "%s for %s on %s, Kubernetes %s",
             "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles), server.host, version,
         )  # fmt: skip
-        async with engine.watching(delayed=settings.config.delay_cache_until_active and not dry_run):
-            engine.context.in_background(follow_configuration(options, settings, engine), "reload")
+        delayed = settings.config.delay_cache_until_active and not dry_run
+        async with engine.watching(delayed=delayed, deliver=dry_run.receive if dry_run else None):
+            engine.tasks.in_background(follow_configuration(options, settings, engine), "reload")
             # What is loaded once the cache is full stays, and every full collection would walk it.
             on_synced = cache(gc.freeze)
             if dry_run:
-                await dry_run.run(on_synced)
+                await engine.synced()
+                on_synced()
+                await dry_run.run()
             else:
                 await _lead(engine, on_synced)
 

@@ -19,7 +19,7 @@ from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
 from kubesched.config.v1._schema import MAX_INT32
 from kubesched.config.v1._writing import effective, to_yaml
 from kubesched.engine._engine import Engine
-from kubesched.state.queue._queue import MAX_UNSCHEDULABLE_SECONDS
+from kubesched.state.queue._retry_policy import MAX_UNSCHEDULABLE_SECONDS
 
 __all__ = ["RunSettings", "add_config_flags", "run_settings"]
 

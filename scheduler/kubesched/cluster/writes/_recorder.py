@@ -69,6 +69,7 @@ class Recorder:
     ) -> None:
         if self.only is not None and reason not in self.only:
             return
+        note = _shortened(note)
         key = (controller, regarding.uid, reason, action, note)
         moment = time.time_ns()
         observed = f"{_second(moment // 10**9)}.{moment // 1000 % 10**6:06}Z"
@@ -92,7 +93,7 @@ class Recorder:
             "action": action,
             "reason": reason,
             "regarding": _reference(regarding),
-            "note": _shortened(note),
+            "note": note,
             "type": "Warning" if warning else "Normal",
         }
         if related:

@@ -6,10 +6,14 @@ from enum import Enum
 
 from kubesched.config._model import format_duration
 from kubesched.decision._decide import Failure
-from kubesched.engine._gang_trial import Roll
+from kubesched.decision._group import PodGroupState
 
-MIN_BACKOFF = 1.0
-"""Each member's released room would wake the others at once, and the gang would fail in a tight loop."""
+_MIN_BACKOFF = 1.0
+
+
+def backoff_of(group: PodGroupState) -> float:
+    """Never zero: the room that each member releases wakes the others, so they would spin."""
+    return max(group.gang.backoff, _MIN_BACKOFF)
 
 
 class Stage(Enum):
@@ -17,22 +21,18 @@ class Stage(Enum):
     PREPARED = 2
 
 
-class Quorum:
+class GangBarrier:
     """Members wait for each other after Permit and after PreBind. Past that, the gang is committed."""
 
-    def __init__(self, roll: Roll) -> None:
-        self._roll = roll
-        self._needed = roll.needed()
+    def __init__(self, group: PodGroupState) -> None:
+        self._group, self.backoff = group, backoff_of(group)
+        self._needed = group.needed()
         self._members: dict[str, Callable[[Failure], None]] = {}
         self._arrived: dict[Stage, set[str]] = {stage: set() for stage in Stage}
         self._open = {stage: asyncio.Event() for stage in Stage}
-        timeout = roll.gang.timeout
+        timeout = group.gang.timeout
         why = f"its members were not all permitted within {format_duration(timeout)}"
         self._timer = asyncio.get_running_loop().call_later(timeout, self._dissolve, why)
-
-    @property
-    def backoff(self) -> float:
-        return max(self._roll.gang.backoff, MIN_BACKOFF)
 
     def join(self, uid: str, release: Callable[[Failure], None]) -> None:
         self._members[uid] = release
@@ -55,7 +55,7 @@ class Quorum:
                 self._dissolve(why)
 
     def _review(self, stage: Stage, why: str) -> None:
-        self._needed = self._roll.needed()
+        self._needed = self._group.needed()
         if len(self._members) < self._needed:
             self._dissolve(why)
         elif len(self._arrived[stage]) >= self._needed:
@@ -67,9 +67,12 @@ class Quorum:
         members, self._members = self._members, {}
         for arrived in self._arrived.values():
             arrived.clear()
-        # As after an error: nothing need change in the cluster for the next attempt to go better.
+        # They are retried without waiting for an event, since the next attempt may simply go better.
         failure = Failure(
-            f"{self._roll.gang.name}: {why}", frozenset({self._roll.plugin}), backoff=self.backoff, retry=True
+            f"{self._group.gang.name}: {why}",
+            frozenset({self._group.plugin}),
+            backoff=self.backoff,
+            retry=True,
         )
         for release in members.values():
             release(failure)

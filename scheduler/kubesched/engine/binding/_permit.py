@@ -1,10 +1,10 @@
 """Pods that wait in Permit."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from kubesched.config._model import format_duration
-from kubesched.framework._status import Status
+from kubesched.framework._status import Code, Status
 from kubesched.objects import Pod
 
 _MAX_WAIT = 15 * 60.0
@@ -13,11 +13,17 @@ _MAX_WAIT = 15 * 60.0
 class Waiting:
     """Implements `WaitingPod`. The outcome is None once all have allowed, or else the first rejection."""
 
-    def __init__(self, pod: Pod, timeouts: Mapping[str, float], registry: dict[str, "Waiting"]) -> None:
+    def __init__(
+        self,
+        pod: Pod,
+        timeouts: Mapping[str, float],
+        registry: dict[str, "Waiting"],
+        on_waited: Callable[[float, Code], None],
+    ) -> None:
         loop = asyncio.get_running_loop()
         self.pod = pod
         self.outcome: asyncio.Future[Status | None] = loop.create_future()
-        self._registry = registry
+        self._registry, self._on_waited = registry, on_waited
         self._timers = {}
         for plugin, timeout in timeouts.items():
             seconds = min(timeout, _MAX_WAIT)
@@ -28,6 +34,12 @@ class Waiting:
     @property
     def pending_plugins(self) -> Collection[str]:
         return tuple(self._timers)
+
+    async def wait(self) -> Status | None:
+        now = asyncio.get_running_loop().time
+        began, rejection = now(), await self.outcome
+        self._on_waited(now() - began, rejection.code if rejection else Code.SUCCESS)
+        return rejection
 
     def allow(self, plugin: str) -> None:
         if timer := self._timers.pop(plugin, None):

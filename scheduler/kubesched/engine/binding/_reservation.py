@@ -1,4 +1,4 @@
-"""A pod's hold on a node: in the cache, and with the Reserve plugins."""
+"""The plugins' part in giving a pod its node: Reserve, Permit, PreBind, Bind, PostBind and Unreserve."""
 
 import asyncio
 import logging
@@ -11,57 +11,81 @@ from kubesched.framework._status import Code
 from kubesched.objects import Pod
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._profile import Profile
-from kubesched.state.cache._cache import Cache
 
 logger = logging.getLogger(__name__)
 
 
 class Reservation:
-    def __init__(self, cache: Cache, profile: Profile, state: CycleState, pod: Pod, node_name: str) -> None:
-        self.profile, self.pod, self.node_name = profile, pod, node_name
-        self._cache, self._state = cache, state
+    def __init__(self, profile: Profile, state: CycleState, pod: Pod) -> None:
+        """The pod is the assumed one, which names its node."""
+        self.profile, self.pod = profile, pod
+        self.waits: dict[str, float] = {}
+        """The Permit plugins that make the pod wait, with their timeouts."""
+        self._state = state
         self._unreserving: asyncio.Task[None] | None = None
 
-    def assume(self) -> None:
-        self.pod = self._cache.assume(self.pod, self.node_name)
-
     async def reserve(self) -> Failure | None:
-        return await self.run_until_rejected("Reserve", self.profile.reserve)
+        return await self._until_rejected("Reserve", self.profile.reserve)
 
-    def unreserving(self) -> asyncio.Task[None]:
-        """Unreserve runs once, in a task of its own, so that losing the Lease cannot cut it short."""
+    async def permit(self) -> Failure | None:
+        return await self._until_rejected("Permit", self.profile.permit, Code.WAIT)
+
+    async def pre_bind(self) -> Failure | None:
+        return await self._until_rejected("PreBind", self.profile.pre_bind)
+
+    async def bind(self) -> Failure | None:
+        try:
+            with self.profile.timers.point("Bind"):
+                for extender in self.profile.extenders:
+                    binds = extender.config.bind_verb and extender.concerns(self.pod)
+                    if binds and await extender.bind(self.pod, self.pod.node_name):
+                        return None
+                for hook in self.profile.bind:
+                    status = hook.status(await self._call(hook), Code.SKIP)
+                    if status is None:
+                        return None
+                    if status.code is not Code.SKIP:
+                        raise hook.error(status.message)
+                raise AttemptError("every Bind plugin skipped the pod")
+        except AttemptError as error:
+            return Failure(str(error))
+
+    async def post_bind(self) -> None:
+        with self.profile.timers.point("PostBind"):
+            for hook in self.profile.post_bind:
+                await self._call_logged(hook)
+
+    def unreserve(self) -> asyncio.Task[None]:
+        """It runs once, in a task of its own, so that losing the Lease cannot cut it short."""
         if self._unreserving is None:
-            self._unreserving = asyncio.create_task(self.run_unreserve(), name=f"unreserve {self.pod.key}")
+            self._unreserving = asyncio.create_task(self._unreserve(), name=f"unreserve {self.pod.key}")
         return self._unreserving
 
-    async def run_unreserve(self) -> None:
+    async def _unreserve(self) -> None:
         with self.profile.timers.point("Unreserve"):
             for hook in self.profile.unreserve:
                 with suppress(asyncio.CancelledError):  # That hook has had its time. The rest must still run.
-                    await self._run_logged(hook)
+                    await self._call_logged(hook)
 
-    def call(self, hook: Hook) -> Awaitable[object]:
-        return hook(self._state, self.pod, self.node_name)
-
-    async def run_until_rejected(self, point: str, hooks: list[Hook]) -> Failure | None:
+    async def _until_rejected(self, point: str, hooks: list[Hook], *expected: Code) -> Failure | None:
         with self.profile.timers.point(point) as stopwatch:
             try:
                 for hook in hooks:
-                    if status := hook.status(await self.call(hook)):
+                    if status := hook.status(await self._call(hook), *expected):
                         stopwatch.code = status.code
-                        return Failure.on_chosen_node(status)
+                        if status.code is not Code.WAIT:
+                            return Failure.on_chosen_node(status)
+                        self.waits[hook.plugin] = status.timeout
             except AttemptError as error:
                 stopwatch.code = Code.ERROR
                 return Failure(str(error))
         return None
 
-    async def post_bind(self) -> None:
-        with self.profile.timers.point("PostBind"):
-            for hook in self.profile.post_bind:
-                await self._run_logged(hook)
+    def _call(self, hook: Hook) -> Awaitable[object]:
+        return hook(self._state, self.pod, self.pod.node_name)
 
-    async def _run_logged(self, hook: Hook) -> None:
+    async def _call_logged(self, hook: Hook) -> None:
         try:
-            await self.call(hook)
+            await self._call(hook)
         except AttemptError as error:
             logger.error("After scheduling %s: %s", self.pod.key, error)

@@ -1,75 +1,41 @@
-"""Applying changes to the cache and the queue, never in the middle of a scheduling cycle."""
+"""Applying changes to the cache and the queue."""
 
-import asyncio
-from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVarTuple
+from typing import Any
 
 from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
+from kubesched.runtime._router import Router
 from kubesched.state.cache._cache import Cache
 from kubesched.state.queue._pending import Event, PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
-Arguments = TypeVarTuple("Arguments")
-_APPLIED_AT_ONCE = 1000
 
+class EventHandlers:
+    """Keeps the cache and the queue in agreement. Call it between cycles, or from within one."""
 
-class Snapshot:
-    """Inside `async with`, the cache stands still: changes that go through `apply` wait for the end."""
+    def __init__(self, cache: Cache, queue: SchedulingQueue, router: Router) -> None:
+        self.on_left: list[Callable[[str], None]] = []
+        """Told the UID of each pod that is bound or deleted while it is in the queue."""
+        self._cache, self._queue, self._is_ours = cache, queue, router.profile_of
 
-    def __init__(self, cache: Cache) -> None:
-        self.holder: asyncio.Task[Any] | None = None
-        self._cache = cache
-        self._lock = asyncio.Lock()
-        self._held: deque[tuple[Callable[..., object], tuple[Any, ...]]] | None = None
-
-    def apply(self, change: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
-        if self._held is None:
-            change(*arguments)
+    def changed(self, kind: type[Object], old: Any, new: Any) -> None:
+        """A watch has seen an object added (`old` is None), changed or deleted (`new` is None)."""
+        if (store := self._cache.stores.get(kind)) is not None:
+            store.put(new) if new else store.remove(old)
+        if kind is Pod:
+            self.pod_changed(old, new)
+        elif kind is Node:
+            self.node_changed(old, new)
         else:
-            self._held.append((change, arguments))
+            self._notify(kind, old, new)
 
-    async def __aenter__(self) -> None:
-        await self._lock.acquire()
-        self._held, self.holder = deque(), asyncio.current_task()
-        self._cache.node_table.trim()
+    def restored(self, kind: type[Object], assumed: Object, watched: Object) -> None:
+        """A plugin has dropped an assumption, which may free a volume or a device."""
+        self._notify(kind, assumed, watched)
 
-    async def __aexit__(self, *_: object) -> None:
-        try:
-            while self._held and len(self._held) > _APPLIED_AT_ONCE:  # After a long cycle.
-                self._apply_held(_APPLIED_AT_ONCE)
-                await asyncio.sleep(0)
-        finally:
-            self._release()
-
-    def _apply_held(self, count: int) -> None:
-        assert self._held is not None
-        for _ in range(count):
-            change, arguments = self._held.popleft()
-            change(*arguments)
-
-    def _release(self) -> None:
-        try:
-            while self._held:
-                self._apply_held(len(self._held))
-        finally:
-            self._held = self.holder = None
-            self._lock.release()
-
-
-class Intake:
-    """Keeps the cache and the queue in agreement: whatever changes the one, the other hears of."""
-
-    def __init__(
-        self,
-        cache: Cache,
-        queue: SchedulingQueue,
-        is_ours: Callable[[Pod], object],
-        on_left: Callable[[str], None],
-    ) -> None:
-        """`on_left` hears the UID of each pod that was bound or deleted while it was in the queue."""
-        self._cache, self._queue, self._is_ours, self._on_left = cache, queue, is_ours, on_left
+    def retry_all(self) -> None:
+        self._queue.retry_all()
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         if new:
@@ -77,9 +43,6 @@ class Intake:
         elif old:
             self._cache.remove_node(old.name)
         self._notify(Node, old, new, _node_change(old, new) if old and new else None)
-
-    def object_changed(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
-        self._notify(kind, old, new)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.node_name and not new.finished:
@@ -95,8 +58,10 @@ class Intake:
             self.leave_queue(gone)
             self._moved(self._cache.remove_pod(gone.uid), None)
 
-    def assumed(self, pod: Pod) -> None:
-        """Tell the queue of a reservation, once it is going to last."""
+    def assumed(self, pod: Pod, nominated_to: str) -> None:
+        """Tell the queue of a reservation, once it has passed Permit."""
+        if nominated_to not in ("", pod.node_name):
+            self._moved(pod.with_spec(node_name=nominated_to), None)
         self._moved(None, pod)
 
     def release(self, uid: str, bound_to: str = "") -> None:
@@ -126,7 +91,7 @@ class Intake:
         self.nominate(new, self._nomination(self._queue.put(new), old, new))
 
     def _nomination(self, pending: PendingPod, old: Pod | None, new: Pod) -> str:
-        """Follow the pod's status, unless that only echoes our own writes, which may be out of date."""
+        """Follow the pod's status, unless the change is one of our own writes, which may be out of date."""
         written = new.status.nominated_node_name
         if written != (old.status.nominated_node_name if old else ""):
             if written not in pending.unconfirmed_nominations:
@@ -140,7 +105,8 @@ class Intake:
         if self._queue.get(pod.uid):
             self._queue.remove(pod.uid)
             self.nominate(pod, "")
-            self._on_left(pod.uid)
+            for listener in self.on_left:
+                listener(pod.uid)
 
     def _moved(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.node_name != new.node_name:

@@ -1,17 +1,18 @@
-"""The profiles' say in the one queue that they share."""
+"""Asking the profiles' plugins on behalf of the one queue that they share."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from kubesched.engine._context import Context
+from kubesched.engine._tasks import Tasks
 from kubesched.engine.events._hints import on_every_change, register
 from kubesched.framework._events import Change
 from kubesched.framework._status import Status
+from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._hook import AttemptError, Hook
-from kubesched.runtime._profile import Profile
+from kubesched.runtime._router import Router
 from kubesched.state.queue._pending import Event, PendingPod, Pool
 from kubesched.state.queue._unschedulable import RegisteredHint
 
@@ -26,35 +27,33 @@ _ASKED_AT_ONCE = 16
 
 
 class QueueRules:
-    """Routes pods to profiles, and implements the queue's `Rules` so that no plugin can break the queue.
+    """Implements the queue's `Rules`, in such a way that no plugin can break the queue.
 
     The queue cannot await. Where PreEnqueue or QueueSort is async, a pod is gated while a task asks them.
     """
 
-    def __init__(self, profiles: Mapping[str, Profile], context: Context, *, any_name: bool = False) -> None:
-        self._context, self._any_name = context, any_name
+    def __init__(
+        self, router: Router, tasks: Tasks, metrics: Metrics, on_answer: Callable[[str], None]
+    ) -> None:
+        """`on_answer` is told the UID of a pod for which such a task has finished."""
+        self._router, self._tasks, self._metrics, self._on_answer = router, tasks, metrics, on_answer
         self.asking: dict[str, asyncio.Task[None]] = {}
         self._answers: dict[str, Status | None] = {}
         self._outdated: set[str] = set()  # The cluster changed while these pods were being asked about.
         self._turns = asyncio.Semaphore(_ASKED_AT_ONCE)
-        self.replace(profiles)
+        self.profiles_changed()
 
-    def replace(self, profiles: Mapping[str, Profile]) -> None:
-        self.profiles = profiles
-        self._first = next(iter(profiles.values()))
+    def profiles_changed(self) -> None:
         self._hints: dict[tuple[str, str], list[RegisteredHint]] = {}
         self._key_shape: list[bool] | None = None
         self._awaited = {
             name
-            for name, each in profiles.items()
+            for name, each in self._router.profiles.items()
             if any(h.is_async for h in (*each.pre_enqueue, each.queue_sort))
         }
 
-    def profile_of(self, pod: Pod) -> Profile | None:
-        return self.profiles.get(pod.spec.scheduler_name, self._first if self._any_name else None)
-
     def sort_key(self, pending: PendingPod) -> Any:
-        hook = self._first.queue_sort
+        hook = self._router.first.queue_sort
         if hook.is_async:
             return pending.awaited_key
         try:
@@ -64,13 +63,13 @@ class QueueRules:
 
     def gate(self, pending: PendingPod) -> Status | None:
         pod = pending.pod
-        profile = self.profiles.get(pod.spec.scheduler_name, self._first)
+        profile = self._router.named_or_first(pod.spec.scheduler_name)
         if pod.uid in self._answers:
             return self._answers.pop(pod.uid)
         if earlier := self.asking.pop(pod.uid, None):
             earlier.cancel()
         if profile.name in self._awaited:
-            self.asking[pod.uid] = self._context.in_background(self._ask(pending), f"enqueue {pod.key}")
+            self.asking[pod.uid] = self._tasks.in_background(self._ask(pending), f"enqueue {pod.key}")
             return _ASKING
         with profile.timers.point("PreEnqueue") as stopwatch:
             for hook in profile.pre_enqueue:
@@ -83,17 +82,8 @@ class QueueRules:
                     return status
         return None
 
-    async def awaited_gate(self, pod: Pod) -> Status | None:
-        for hook in self.profiles.get(pod.spec.scheduler_name, self._first).pre_enqueue:
-            try:
-                if status := hook.status(await hook(pod)):
-                    return status
-            except AttemptError as error:
-                return Status.error(str(error))._from(hook.plugin)
-        return None
-
     def hints(self, profile: str, plugin: str) -> Sequence[RegisteredHint]:
-        found = self.profiles.get(profile, self._first)
+        found = self._router.named_or_first(profile)
         key = found.name, plugin
         if key not in self._hints:
             events = found.wake_on.get(plugin)
@@ -106,16 +96,14 @@ class QueueRules:
 
     def entered(self, pool: Pool, cause: str | Event) -> None:
         queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool
-        self._context.metrics.incoming_pods.inc(
-            cause if isinstance(cause, str) else _label(cause), queue._value_
-        )
+        self._metrics.incoming_pods.inc(cause if isinstance(cause, str) else _label(cause), queue._value_)
 
     async def _ask(self, pending: PendingPod) -> None:
-        uid, sort = pending.pod.uid, self._first.queue_sort
+        uid, sort = pending.pod.uid, self._router.first.queue_sort
         while True:
             async with self._turns:
                 self._outdated.discard(uid)
-                status = await self.awaited_gate(pending.pod)
+                status = await self._router.named_or_first(pending.pod.spec.scheduler_name).gate(pending.pod)
                 try:
                     pending.awaited_key = self._comparable(sort, await sort(pending))
                 except AttemptError:
@@ -126,7 +114,7 @@ class QueueRules:
         self._outdated.discard(uid)
         del self.asking[uid]
         self._answers[uid] = status
-        self._context.queue.ask_gate_again(uid)
+        self._on_answer(uid)
         self._answers.pop(uid, None)  # If the pod has gone.
 
     def _note_change(self, pod: Pod, old: object, new: object) -> bool:

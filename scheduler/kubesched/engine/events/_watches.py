@@ -1,29 +1,33 @@
-"""The reflectors of one scheduler, and where their news goes."""
+"""The reflectors of one scheduler, and the way of their changes into the cache."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.informer._reflector import Reflector
-from kubesched.engine._context import Context
-from kubesched.framework._events import Change
+from kubesched.engine._tasks import Tasks
+from kubesched.engine.events._handlers import EventHandlers
 from kubesched.objects import Node, Object, Pod
-from kubesched.state.queue._pending import Event
+from kubesched.state.cache._cache import Cache
+from kubesched.state.cache._lock import CycleLock
 
 logger = logging.getLogger(__name__)
+Deliver: TypeAlias = Callable[[type[Object], Object | None, Object | None], None]
 
 
 class Watches:
-    def __init__(self, cluster: Cluster, context: Context) -> None:
+    def __init__(
+        self, cluster: Cluster, cache: Cache, lock: CycleLock, handlers: EventHandlers, tasks: Tasks
+    ) -> None:
         self.reflectors: dict[type[Object], Reflector[Any]] = {}
         self.started = False
-        self.relay = self.apply
-        """Hears of every change. A dry run puts itself here, and applies them in its own time."""
-        self._cluster, self._context = cluster, context
+        self._cluster, self._stores, self._lock, self._handlers = cluster, cache.stores, lock, handlers
+        self._in_background = tasks.in_background
+        self._deliver: Deliver = self.apply
         self._tasks: dict[type[Object], asyncio.Task[None]] = {}
         self._clearing: dict[type[Object], asyncio.Task[None]] = {}
         self._replacing = False
@@ -34,7 +38,7 @@ class Watches:
 
     def add(self, plugin: str, kinds: Iterable[type[Object]], *, stored: bool = True) -> None:
         """Watch these kinds for a plugin. Pods and nodes get a store only if it is going to read that."""
-        stores = self._context.cache.stores
+        stores = self._stores
         for kind in kinds:
             self._users.setdefault(kind, set()).add(plugin)
             self._reflect(kind)
@@ -54,19 +58,17 @@ class Watches:
             if task := self._tasks.pop(kind, None):
                 task.cancel()
                 earlier = filter(None, (task, self._clearing.get(kind)))
-                self._clearing[kind] = self._context.in_background(
+                self._clearing[kind] = self._in_background(
                     _clear(reflector, [*earlier]), f"forget {kind.plural}"
                 )
         self._unserved &= {kind.api_version for kind, each in self.reflectors.items() if not each.served}
 
-    def start(self) -> None:
-        """Start the reflectors that are not running yet."""
-        self.started = True
+    def start(self, deliver: Deliver | None = None) -> None:
+        """Start the reflectors that are not running yet. `deliver` gets their changes, to `apply` later."""
+        self.started, self._deliver = True, deliver or self._deliver
         for kind, reflector in self.reflectors.items():
             if kind not in self._tasks:
-                self._tasks[kind] = self._context.task_group.create_task(
-                    self._run(reflector), name=f"watch {kind.plural}"
-                )
+                self._tasks[kind] = self._in_background(self._run(reflector), f"watch {kind.plural}")
 
     @property
     def tasks(self) -> Iterable[asyncio.Task[None]]:
@@ -90,9 +92,9 @@ class Watches:
 
     def apply(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         if self._replacing:  # No cycle is running, and buffered changes would all be applied in one turn.
-            self._changed(kind, old, new)
+            self._handlers.changed(kind, old, new)
         else:
-            self._context.snapshot.apply(self._changed, kind, old, new)
+            self._lock.apply(self._handlers.changed, kind, old, new)
 
     async def _run(self, reflector: Reflector[Any]) -> None:
         if clearing := self._clearing.get(reflector.kind):  # Or it would remove what this one has listed.
@@ -102,7 +104,7 @@ class Watches:
     @asynccontextmanager
     async def _between_cycles(self) -> AsyncIterator[None]:
         """Keep cycles out while a complete list is applied. No request is awaited meanwhile."""
-        async with self._context.snapshot:
+        async with self._lock:
             self._replacing = True
             try:
                 yield
@@ -113,37 +115,23 @@ class Watches:
         if kind not in self.reflectors:
 
             def on_change(old: Object | None, new: Object | None) -> None:
-                self.relay(kind, old, new)
+                self._deliver(kind, old, new)
 
             self.reflectors[kind] = Reflector(
                 self._cluster, kind, on_change, partial(self._served, kind), self._between_cycles
             )
 
-    def _changed(self, kind: type[Object], old: Any, new: Any) -> None:
-        store, intake = self._context.cache.stores.get(kind), self._context.intake
-        if store is not None:
-            store.put(new) if new else store.remove(old)
-        if kind is Pod:
-            intake.pod_changed(old, new)
-        elif kind is Node:
-            intake.node_changed(old, new)
-        else:
-            intake.object_changed(kind, old, new)
-
     def _restored(self, kind: type[Object], assumed: Object, watched: Object) -> None:
-        context = self._context
-        # A trial only undoes its own assumptions. A binding that fails meanwhile frees something real.
-        if not (context.cache.in_trial and context.snapshot.holder is asyncio.current_task()):
-            context.queue.notify(Event(kind, Change.OTHER, assumed, watched))
+        self._lock.apply(self._handlers.restored, kind, assumed, watched)
 
     def _set_served(self, kind: type[Object], served: bool) -> None:
-        if (store := self._context.cache.stores.get(kind)) is not None:
+        if (store := self._stores.get(kind)) is not None:
             store.served = served
 
     def _served(self, kind: type[Object], served: bool) -> None:
         self._set_served(kind, served)
-        # No event need concern the pods that were held back on the old answer, or before there was one.
-        self._context.snapshot.apply(self._context.queue.retry_all)
+        # No event may come to wake the pods that were held back while the answer was different.
+        self._lock.apply(self._handlers.retry_all)
         api, users = kind.api_version, ", ".join(sorted(self._users.get(kind, ())))
         if served and api in self._unserved:
             self._unserved.remove(api)

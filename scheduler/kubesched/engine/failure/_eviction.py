@@ -1,84 +1,82 @@
 """Carrying out a PostFilter plan, outside the scheduling cycle."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 
+from kubesched.cluster.writes._client import Client
 from kubesched.decision._decide import Failure
-from kubesched.engine._context import Attempt, Context
-from kubesched.engine.failure._reporter import observed, timestamp
-from kubesched.framework._handle import ApiError
+from kubesched.engine._attempt import Attempt
+from kubesched.engine._tasks import Tasks
+from kubesched.engine._throttle import BindingThrottle
+from kubesched.engine.failure._handler import FailureHandler
+from kubesched.engine.failure._reporter import Reporter, observed, timestamp
+from kubesched.framework._handle import ApiError, WaitingPod
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
 from kubesched.state.queue._pending import ANY_PLUGIN
 
 
-def carry_out(context: Context, attempt: Attempt, failure: Failure, plan: Plan) -> None:
-    """The pod stays in flight until its plan is done, so the first victim's exit does not wake it early."""
-    preemptor = attempt.pending.pod
-    context.report(attempt, failure)
-    if plan.victims:
-        context.record_of(attempt).preempts(plan.victims)
-        context.metrics.preemption_victims.observe(len(plan.victims))
-    if plan.nominated_node:
-        _displace_nominees(context, preemptor, plan.nominated_node)
-    victims = []
-    for victim in plan.victims:
-        if waiting := context.waiting.get(victim.uid):
-            waiting.reject(ANY_PLUGIN, "preempted")
-            _record(context, attempt, victim)
-        elif not victim.terminating and victim.uid not in context.cache.victims:
-            context.cache.victims.add(victim.uid)
-            victims.append(victim)
+@dataclass(frozen=True)
+class Evictor:
+    _client: Client
+    _tasks: Tasks
+    _throttle: BindingThrottle
+    _failures: FailureHandler
+    _reporter: Reporter
+    _waiting: Mapping[str, WaitingPod]
+    _victims: set[str]
+    """The UIDs of the pods that are being evicted."""
 
-    async def write() -> None:
-        with context.throttle.writing():
-            steps = [*(_evict(context, attempt, victim) for victim in victims), *map(_make, plan.writes)]
+    def carry_out(self, attempt: Attempt, failure: Failure, plan: Plan) -> None:
+        """The preemptor is not retried until all its evictions finish."""
+        preemptor = attempt.pending.pod
+        self._failures.report(attempt, failure)
+        if plan.victims:
+            attempt.record.preempts(plan.victims)
+            self._reporter.chose_victims(len(plan.victims))
+        if plan.nominated_node:
+            self._failures.displace_nominees(preemptor, plan.nominated_node)
+        victims = []
+        for victim in plan.victims:
+            if waiting := self._waiting.get(victim.uid):
+                waiting.reject(ANY_PLUGIN, "preempted")
+                self._reporter.preempted(attempt.profile.name, victim, preemptor)
+            elif not victim.terminating and victim.uid not in self._victims:
+                self._victims.add(victim.uid)
+                victims.append(victim)
+        self._tasks.spawn(self._write(attempt, failure, victims, plan), f"preemption for {preemptor.key}")
+
+    async def _write(self, attempt: Attempt, failure: Failure, victims: Sequence[Pod], plan: Plan) -> None:
+        with self._throttle.writing():
+            steps = [*(self._evict(attempt, victim) for victim in victims), *map(_make, plan.writes)]
             errors = [error for error in await asyncio.gather(*steps, return_exceptions=True) if error]
         if errors:
-            context.fail(attempt, Failure(f"making room for the pod: {errors[0]}"))
+            self._failures.fail(attempt, Failure(f"making room for the pod: {errors[0]}"))
         else:
-            context.requeue(attempt, failure)
+            self._failures.requeue(attempt, failure)
 
-    context.spawn(write(), f"preemption for {preemptor.key}")
-
-
-def _displace_nominees(context: Context, preemptor: Pod, node_name: str) -> None:
-    """Pods of lower priority may no longer fit the node that was held for them."""
-    for nominee in context.cache.nominees(node_name):
-        if nominee.priority < preemptor.priority:
-            context.clear_nomination(nominee)
-            context.queue.activate(nominee.uid)
-
-
-async def _evict(context: Context, attempt: Attempt, victim: Pod) -> None:
-    condition = {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": f"{attempt.profile.name}: preempting to accommodate a higher priority pod",
-        "lastTransitionTime": timestamp(),
-        **observed(victim),
-    }
-    try:
-        patch = {"status": {"conditions": [condition]}}
-        await context.client.patch(victim, patch, subresource="status", type="strategic-merge")
-        await context.client.delete(victim)
-    except BaseException as error:
-        # Gone, or replaced under its name: a patch calls the other UID invalid, a deletion a conflict.
-        if isinstance(error, ApiError) and (error.status in (404, 409) or "metadata.uid" in str(error)):
-            return
-        context.cache.victims.discard(victim.uid)
-        raise
-    _record(context, attempt, victim)
+    async def _evict(self, attempt: Attempt, victim: Pod) -> None:
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": f"{attempt.profile.name}: preempting to accommodate a higher priority pod",
+            "lastTransitionTime": timestamp(),
+            **observed(victim),
+        }
+        try:
+            patch = {"status": {"conditions": [condition]}}
+            await self._client.patch(victim, patch, subresource="status", type="strategic-merge")
+            await self._client.delete(victim)
+        except BaseException as error:
+            # If another pod has taken its name, the patch fails on the UID and the deletion with a conflict.
+            if isinstance(error, ApiError) and (error.status in (404, 409) or "metadata.uid" in str(error)):
+                return
+            self._victims.discard(victim.uid)
+            raise
+        self._reporter.preempted(attempt.profile.name, victim, attempt.pending.pod)
 
 
 async def _make(write: Callable[[], Awaitable[object]]) -> None:
     await write()
-
-
-def _record(context: Context, attempt: Attempt, victim: Pod) -> None:
-    preemptor = attempt.pending.pod
-    note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
-    context.recorder.record(
-        attempt.profile.name, victim, "Preempted", note, action="Preempting", related=preemptor, repeats=False
-    )

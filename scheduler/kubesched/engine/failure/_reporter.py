@@ -12,6 +12,7 @@ from kubesched.cluster.writes._recorder import Recorder
 from kubesched.decision._decide import Failure
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.framework._handle import ApiError
+from kubesched.framework._status import Code
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Manifest, Pod
 from kubesched.state.queue._pending import PendingPod
@@ -63,6 +64,18 @@ class Reporter:
         reason = "Unschedulable" if rejected else "SchedulerError"
         self._write(pending, (reason, failure.message[:_MAX_MESSAGE], nominated))
 
+    def chose_victims(self, count: int) -> None:
+        self._metrics.preemption_victims.observe(count)
+
+    def preempted(self, profile: str, victim: Pod, preemptor: Pod) -> None:
+        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+        self._recorder.record(
+            profile, victim, "Preempted", note, action="Preempting", related=preemptor, repeats=False
+        )
+
+    def waited_in_permit(self, seconds: float, result: Code) -> None:
+        self._metrics.permit_wait.observe(seconds, result.value)
+
     def nomination_cleared(self, pending: PendingPod) -> None:
         reason, message, _ = pending.reported or _shown(pending.pod)
         self._write(pending, (reason, message, ""))
@@ -89,7 +102,7 @@ class Reporter:
         if error is None:
             return
         pending.reported = None  # The next attempt writes again.
-        # Unless the pod is gone, or the Lease or a permission, which have been reported.
+        # A pod that is gone needs no status. A lost Lease or a missing permission is reported elsewhere.
         if not (isinstance(error, ApiError) and (error.status in (404, 409, 412, 422) or is_denial(error))):
             logger.warning("Cannot update the status of %s: %s", pending.pod.key, error)
 

@@ -38,7 +38,7 @@ class Driver:
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
         self.stuck = False
-        box.engine.context.reporter.listeners.append(self._heard)
+        box.engine.reporter.listeners.append(self._heard)
 
     async def run(self) -> None:
         self._last_failed.clear()
@@ -68,7 +68,7 @@ class Driver:
         return await self._loop.skip_until(
             lambda: self._outcomes != before or not self._box.idle,
             _LONGEST_WAIT,
-            patiently=bool(self._engine.context.waiting),  # The approval may be on its way from outside.
+            patiently=bool(self._engine.binder.waiting),  # The approval may be on its way from outside.
         )
 
     def _try_again(self) -> bool:

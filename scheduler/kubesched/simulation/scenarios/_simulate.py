@@ -35,7 +35,7 @@ async def simulate(
     on_placed: Callable[[], Awaitable[None]] | None = None,
 ) -> Report:
     """Run it on a `VirtualLoop`. `on_placed` is called in the state that is reported, before any copies."""
-    box.engine.context.recorder.only = (_PREEMPTED,)
+    box.engine.recorder.only = (_PREEMPTED,)
     controllers = await _prepare(box, scenario)
     waiting = [
         pod for pod in box.pods if not (pod.node_name or pod.finished or pod.uid in controllers.pods.made)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,11 @@ from kubesched.objects import Node, Object, Pod
 from kubesched.state._columns import check
 from kubesched.state.cache._label_index import LabelIndex
 from kubesched.state.cache._node_entry import NO_ROW, NodeEntry
-from kubesched.state.cache._node_table import NodeTable
+from kubesched.state.cache._node_table import NodeTable, zone_of
 from kubesched.state.cache._pod_table import PodTable, as_array
 from kubesched.state.cache._store import ObjectStore
 from kubesched.state.cache._term_index import TermIndex
+from kubesched.state.cache._undo import UndoLog
 
 
 class Cache:
@@ -27,6 +27,8 @@ class Cache:
 
     An assumed pod never expires: only the outcome of its binding, or the watch, can say where it is.
     Pods on a node that does not exist are kept, and count for nothing until it does.
+
+    Inside `undo.transaction()`, changes to pods, nominations and existing nodes are tentative.
     """
 
     def __init__(self) -> None:
@@ -34,7 +36,10 @@ class Cache:
         self.pod_table = PodTable()
         self.labels = LabelIndex(self.pod_table)
         self.terms = TermIndex()
-        self.stores: defaultdict[type[Object], ObjectStore[Any]] = defaultdict(ObjectStore)
+        self.undo = UndoLog()
+        self.stores: defaultdict[type[Object], ObjectStore[Any]] = defaultdict(
+            partial(ObjectStore, self.undo)
+        )
         self.assumed: set[str] = set()
         self.victims: set[str] = set()
         """Pods that we are preempting. The watch may not show that yet."""
@@ -43,16 +48,28 @@ class Cache:
         self._placed: dict[str, int] = {}
         self._nominated: dict[str, int] = {}
         self._nominated_slots: IntArray | None = None
-        self._undo: list[Callable[[], object]] | None = None
+        # What an open transaction has changed, as it was before.
+        self.original_nodes: dict[str, NodeEntry] = {}
+        self._original_pods: dict[str, Pod | None] = {}
+        self._original_nominees: dict[str, Pod | None] = {}
+        self._evicted_slots: set[int] = set()  # They stay taken, since the original nodes refer to them.
 
     # Nodes
 
     def node(self, name: str) -> NodeEntry | None:
+        if name in self.original_nodes and self.undo.outside:
+            return self.original_nodes[name]
         entry = self._entries.get(name)
         return entry if entry and entry.row != NO_ROW else None
 
     def put_node(self, node: Node) -> None:
         entry = self._entry(node.name)
+        if self.undo.recording:
+            assert entry.row != NO_ROW, "a transaction can only change a node that exists"
+            self._keep_original_node(node.name)
+            if zone_of(node) != zone_of(entry.node):
+                self.undo.add(self.node_table.order_restorer())
+            self.undo.add(partial(self.put_node, entry.node))
         if entry.row != NO_ROW:
             self.node_table.update(entry, node)
             return
@@ -77,12 +94,19 @@ class Cache:
 
     @property
     def pod_count(self) -> int:
+        if self._original_pods and self.undo.outside:
+            originals = self._original_pods.items()
+            return len(self._placed) + sum(bool(pod) - (uid in self._placed) for uid, pod in originals)
         return len(self._placed)
 
     def pods(self) -> Iterator[Pod]:
+        if self._original_pods and self.undo.outside:
+            return filter(None, map(self.pod, {**self._placed, **self._original_pods}))
         return map(self.pod_table.pods.__getitem__, self._placed.values())
 
     def pod(self, uid: str) -> Pod | None:
+        if uid in self._original_pods and self.undo.outside:
+            return self._original_pods[uid]
         slot = self._placed.get(uid)
         return None if slot is None else self.pod_table.pods[slot]
 
@@ -103,7 +127,7 @@ class Cache:
     def remove_pod(self, uid: str) -> Pod | None:
         pod = self.pod(uid)
         self._set(uid, None, assumed=False)
-        if self._undo is None:
+        if not self.undo.recording:
             self.victims.discard(uid)
         return pod
 
@@ -129,6 +153,8 @@ class Cache:
 
     def nominee(self, uid: str) -> Pod | None:
         """The pod as it would be on the node that is held for it."""
+        if uid in self._original_nominees and self.undo.outside:
+            return self._original_nominees[uid]
         slot = self._nominated.get(uid)
         return None if slot is None else self.pod_table.pods[slot]
 
@@ -141,8 +167,9 @@ class Cache:
         old = self.nominee(pod.uid)
         if old is None and not node_name:
             return
-        if self._undo is not None:
-            self._undo.append(partial(self.nominate, old or pod, old.node_name if old else ""))
+        if self.undo.recording:
+            self.undo.keep_original(self._original_nominees, pod.uid, lambda: old)
+            self.undo.add(partial(self.nominate, old or pod, old.node_name if old else ""))
         self._nominated_slots = None
         if old is not None:
             slot, entry = self._nominated.pop(pod.uid), self._entries[old.node_name]
@@ -154,29 +181,11 @@ class Cache:
             slot = self._nominated[pod.uid] = self.pod_table.add(pod.with_spec(node_name=node_name), entry)
             entry.nominated.add(slot)
 
-    # Trials
-
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Roll back every change to pods and nominations made inside. Trials nest."""
-        outer, undo = self._undo, list[Callable[[], object]]()
-        self._undo = undo
-        try:
-            yield
-        finally:
-            self._undo = None
-            for step in reversed(undo):
-                step()
-            self._undo = outer
-
-    @property
-    def in_trial(self) -> bool:
-        return self._undo is not None
-
     def validate(self) -> None:
         """Recompute every index from the objects, and raise AssertionError where one differs."""
         pods = self.pod_table.pods
-        check(sorted([*self._placed.values(), *self._nominated.values()]) == sorted(pods), "pod slots")
+        slots = [*self._placed.values(), *self._nominated.values(), *self._evicted_slots]
+        check(sorted(slots) == sorted(pods), "pod slots")
         check(self.assumed <= self._placed.keys(), "assumed pods")
         check(self.nominated_slots.tolist() == list(self._nominated.values()), "nominated slots")
         fresh = {entry.name: NodeEntry(entry.name) for entry in self.node_table.entries}
@@ -198,14 +207,18 @@ class Cache:
             store.validate()
 
     def _set(self, uid: str, new: Pod | None, *, assumed: bool) -> None:
-        old = self.pod(uid)
-        if self._undo is not None:
-            self._undo.append(partial(self._set, uid, old, assumed=uid in self.assumed))
+        old, tentative = self.pod(uid), self.undo.recording
+        if tentative:
+            self.undo.keep_original(self._original_pods, uid, lambda: old)
+            for pod in filter(None, (old, new)):
+                self._keep_original_node(pod.node_name)
+            self.undo.add(partial(self._tell_observers, new, old))
+            self.undo.add(partial(self.assumed.add if uid in self.assumed else self.assumed.discard, uid))
         if assumed:
             self.assumed.add(uid)
         else:
             self.assumed.discard(uid)
-        if old and new and _indexed_alike(old, new):
+        if old and new and not tentative and _indexed_alike(old, new):
             slot = self._placed[uid]
             entry = self.pod_table.entries[slot]
             entry.replace(slot, new)
@@ -214,28 +227,49 @@ class Cache:
                 self.node_table.stamp(entry)
         else:
             if old:
-                self._remove(old)
+                self._remove(old, tentative=tentative)
             if new:
                 self._add(new)
+                if tentative:
+                    self.undo.add(partial(self._remove, new))
+        self._tell_observers(old, new)
+
+    def _tell_observers(self, old: Pod | None, new: Pod | None) -> None:
         for observer in self.pod_observers if old or new else ():
             observer(old, new)
 
-    def _add(self, pod: Pod) -> None:
+    def _add(self, pod: Pod, slot: int | None = None) -> None:
         entry = self._entry(pod.node_name)
-        slot = self._placed[pod.uid] = self.pod_table.add(pod, entry)
+        slot = self._placed[pod.uid] = self.pod_table.add(pod, entry) if slot is None else slot
         entry.add(slot, pod)
         if entry.row != NO_ROW:
             self.node_table.pod_added(entry, pod)
             self._index(slot, pod, entry.row)
 
-    def _remove(self, pod: Pod) -> None:
+    def _remove(self, pod: Pod, *, tentative: bool = False) -> None:
         slot, entry = self._placed.pop(pod.uid), self._entries[pod.node_name]
+        if tentative:
+            self._evicted_slots.add(slot)
+            self.undo.add(partial(self._put_back, pod, slot, [*entry.placed]))
         entry.remove(slot)
         if entry.row != NO_ROW:
             self.node_table.pod_removed(entry, pod)
             self._unindex(slot, pod, entry.row)
-        self.pod_table.remove(slot)
+        if not tentative:
+            self.pod_table.remove(slot)
         self._release(entry)
+
+    def _put_back(self, pod: Pod, slot: int, order: list[int]) -> None:
+        """Into its old place among the node's pods, whose order breaks ties between victims."""
+        self._evicted_slots.remove(slot)
+        self._add(pod, slot)
+        entry = self._entries[pod.node_name]
+        entry.placed = {each: entry.placed[each] for each in order}
+        self.pod_table.entries.update(dict.fromkeys(order, entry))  # A missing node's entry is made anew.
+
+    def _keep_original_node(self, name: str) -> None:
+        if entry := self.node(name):
+            self.undo.keep_original(self.original_nodes, name, entry.copy)
 
     def _index(self, slot: int, pod: Pod, row: int) -> None:
         self.labels.add(slot, pod, row)

@@ -1,5 +1,6 @@
 """One node with its pods: the real one, and one with pods added or removed."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -44,6 +45,16 @@ class NodeEntry:
             self._memo[compute] = compute(self)
         value: T = self._memo[compute]
         return value
+
+    def copy(self) -> "NodeEntry":
+        twin = copy.copy(self)
+        twin.placed, twin.requested, twin.scoring = (
+            self.placed.copy(),
+            self.requested.copy(),
+            self.scoring.copy(),
+        )
+        twin._memo = {}
+        return twin
 
     def set_node(self, node: Node) -> None:
         self.node, self.labels, self.allocatable = node, node.labels, node.status.allocatable

@@ -96,7 +96,7 @@ class NodeTable:
 
     def pod_removed(self, entry: NodeEntry, pod: Pod) -> None:
         self._write_requested(entry, pod.requests)
-        self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
+        self.columns["lowest priority"][entry.row] = lowest_priority(entry)
 
     def order_from(self, start: int) -> IntArray:
         """The rows in sampling order, which takes a node from each zone in turn and goes round."""
@@ -106,6 +106,15 @@ class NodeTable:
             self._order = frozen(np.tile(np.array([entry.row for entry in turns if entry], np.int64), 2))
         start %= max(len(self.entries), 1)
         return self._order[start : start + len(self.entries)]
+
+    def order_restorer(self) -> Callable[[], None]:
+        """Moving a node to another zone and back does not restore the sampling order. This function does."""
+        zones = {zone: entries.copy() for zone, entries in self._zones.items()}
+
+        def restore() -> None:
+            self._zones, self._order = zones, None
+
+        return restore
 
     def derive(self, key: Hashable, compute: Callable[[Node], Any], dtype: type[Scalar]) -> NDArray[Scalar]:
         derived = self._derived.get(key)
@@ -188,7 +197,7 @@ class NodeTable:
         self.labels.add(entry.row, entry.labels)
         self._write_node(entry)
         self._write_requested(entry, entry.requested)
-        self.columns["lowest priority"][entry.row] = _lowest_priority(entry)
+        self.columns["lowest priority"][entry.row] = lowest_priority(entry)
 
     def _write_node(self, entry: NodeEntry) -> None:
         self.version += 1
@@ -219,7 +228,7 @@ class NodeTable:
         self._order = None
 
 
-def _lowest_priority(entry: NodeEntry) -> int:
+def lowest_priority(entry: NodeEntry) -> int:
     return min([pod.spec.priority for pod in entry.placed.values()], default=NO_PRIORITY)
 
 

@@ -40,6 +40,7 @@ class View:
     def __init__(self, cache: Cache, rows: IntArray | None = None, shifts: tuple[_Shift, ...] = ()) -> None:
         self._cache = cache
         self._table = cache.node_table
+        self._entries = self._table.entries
         self._rows = rows
         self._size = len(self._table.entries) if rows is None else len(rows)
         self._shifts = shifts
@@ -52,7 +53,7 @@ class View:
         return iter(self.infos)
 
     def __getitem__(self, position: int) -> NodeInfo:
-        entry = self._table.entries[position if self._rows is None else self._rows[position]]
+        entry = self._entries[position if self._rows is None else self._rows[position]]
         if not self._shifts:
             return entry
         added, removed = self._shifted.get(int(position), ((), ()))
@@ -62,12 +63,12 @@ class View:
     def infos(self) -> Sequence[NodeInfo]:
         if self._shifts:
             return [self[position] for position in range(self._size)]
-        entries = self._table.entries
+        entries = self._entries
         return entries if self._rows is None else [entries[row] for row in self._rows.tolist()]
 
     @property
     def cluster(self) -> View:
-        return self if self._rows is None and not self._shifts else View(self._cache)
+        return self if self._rows is None and not self._shifts else type(self)(self._cache)
 
     @property
     def cluster_size(self) -> int:
@@ -164,16 +165,16 @@ class View:
     def select(self, positions: IntArray) -> View:
         rows = positions if self._rows is None else self._rows[positions]
         if not self._shifts:
-            return View(self._cache, rows)
+            return type(self)(self._cache, rows)
         moved = _inverse(positions, self._size)
         shifts = []
         for pods, sign in self._shifts:
             kept = moved[pods.position] != NO_ROW
             shifts.append(_Shift(PodSet(self, pods.slots[kept], moved[pods.position[kept]]), sign[kept]))
-        return View(self._cache, rows, tuple(shifts))
+        return type(self)(self._cache, rows, tuple(shifts))
 
     def residents(self, *, below_priority: int) -> PodSet:
-        entries, columns = self._table.entries, self._cache.pod_table.columns
+        entries, columns = self._entries, self._cache.pod_table.columns
         rows = self.take(np.arange(len(entries)))[self.lowest_priority() < below_priority]
         slots = np.fromiter(chain.from_iterable([entries[row].placed for row in rows.tolist()]), np.int64)
         slots = slots[columns["priority"][slots] < below_priority]
@@ -196,7 +197,7 @@ class View:
         return self._shifted_by(nominees, np.ones(len(nominees), np.int64)), nominees.position
 
     def _shifted_by(self, pods: PodSet, sign: IntArray) -> View:
-        view = View(self._cache, self._rows, (*self._shifts, _Shift(pods, sign)))
+        view = type(self)(self._cache, self._rows, (*self._shifts, _Shift(pods, sign)))
         view._columns = self._columns
         return view
 

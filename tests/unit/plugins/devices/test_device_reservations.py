@@ -40,7 +40,7 @@ class Pause(Plugin):
 
 
 async def resume(rig, name, *, allow=True):
-    waiting = rig.engine.context.waiting[rig.pod(name).uid]
+    waiting = rig.engine.binder.waiting[rig.pod(name).uid]
     waiting.allow("Pause") if allow else waiting.reject("Pause", "no")
     await rig.settle()
 
@@ -116,7 +116,7 @@ async def test_unreserve_before_prebind_asks_nothing_of_the_api_server():
 async def test_pods_share_an_allocation_in_flight(first_is_bound):
     pods = consumer("a", "c", **SLOW), consumer("b", "c", **SLOW)
     async with scheduling(*TWO_NODES, claim("c"), *pods, plugins=[Pause]) as rig:
-        (where,) = {each.pod.node_name for each in rig.engine.context.waiting.values()}
+        (where,) = {each.pod.node_name for each in rig.engine.binder.waiting.values()}
         await resume(rig, "a", allow=first_is_bound)
         await rig.put(claim("d"), consumer("d", nodeSelector={"kubernetes.io/hostname": where}))
         await resume(rig, "b")

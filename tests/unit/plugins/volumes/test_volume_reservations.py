@@ -35,7 +35,7 @@ class Held(Plugin):
 
 
 def waiting(rig, name):
-    return rig.engine.context.waiting[rig.pod(name).uid]
+    return rig.engine.binder.waiting[rig.pod(name).uid]
 
 
 def owner(rig, manifest=V):
@@ -168,7 +168,7 @@ async def test_deleting_the_pod_ends_the_wait_and_frees_the_node():
     async with scheduling(*DYNAMIC, user("p", "c")) as rig:
         assert rig.get(C)["metadata"]["annotations"] == {SELECTED_NODE: "a"}
         await rig.remove(user("p"))
-        assert not rig.engine.context.tasks
+        assert not rig.engine.tasks.in_flight
         assert not rig.engine.cache.node("a").pods
 
 

@@ -79,11 +79,11 @@ class Record:
     number: int = 0
 
     @classmethod
-    def of(cls, decision: Decision) -> Self:
+    def of(cls, decision: Decision, gang: str = "") -> Self:
         pod, nodes, feasible = decision.pod, decision.nodes, decision.feasible
         self = cls(
             pod.key, pod.uid, decision.profile.name, decision.node,
-            len(nodes), decision.examined, len(feasible),
+            len(nodes), decision.examined, len(feasible), gang=gang,
         )  # fmt: skip
         if decision.scores and decision.node:
             self.ranking = Ranking.of(decision)

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kubesched.decision._decide import Decision, decide
-from kubesched.engine._engine import Engine
-from kubesched.engine._journal import Record
+from kubesched.decision._decide import Decision
+from kubesched.decision._decider import Decider
+from kubesched.decision._journal import Record
+from kubesched.decision._transaction import Transaction, transaction
 from kubesched.objects import Pod
 from kubesched.runtime._profile import Profile
-from kubesched.state.cache._cache import Cache
 
 
 @dataclass(slots=True, eq=False)
-class Placement:
+class ObservedBinding:
     pod: Pod
     """As it was while pending."""
     node: str
@@ -24,19 +24,21 @@ class Placement:
     _doubt: Record | None = None
     _neighbours: list[Pod] = field(default_factory=list)
 
-    async def judge(self, engine: Engine) -> Record:
+    async def judge(self, decider: Decider) -> Record:
         """On every node, and leaving no trace."""
-        context, cache = engine.context, engine.cache
-        async with context.snapshot:
-            with cache.trial():
-                self._rewind(cache)
-                decision = await decide(
-                    self._profile(engine), self.pod, cache, context.random,
-                    exhaustive=True, first_choice=self.node, post_filter=False,
-                )  # fmt: skip
+        async with decider.lock:
+            with transaction(decider) as tentative:
+                self._rewind(tentative)
+                decision = await decider.decide(
+                    self._profile(decider),
+                    self.pod,
+                    exhaustive=True,
+                    first_choice=self.node,
+                    post_filter=False,
+                )
                 record = self._record(decision)
                 if record.result == "infeasible" and self._doubt is None:
-                    entry = cache.node(self.node)
+                    entry = decider.cache.node(self.node)
                     self._doubt, self._neighbours = record, [*entry.pods] if entry else []
         return record
 
@@ -49,25 +51,28 @@ class Placement:
         last.end("feasible", f"it fitted only at a later look. At first: {self._doubt.message}")
         return last, True
 
-    def unjudged(self, engine: Engine, why: str) -> Record:
-        record = Record(self.pod.key, self.pod.uid, self._profile(engine).name, self.node)
+    def unjudged(self, decider: Decider, why: str) -> Record:
+        record = Record(self.pod.key, self.pod.uid, self._profile(decider).name, self.node)
         record.end("skipped", f"{why}. It was in doubt: {self._doubt.message}" if self._doubt else why)
         return record
 
-    def _profile(self, engine: Engine) -> Profile:
-        return engine.rules.profile_of(self.pod) or next(iter(engine.profiles.values()))
+    def _profile(self, decider: Decider) -> Profile:
+        return decider.router.named_or_first(self.pod.spec.scheduler_name)
 
-    def _rewind(self, cache: Cache) -> None:
-        cache.remove_pod(self.pod.uid)
+    def _rewind(self, tentative: Transaction) -> None:
+        """Take the node back to how it was when the other scheduler chose it."""
+        cache = tentative.decider.cache
+        tentative.evict(self.pod)
         for nominee in cache.nominees(self.node):  # It may have been nominated after this pod was decided.
-            cache.nominate(nominee, "")
+            tentative.clear_nomination(nominee)
         # Pods come through one watch, so those that have left since cannot have made the room that it took.
         gone = [each for each in self._neighbours if cache.pod(each.uid) is None]
         if gone and (entry := cache.node(self.node)):
-            for later in {each.uid for each in entry.pods} - {each.uid for each in self._neighbours}:
-                cache.remove_pod(later)
+            earlier = {each.uid for each in self._neighbours}
+            for later in [each for each in entry.pods if each.uid not in earlier]:
+                tentative.evict(later)
             for each in gone:
-                cache.assume(each, self.node)
+                tentative.put(each, self.node)
 
     def _record(self, decision: Decision) -> Record:
         fits, row = decision.node == self.node, decision.nodes.position(self.node)
