@@ -1,6 +1,7 @@
 """Text for people, and JSON for programs."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Container, Sequence
 
 import msgspec
 
@@ -10,7 +11,7 @@ def print_json(value: object) -> None:
 
 
 def printable(text: str) -> str:
-    """Names and messages are users' text: they must not break a line or steer a terminal."""
+    """Escape newlines and control characters, which users' names and messages may contain."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
@@ -24,8 +25,18 @@ def some(names: Sequence[str], shown: int) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
-def table(rows: Sequence[Sequence[object]], indent: str = "") -> Iterator[str]:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+def table(
+    rows: Sequence[Sequence[object]], indent: str = "", *, right: Container[int] = (), gap: int = 2
+) -> list[str]:
+    """One line for each row, however long. The columns numbered in `right` are right-aligned."""
+    from rich.console import Console  # Imported here, so that `run` and `-o json` never load rich.
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, gap))
+    for column in range(len(rows[0]) if rows else 0):
+        grid.add_column(justify="right" if column in right else "left", no_wrap=True)
+    for row in rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))  # A plain str would be read as markup.
+    lines = Console(width=sys.maxsize, height=len(rows)).render_lines(grid, pad=False)
+    return [(indent + "".join(segment.text for segment in line)).rstrip() for line in lines]

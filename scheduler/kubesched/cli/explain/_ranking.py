@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubesched.cli.explain._layout import Layout
+from kubesched.cli.explain._formatter import Formatter
 from kubesched.explanation._explanation import Explanation
 
 _GAP = 2
@@ -17,7 +17,7 @@ def ranks(answer: Explanation) -> dict[str, int]:
     return {name: first.setdefault(totals[name], place) for place, name in enumerate(names, 1)}
 
 
-def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
+def ranking(answer: Explanation, formatter: Formatter, limit: int) -> Iterator[str]:
     place = ranks(answer)
     if len(place) < 2:  # The only node is not scored.
         return
@@ -25,7 +25,7 @@ def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
     scores = [answer.nodes[name].scores or {} for name in shown]
     differing = [plugin for plugin in scores[0] if len({each[plugin] for each in scores}) > 1]
     needed = sum(len(each) + _GAP for each in ("", "RANK", "SCORE", *differing))
-    fits = needed + min(_NAME_WIDTH, max(map(len, shown))) + _GAP <= layout.width
+    fits = needed + min(_NAME_WIDTH, max(map(len, shown))) + _GAP <= formatter.width
     headings = differing if fits else _initials(differing)
     rows = [
         (
@@ -36,23 +36,23 @@ def ranking(answer: Explanation, layout: Layout, limit: int) -> Iterator[str]:
         )
         for name, own in zip(shown, scores, strict=True)
     ]
-    yield from layout.numbers([("RANK", "NODE", "SCORE", *headings), *rows], name_column=1)
+    yield from formatter.numbers([("RANK", "NODE", "SCORE", *headings), *rows], name_column=1)
     if rest := len(place) - len(shown):
         yield f"  and {rest:,} more"
     if not fits:
-        yield from layout.rows([(", ".join(map("=".join, zip(headings, differing, strict=True))),)])
+        yield from formatter.rows([(", ".join(map("=".join, zip(headings, differing, strict=True))),)])
     if same := [f"{plugin} {score}" for plugin, score in scores[0].items() if plugin not in differing]:
-        yield from layout.rows([(f"The same on these: {', '.join(same)}",)])
+        yield from formatter.rows([(f"The same on these: {', '.join(same)}",)])
 
 
-def scores_of(answer: Explanation, name: str, layout: Layout) -> Iterator[str]:
+def scores_of(answer: Explanation, name: str, formatter: Formatter) -> Iterator[str]:
     """Beside the best node's."""
     names = list(dict.fromkeys((name, next(iter(ranks(answer))))))
     scores = [answer.nodes[each].scores or {} for each in names]
     if scores[0]:
         rows = [(plugin, *(str(own[plugin]) for own in scores)) for plugin in scores[0]]
         total = ("Total", *(str(sum(own.values())) for own in scores))
-        yield from layout.numbers(
+        yield from formatter.numbers(
             [("PLUGIN", "SCORE", "BEST NODE")[: len(total)], *rows, total], name_column=0
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubesched.cli._output import counted, some
-from kubesched.cli.explain._layout import Layout
+from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._ranking import ranks
 from kubesched.explanation._explanation import Explanation
 from kubesched.objects import Pod
@@ -25,34 +25,38 @@ class Subject:
     """The one to show in full."""
 
 
-def headline(subject: Subject, layout: Layout) -> Iterator[str]:
+def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
     answer, pod = subject.answer, subject.pod
     place, total = ranks(answer), counted(len(answer.nodes), "node")
     if answer.error:
-        yield from Layout(layout.width, 12).text(f"{answer.pod} cannot be judged: {answer.message}")
+        yield from Formatter(formatter.width, 12).text(f"{answer.pod} cannot be judged: {answer.message}")
     elif answer.bound_to and not answer.nodes:
-        yield from layout.text(f"{answer.pod} is on {answer.bound_to}. If it were pending: {answer.message}.")
+        yield from formatter.text(
+            f"{answer.pod} is on {answer.bound_to}. If it were pending: {answer.message}."
+        )
     elif answer.bound_to:
         now = "but would not fit there now" if answer.bound_to in answer.nodes else "but that node is gone"
         if answer.bound_to in place:
             now = f"which ranks {place[answer.bound_to]:,} of the {counted(len(place), 'node')} that it fits"
-        yield from layout.text(f"{answer.pod} is on {answer.bound_to}, {now}.")
-        yield from layout.text("This is the cluster as it is now, not as it was when the pod was placed.")
+        yield from formatter.text(f"{answer.pod} is on {answer.bound_to}, {now}.")
+        yield from formatter.text("This is the cluster as it is now, not as it was when the pod was placed.")
     elif answer.node:
         tied = sum(rank == 1 for rank in place.values()) - 1
         others = "one other" if tied == 1 else f"any of {tied:,} others"
         tie = f", or to {others} with the same score" if tied > 0 else ""
-        yield from layout.text(f"{answer.pod} goes to {answer.node}{tie}. It fits {len(place):,} of {total}.")
+        yield from formatter.text(
+            f"{answer.pod} goes to {answer.node}{tie}. It fits {len(place):,} of {total}."
+        )
     elif _SUMMARY.match(answer.message):
         none = f"none of {total}" if len(answer.nodes) > 1 else "no node"
-        yield from layout.text(f"{answer.pod} fits {none}.")
+        yield from formatter.text(f"{answer.pod} fits {none}.")
     else:
         why = answer.message.partition(". For the next, ")[0]
-        yield from layout.text(f"{answer.pod} stays pending: {why}.")
+        yield from formatter.text(f"{answer.pod} stays pending: {why}.")
         if place and not answer.nearest:
-            yield from layout.text(f"On its own it would fit {len(place):,} of {total}.")
+            yield from formatter.text(f"On its own it would fit {len(place):,} of {total}.")
     for note in _notes(subject, pod):
-        yield from layout.text(note)
+        yield from formatter.text(note)
 
 
 def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
@@ -79,7 +83,7 @@ def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
         yield f"Its scheduler last said otherwise: {condition.message}"
 
 
-def preemption(subject: Subject, layout: Layout) -> Iterator[str]:
+def preemption(subject: Subject, formatter: Formatter) -> Iterator[str]:
     answer, pod = subject.answer, subject.pod
     _, asked, outcome = answer.message.rpartition(" preemption: ")
     if answer.bound_to or answer.error:
@@ -88,12 +92,12 @@ def preemption(subject: Subject, layout: Layout) -> Iterator[str]:
         how = (
             f"by evicting {some(answer.victims, 4)}" if answer.victims else "once terminating pods have left"
         )
-        yield from layout.text(f"Preemption makes room on {answer.nominated_node}, {how}.")
+        yield from formatter.text(f"Preemption makes room on {answer.nominated_node}, {how}.")
     elif asked and "terminating pod on the nominated node" in outcome:
         where = pod.status.nominated_node_name or "its nominated node"
-        yield from layout.text(f"Preemption is under way: it waits for its victims to leave {where}.")
+        yield from formatter.text(f"Preemption is under way: it waits for its victims to leave {where}.")
     elif asked and not _SUMMARY.match(outcome):
-        yield from layout.text(f"Preemption does not help: {outcome}")
+        yield from formatter.text(f"Preemption does not help: {outcome}")
     elif asked:
         counts = [int(each) for each in re.findall(r"(?:: |, )(\d+) (?!Preemption is not helpful)", outcome)]
         lacking = sum(map(int, _NO_VICTIMS.findall(outcome)))
@@ -102,6 +106,6 @@ def preemption(subject: Subject, layout: Layout) -> Iterator[str]:
             why = f"evicting every pod with a priority below {pod.priority} is not enough"
         if counts == [lacking]:
             why = f"no pod in its way has a priority below {pod.priority}"
-        yield from layout.text(f"Preemption does not help: {why}.")
+        yield from formatter.text(f"Preemption does not help: {why}.")
     elif _SUMMARY.match(answer.message) and (remark := answer.message.partition(". ")[2]):
-        yield from layout.text(f"PostFilter: {remark}")
+        yield from formatter.text(f"PostFilter: {remark}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubesched.cli._output import counted, some
-from kubesched.cli.explain._layout import Layout
+from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._ranking import ranking, ranks, scores_of
 from kubesched.cli.explain._summary import Subject, headline, preemption
 from kubesched.explanation._explanation import Cause, Explanation
@@ -35,10 +35,10 @@ _DETAILS = [
 def screen(subject: Subject, width: int, height: int) -> list[str]:
     """With as much detail as fits above the prompt. One node in full is never cut."""
     if subject.node is not None:
-        layout = Layout(width, None)
-        return _joined(headline(subject, layout), _in_full(subject.answer, subject.node, layout))
+        formatter = Formatter(width, None)
+        return _joined(headline(subject, formatter), _in_full(subject.answer, subject.node, formatter))
     for detail in _DETAILS:
-        lines = _overview(subject, Layout(width, detail.lines), detail)
+        lines = _overview(subject, Formatter(width, detail.lines), detail)
         if len(lines) < height:
             break
     return lines
@@ -48,38 +48,38 @@ def _joined(*sections: Iterator[str]) -> list[str]:
     return [line for section in map(list, sections) if section for line in ("", *section)][1:]
 
 
-def _overview(subject: Subject, layout: Layout, detail: _Detail) -> list[str]:
+def _overview(subject: Subject, formatter: Formatter, detail: _Detail) -> list[str]:
     answer = subject.answer
     return _joined(
-        headline(subject, layout),
-        _own_node(answer, layout, detail),
-        ranking(answer, layout, detail.ranks) if answer.node else iter(()),
-        _causes(answer, layout, detail),
-        _nearest(answer, layout, detail),
-        preemption(subject, layout),
-        _fixes(answer, layout, detail),
+        headline(subject, formatter),
+        _own_node(answer, formatter, detail),
+        ranking(answer, formatter, detail.ranks) if answer.node else iter(()),
+        _causes(answer, formatter, detail),
+        _nearest(answer, formatter, detail),
+        preemption(subject, formatter),
+        _fixes(answer, formatter, detail),
     )
 
 
-def _own_node(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+def _own_node(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterator[str]:
     if causes := answer.details.get(answer.bound_to or ""):
-        yield from layout.text(f"Against {answer.bound_to}:")
-        yield from layout.rows([(text,) for text in _texts(causes, detail.causes // 2)])
+        yield from formatter.text(f"Against {answer.bound_to}:")
+        yield from formatter.rows([(text,) for text in _texts(causes, detail.causes // 2)])
 
 
-def _causes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+def _causes(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterator[str]:
     if not answer.causes:
         return
     shown = answer.causes[: detail.causes]
     rows = [(f"{len(each.nodes):,}", f"{each.alone:,}", each.text) for each in shown]
     extras = ["", *(f"({some(each.nodes, 2)})" for each in shown)]
     yield f"{'Why not' if answer.nearest else 'Why not the others'} (ALONE: nodes with no other cause)"
-    yield from layout.rows([("NODES", "ALONE", "CAUSE"), *rows], right=2, extras=extras)
+    yield from formatter.rows([("NODES", "ALONE", "CAUSE"), *rows], right=(0, 1), extras=extras)
     if rest := len(answer.causes) - len(shown):
         yield f"  and {rest:,} more; -o json has all"
 
 
-def _nearest(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+def _nearest(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterator[str]:
     # With one node, the causes have said it all.
     names = answer.nearest[: detail.nearest] if len(answer.nodes) != 1 and not answer.bound_to else []
     rows = [
@@ -89,7 +89,7 @@ def _nearest(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[s
     ]
     if rows:
         yield "Nearest misses (--node NAME shows any node in full)"
-        yield from layout.rows(rows)
+        yield from formatter.rows(rows)
 
 
 def _texts(causes: list[Cause], limit: int) -> list[str]:
@@ -98,10 +98,12 @@ def _texts(causes: list[Cause], limit: int) -> list[str]:
     return [*(each.text for each in causes[:limit]), f"and {len(causes) - limit} more"]
 
 
-def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str]:
+def _fixes(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterator[str]:
     if not answer.fixes:
         if answer.nearest and not answer.bound_to and not answer.nominated_node:
-            yield from layout.text("No fix was found in changing the pod or a node, or in removing one pod.")
+            yield from formatter.text(
+                "No fix was found in changing the pod or a node, or in removing one pod."
+            )
         return
     single = len(answer.fixes[0].changes) == 1
     yield (
@@ -115,18 +117,18 @@ def _fixes(answer: Explanation, layout: Layout, detail: _Detail) -> Iterator[str
         )
         if single:
             obvious = fix.fits == 1 and fix.node in fix.changes[0].replace(",", " ").split()
-            yield from layout.rows([("-", fix.changes[0] + f": {where}" * (not obvious))], gap=" ")
+            yield from formatter.rows([("-", fix.changes[0] + f": {where}" * (not obvious))], gap=1)
         else:
             yield from ["Or these"] if number else []
-            yield from layout.rows(
-                [*(("-", each) for each in fix.changes), (" ", f"Then it {where}.")], gap=" "
+            yield from formatter.rows(
+                [*(("-", each) for each in fix.changes), (" ", f"Then it {where}.")], gap=1
             )
 
 
-def _in_full(answer: Explanation, name: str, layout: Layout) -> Iterator[str]:
+def _in_full(answer: Explanation, name: str, formatter: Formatter) -> Iterator[str]:
     if causes := answer.details.get(name):
-        yield from layout.text(f"Against {name}:")
-        yield from layout.rows([(each.plugin, each.text) for each in causes])
+        yield from formatter.text(f"Against {name}:")
+        yield from formatter.rows([(each.plugin, each.text) for each in causes])
     elif name in (place := ranks(answer)):
-        yield from layout.text(f"{name} fits, and ranks {place[name]:,} of {len(place):,}.")
-        yield from scores_of(answer, name, layout)
+        yield from formatter.text(f"{name} fits, and ranks {place[name]:,} of {len(place):,}.")
+        yield from scores_of(answer, name, formatter)

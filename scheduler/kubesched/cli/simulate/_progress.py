@@ -1,34 +1,35 @@
 """A progress bar, on a terminal only."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_WIDTH = 30
 _REDRAW_SECONDS = 0.1
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of how many pods have been tried, and of how many. The bar is erased at the end."""
-    if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+    """Yields `show(pods_tried, total)`. The bar is erased at the end."""
+    if not (sys.stderr and sys.stderr.isatty()):
         yield lambda *_: None
         return
-    due = 0.0
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
+
+    bar = Progress(
+        BarColumn(), "{task.completed:,} of {task.total:,} pods",
+        console=(console := Console(stderr=True)), disable=not console.is_interactive, transient=True,
+        auto_refresh=False,  # VirtualLoop would mistake the refresh thread for a plugin's, and wait for it.
+        redirect_stdout=False, redirect_stderr=False,
+    )  # fmt: skip
+    task, due = bar.add_task("", visible=False), 0.0
 
     def show(done: int, total: int) -> None:
         nonlocal due
         if time.monotonic() >= due:
-            due, total = time.monotonic() + _REDRAW_SECONDS, max(done, total)
-            _draw(f"[{'#' * (_WIDTH * done // total):-<{_WIDTH}}] {done:,} of {total:,} pods")
+            due = time.monotonic() + _REDRAW_SECONDS
+            bar.update(task, completed=done, total=max(done, total), visible=True, refresh=True)
 
-    try:
+    with bar:
         yield show
-    finally:
-        _draw("")
-
-
-def _draw(line: str) -> None:
-    print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
