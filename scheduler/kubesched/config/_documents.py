@@ -1,44 +1,34 @@
-"""Reading YAML and JSON files, the one way for configuration and manifests alike."""
+"""Reading YAML and JSON files, for both configuration and manifests."""
 
-import codecs
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from kubesched.config import _yaml
 from kubesched.config._errors import InputError
-from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Positions, YamlError
+from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Loader, Positions, YamlError, number
 from kubesched.objects._object import without_nulls
 
 logger = logging.getLogger(__name__)
 _MAX_MANIFEST_MIB = 1024
 _MAX_CONFIGURATION_MIB = 4
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16's, which it begins with.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _JSON_START = re.compile(r'\s*\{\s*"')
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 @dataclass(frozen=True, eq=False)
 class Document:
-    """A configuration as it was written, less the nulls, which Go reads as absent."""
+    """A configuration as it was written. Nulls are dropped, because Go treats them as absent."""
 
     name: str
     data: dict[str, Any] = field(default_factory=dict)
     positions: Positions = field(default_factory=Positions)
-
-
-class _DuplicateKeyError(ValueError):
-    pass
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -47,7 +37,7 @@ def read_documents(path: Path) -> list[Any]:
 
 
 def read_stream(name: str, stream: BinaryIO) -> list[Any]:
-    """The same from a stream, such as standard input."""
+    """Like `read_documents`, for a stream such as standard input."""
     return _manifests(name, _text(name, stream, 0, _MAX_MANIFEST_MIB))
 
 
@@ -69,12 +59,7 @@ def parse_document(name: str, text: str) -> Document:
 
 
 def _manifests(name: str, text: str) -> list[Any]:
-    """Many Helm charts give a label twice, and Helm and kubectl take the last."""
-    documents = _parse(name, text, locate=False)
-    if repeated := [each for _, positions in documents for each in positions.repeated]:
-        (key, line), others = repeated[0], f", as with {len(repeated) - 1} more" * (len(repeated) > 1)
-        logger.warning("%s:%d: duplicate key %r; the last counts%s", name, line, key, others)
-    return [data for data, _ in documents]
+    return [data for data, _ in _parse(name, text, locate=False)]
 
 
 def _read(path: Path, max_mib: int) -> str:
@@ -92,57 +77,70 @@ def _text(name: str, file: BinaryIO, size: int, max_mib: int) -> str:
     if max(size, len(data)) > limit:
         raise InputError(f"{name}: larger than the limit of {max_mib} MiB")
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
-    # Files that were joined keep a byte-order mark each, and DOS's `copy` ends with Ctrl-Z.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
-
-
-def _encoding(data: bytearray) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte of the first character.
-    return "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
+    return text.replace("\n\ufeff", "\n")  # In concatenated files, each keeps its byte-order mark.
 
 
 def _parse(name: str, text: str, *, locate: bool) -> list[tuple[Any, Positions]]:
-    """JSON is nearly always YAML too. Its own parser is faster, but only YAML's gives positions."""
-    as_json, json_error = None, None
-    if _JSON_START.match(text):
-        try:
-            as_json = [(data, Positions()) for data in _json_values(text)]
-        except json.JSONDecodeError as error:
-            json_error = InputError(f"{name}:{error.lineno}: bad JSON: {error.msg}")
-        except RecursionError:
-            raise InputError(f"{name}: {TOO_DEEP}") from None
-        except _DuplicateKeyError:
-            pass  # YAML's parser finds its line.
-        except ValueError:
-            raise InputError(f"{name}: bad JSON: a number is too long") from None
-    if as_json and not locate:
-        return as_json
+    """A `---` line cannot occur in JSON, so a file with one is YAML whose documents may look like JSON."""
+    parse = _parse_json if _JSON_START.match(text) and "\n---" not in text else _parse_yaml
+    documents = parse(name, text, locate)
+    if any(_too_deep(data) for data, _ in documents):
+        raise InputError(f"{name}: {TOO_DEEP}")
+    return documents
+
+
+def _parse_yaml(name: str, text: str, locate: bool) -> list[tuple[Any, Positions]]:
+    loader = Loader(text, locate=locate)
     try:
-        return list(_yaml.parse(text, locate=locate))
+        documents = list(loader.documents())
     except YamlError as error:
-        if as_json:
-            return as_json
-        raise (
-            json_error if json_error and "\n---" not in text else InputError(f"{name}:{error.line}: {error}")
-        ) from None
+        raise InputError(f"{name}:{error.line}: {error}") from None
+    if loader.repeated:
+        _warn_of_duplicates(f"{name}:{loader.repeated[0][1]}", [key for key, _ in loader.repeated])
+    return documents
 
 
-def _json_values(text: str) -> Iterator[Any]:
-    """One value after another, as `jq` prints them and `kubectl` reads them."""
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_yaml.number, parse_constant=str)
+def _parse_json(name: str, text: str, locate: bool) -> list[tuple[Any, Positions]]:
+    repeated: list[str] = []
+    try:
+        documents = [(data, Positions()) for data in _json_values(text, repeated)]
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{error.lineno}: bad JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{name}: {TOO_DEEP}") from None
+    except ValueError:
+        raise InputError(f"{name}: bad JSON: a number is too long") from None
+    if locate:
+        with suppress(YamlError):  # Only YAML's parser gives line numbers, and it reads nearly all JSON.
+            documents[0] = documents[0][0], next(Loader(text, locate=True).documents())[1]
+    if repeated and not documents[0][1].duplicates:
+        _warn_of_duplicates(name, repeated)
+    return documents
+
+
+def _json_values(text: str, repeated: list[str]) -> Iterator[Any]:
+    """One value after another, as `jq` prints them. Duplicate keys are appended to `repeated`."""
+
+    def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(mapping := dict(pairs)) < len(pairs):
+            repeated.extend((Counter(key for key, _ in pairs) - Counter(mapping.keys())).elements())
+        return mapping
+
+    decoder = json.JSONDecoder(object_pairs_hook=to_dict, parse_float=number, parse_constant=str)
     end = 0
-    while (space := _SPACE.match(text, end)) and space.end() < len(text):
-        value, end = decoder.raw_decode(text, space.end())
-        if _too_deep(value):
-            raise RecursionError
+    while start := _NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
         yield value
+
+
+def _warn_of_duplicates(where: str, keys: list[str]) -> None:
+    """Not an error in a manifest: many Helm charts repeat a label, and Helm and kubectl take the last."""
+    others = f", as with {len(keys) - 1} more" if len(keys) > 1 else ""
+    logger.warning("%s: duplicate key %r; the last counts%s", where, keys[0], others)
 
 
 def _too_deep(value: Any) -> bool:
@@ -155,10 +153,3 @@ def _too_deep(value: Any) -> bool:
             if type(item) is dict or type(item) is list
         ]
     return bool(level)
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        raise _DuplicateKeyError
-    return mapping

@@ -1,8 +1,4 @@
-"""YAML as Kubernetes reads it: JSON's values, with keys and dates as text.
-
-Values are built straight from libyaml's events. PyYAML's own loader is several times slower, recurses in C
-without a limit, and knows neither how far aliases expand nor where a value stood.
-"""
+"""YAML as Kubernetes reads it: only JSON's types, so keys and dates are strings."""
 
 import math
 import re
@@ -11,14 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
-from yaml.events import (
-    AliasEvent,
-    CollectionEndEvent,
-    DocumentEndEvent,
-    MappingStartEvent,
-    ScalarEvent,
-    SequenceStartEvent,
-)
 
 from kubesched.config._errors import FieldPath
 
@@ -26,9 +14,8 @@ MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _ALIAS_ALLOWANCE = 16 << 20
 _ALIAS_FACTOR = 50
-_VALUE_SIZE = 16  # What a value costs besides its text.
+_VALUE_SIZE = 16  # Added to each value's length, so that empty values count towards the alias limit.
 
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAG = "tag:yaml.org,2002:"
 _WORDS = {
     spelling(word): value
@@ -43,14 +30,6 @@ _WORDS = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,30}")
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30}|0x[0-9a-fA-F]{1,30}|0o[0-7]{1,30}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_PASTED = (
-    (re.compile(r"^ *\t"), "a tab cannot indent; use spaces"),
-    (re.compile(r"^\s*```"), "remove the Markdown fence"),
-    (re.compile(r"^\s*//"), "a comment begins with #, not //"),
-    (re.compile("\xa0"), "a no-break space must be a plain space"),
-)
-_NO_KEY: Any = object()
-_MERGE: Any = object()
 
 
 class YamlError(ValueError):
@@ -61,173 +40,139 @@ class YamlError(ValueError):
 
 @dataclass
 class Positions:
-    """Where a document's fields stand, and the keys that it gives twice."""
+    """Line numbers in one document."""
 
     lines: dict[FieldPath, int] = field(default_factory=dict)
     duplicates: list[tuple[FieldPath, int]] = field(default_factory=list)
-    """Each with the line of its first occurrence."""
-    repeated: list[tuple[str, int]] = field(default_factory=list)
-    """Instead, if fields are not located: each such key, with the line of the occurrence that counts."""
-
-
-class _Open:
-    """A mapping or list whose end has not come yet."""
-
-    __slots__ = ("anchor", "height", "key", "merged", "path", "start", "value")
-
-    def __init__(self, value: Any, anchor: str | None, start: int, path: FieldPath = ()) -> None:
-        self.value, self.anchor, self.start, self.path = value, anchor, start, path
-        self.height = 1
-        self.key: Any = _NO_KEY if isinstance(value, dict) else None
-        self.merged: tuple[Any, ...] = ()
+    """Each duplicate key, with the line of its first occurrence."""
 
 
 def number(text: str) -> int | float | str:
-    """Kubernetes turns YAML into JSON first, where 4.0 is written 4 and nothing is infinite."""
+    """Kubernetes converts YAML to JSON first, so 4.0 becomes 4, and infinity is not a number."""
     value = float(text)
     if not math.isfinite(value):
         return text
     return int(value) if value.is_integer() and abs(value) < 1 << 63 else value
 
 
-def parse(text: str, *, locate: bool = False) -> Iterator[tuple[Any, Positions]]:
-    """Each document that is not empty. Unless it is to `locate` fields, a duplicate top key is an error."""
-    try:
-        yield from _Builder(text, locate).documents()
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 1
-        raise YamlError(line, f"bad YAML: {error.problem}{_likely_cause(text, line)}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        raise YamlError(line, f"bad YAML: {error.reason}") from None
+class Loader(yaml.CSafeLoader):
+    """Builds values from libyaml's events.
 
+    PyYAML's node graph would take many times the memory, and it refuses an anchor that is defined again,
+    which kubectl accepts.
+    """
 
-def _likely_cause(text: str, line: int) -> str:
-    """The parser stumbles at the mistake or soon after it, and describes only its own confusion."""
-    before = list(enumerate(text.split("\n", line)[:line], 1))
-    for position, written in reversed(before[-4:]):
-        for sign, cause in _PASTED:
-            if sign.search(written):
-                return f" (line {position}: {cause})"
-    return ""
-
-
-class _Builder:
-    def __init__(self, text: str, locate: bool) -> None:
-        self._parser, self._locate = _PARSER(text), locate
-        self._allowance = _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(text)
-        self._size = 0
-        """Of everything so far, with aliases expanded."""
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+    def __init__(self, text: str, *, locate: bool = False) -> None:
+        """With `locate`, each document's Positions are filled in. Without it, `repeated` is."""
+        super().__init__(text)
+        self.repeated: list[tuple[str, int]] = []
+        """Each duplicate key, with the line of the later occurrence."""
+        self._text, self._locate = text, locate
         self._positions = Positions()
-        self._stack = [_Open([], None, 0)]
+        self._anchored: dict[str, tuple[Any, int]] = {}
+        self._expanded_size = 0
+        self._alias_allowance = _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(text)
 
     def documents(self) -> Iterator[tuple[Any, Positions]]:
-        stack = self._stack
-        for event in iter(self._parser.get_event, None):
-            kind, top = type(event), stack[-1]
-            if kind is ScalarEvent:
-                size = _VALUE_SIZE + len(event.value)
-                self._size += size
-                if event.anchor:
-                    self._anchors[event.anchor] = _scalar(event), size, 0
-                if top.key is _NO_KEY:
-                    self._key(top, _MERGE if event.value == "<<" and not event.style else event.value, event)
-                else:
-                    self._item(top, event)
-                    _put(top, _scalar(event))
-            elif kind is MappingStartEvent or kind is SequenceStartEvent:
-                self._open(top, {} if kind is MappingStartEvent else [], event)
-            elif isinstance(event, CollectionEndEvent):
-                self._close(event)
-            elif kind is AliasEvent:
-                self._alias(top, event)
-            elif kind is DocumentEndEvent:
-                if (document := top.value.pop()) is not None:
-                    yield document, self._positions
-                self._positions = Positions()
+        """Skips empty documents. Raises YamlError."""
+        try:
+            for event in self._until(yaml.StreamEndEvent):
+                if isinstance(event, yaml.NodeEvent):
+                    self._positions = Positions({(): _line(event)})
+                    if (document := self._value(event, ())) is not None:
+                        yield document, self._positions
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark
+            assert mark
+            found = self._text[mark.index : mark.index + 1].strip(" \r\n")
+            raise YamlError(
+                mark.line + 1, f"bad YAML{f' at {found!r}' if found else ''}: {error.problem}"
+            ) from None
+        except yaml.reader.ReaderError as error:
+            line = self._text.encode().count(b"\n", 0, error.position) + 1
+            raise YamlError(line, f"bad YAML: {error.reason}") from None
 
-    def _key(self, top: _Open, key: Any, event: Any) -> None:
-        top.key = key
-        if self._locate:
-            path = (*top.path, key)
-            if key in top.value:
-                self._positions.duplicates.append((path, self._positions.lines[path]))
-            self._positions.lines[path] = event.start_mark.line + 1
-        elif key in top.value:
-            if top is self._stack[1]:
-                raise _error(event, f"duplicate key {key!r}; is a --- missing before it?")
-            self._positions.repeated.append((key, event.start_mark.line + 1))
+    def _until(self, end: type[yaml.Event]) -> Iterator[Any]:
+        while type(event := self.get_event()) is not end:
+            yield event
 
-    def _item(self, top: _Open, event: Any) -> FieldPath:
-        """The path of the value that begins here."""
-        if not self._locate:
-            return ()
-        if top.key is not None:
-            return (*top.path, top.key)
-        path = () if top is self._stack[0] else (*top.path, len(top.value))
-        self._positions.lines[path] = event.start_mark.line + 1
-        return path
-
-    def _open(self, top: _Open, value: Any, event: Any) -> None:
-        if top.key is _NO_KEY:
-            raise _error(event, "a key must be plain text; is this a template that was not filled in?")
-        if len(self._stack) > MAX_DEPTH:
-            raise _error(event, TOO_DEEP)
-        self._stack.append(_Open(value, event.anchor, self._size, self._item(top, event)))
-        self._size += _VALUE_SIZE
-
-    def _close(self, event: Any) -> None:
-        done = self._stack.pop()
-        for mapping in done.merged:
-            if not isinstance(mapping, dict):
-                raise _error(event, "only mappings can be merged with <<")
-            for key, value in mapping.items():
-                done.value.setdefault(key, value)
-        if done.anchor:
-            self._anchors[done.anchor] = done.value, self._size - done.start, done.height
-        top = self._stack[-1]
-        if done.height >= top.height:
-            top.height = done.height + 1
-        _put(top, done.value)
-
-    def _alias(self, top: _Open, event: Any) -> None:
-        if event.anchor not in self._anchors:
-            raise _error(event, f"*{event.anchor} has no complete anchor before it")
-        value, size, height = self._anchors[event.anchor]
-        self._size += size
-        self._allowance -= size
-        if self._allowance < 0:
-            raise _error(event, f"aliases expand to over {_ALIAS_FACTOR} times the file's size")
-        if len(self._stack) + height > MAX_DEPTH + 1:
-            raise _error(event, TOO_DEEP)
-        if top.key is not _NO_KEY:
-            top.height = max(top.height, height + 1)
-            self._item(top, event)
-            _put(top, value)
-        elif isinstance(value, str):
-            self._key(top, value, event)
+    def _value(self, event: Any, path: FieldPath) -> Any:
+        kind, size_before = type(event), self._expanded_size
+        if kind is yaml.AliasEvent:
+            return self._alias(event)
+        self._expanded_size += _VALUE_SIZE
+        if kind is yaml.ScalarEvent:
+            self._expanded_size += len(event.value)
+            value = _scalar(event)
+        elif len(path) >= MAX_DEPTH:
+            raise YamlError(_line(event), TOO_DEEP)
         else:
-            raise _error(event, "a key must be plain text")
+            value = self._mapping(path) if kind is yaml.MappingStartEvent else self._list(path)
+        if event.anchor:
+            self._anchored[event.anchor] = value, self._expanded_size - size_before
+        return value
 
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchored:
+            raise YamlError(_line(event), f"*{event.anchor} has no complete anchor before it")
+        value, size = self._anchored[event.anchor]
+        self._expanded_size += size
+        self._alias_allowance -= size
+        if self._alias_allowance < 0:
+            raise YamlError(_line(event), f"aliases expand to over {_ALIAS_FACTOR} times the file's size")
+        return value
 
-def _put(top: _Open, value: Any) -> None:
-    if top.key is None:
-        top.value.append(value)
-        return
-    if top.key is _MERGE:
-        top.merged += tuple(value) if isinstance(value, list) else (value,)
-    else:
-        top.value[top.key] = value
-    top.key = _NO_KEY
+    def _list(self, path: FieldPath) -> list[Any]:
+        items = []
+        for index, event in enumerate(self._until(yaml.SequenceEndEvent)):
+            if self._locate:
+                self._positions.lines[*path, index] = _line(event)
+            items.append(self._value(event, (*path, index)))
+        return items
+
+    def _mapping(self, path: FieldPath) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: list[Any] = []
+        for event in self._until(yaml.MappingEndEvent):
+            key = self._value(event, (*path, ""))
+            if type(event) is yaml.ScalarEvent:
+                key = event.value  # As written: `80` and `yes` are strings too.
+            elif not isinstance(key, str):
+                raise YamlError(
+                    _line(event), "a key must be plain text; is this a template that was not filled in?"
+                )
+            if self._locate or key in mapping:
+                self._note_key(path, key, _line(event), duplicate=key in mapping)
+            value = self._value(self.get_event(), (*path, key))
+            if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
+                sources = value if isinstance(value, list) else [value]
+                if not all(isinstance(each, dict) for each in sources):
+                    raise YamlError(_line(event), "only mappings can be merged with <<")
+                merged += sources
+            else:
+                mapping[key] = value
+        for source in merged:
+            mapping |= {key: value for key, value in source.items() if key not in mapping}
+        return mapping
+
+    def _note_key(self, parent: FieldPath, key: str, line: int, *, duplicate: bool) -> None:
+        if self._locate:
+            path = (*parent, key)
+            if duplicate:
+                self._positions.duplicates.append((path, self._positions.lines[path]))
+            self._positions.lines[path] = line
+        elif parent:
+            self.repeated.append((key, line))
+        else:
+            raise YamlError(line, f"duplicate key {key!r}; is a --- missing before it?")
 
 
 def _scalar(event: Any) -> Any:
+    """Unlike PyYAML, Kubernetes reads 1e3 as a number, and 1:30 and 2024-01-02 as strings."""
     text: str = event.value
     if event.tag:
         if event.tag != "!" and not event.tag.startswith(_CORE_TAG):
-            raise _error(event, f"unknown tag {event.tag}")
+            raise YamlError(_line(event), f"unknown tag {event.tag}")
         if event.tag.removeprefix(_CORE_TAG) not in ("int", "float", "bool", "null"):
             return text
     elif event.style:
@@ -244,5 +189,5 @@ def _scalar(event: Any) -> Any:
     return number(digits) if _FLOAT.fullmatch(digits) else text
 
 
-def _error(event: Any, problem: str) -> YamlError:
-    return YamlError(event.start_mark.line + 1, problem)
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -30,15 +30,17 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
+        TEXT,
+        TEXT.replace("\n", "\r\n"),
         codecs.BOM_UTF8 + TEXT.encode(),
         *(TEXT.replace("\n", "\r\n").encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
         TEXT.replace("\n", "\r"),
         f"---\n# nothing\n---\n{TEXT}...\n---\n",
-        TEXT + "\x1a",
         json.dumps(DATA, indent="\t"),
         json.dumps(DATA).encode("utf-16"),
-        '{"kind": "Pod", "spec": {"ports": [80.0,],},}',
+        '{"kind": "Pod", "spec": {"ports": [80.0]}}',
+        json.dumps(DATA, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
         "{kind: Pod, spec: {ports: [80]}}",
         "<<: [{kind: Node, spec: {ports: [80]}}, {spec: 1}]\nkind: Pod",
     ],
@@ -46,6 +48,31 @@ def read(tmp_path):
 def test_every_way_to_save_it_reads_the_same(read, content):
     assert read(content) == [DATA]
     assert read(content, read_document).data == DATA
+
+
+def test_json_that_yaml_cannot_read(read):
+    data = {"note": "\N{ROCKET}", "k" * 2000: 1}
+    assert read(json.dumps(data)) == [data]
+    assert read(json.dumps(data), read_document).data == data
+
+
+def test_duplicate_keys_in_json(read, caplog):
+    text = '{"a": {"b": 1,\n"b": 2}}'
+    positions = read(text, read_document).positions
+    assert (positions.duplicates, positions.lines["a", "b"], caplog.messages) == ([(("a", "b"), 1)], 2, [])
+    assert read(text) == [{"a": {"b": 2}}]
+    assert caplog.messages[0].endswith("file: duplicate key 'b'; the last counts")
+
+
+def test_an_anchor_may_be_defined_again(read):
+    assert read("- &x 1\n- *x\n- &x 2\n- *x") == [[1, 1, 2, 2]]
+
+
+@pytest.mark.parametrize("start", ["{a: ", '{"a": '])
+def test_the_nesting_limit_is_exact(read, start):
+    assert read(start * 100 + "1" + "}" * 100)
+    with pytest.raises(InputError, match="nested more than 100"):
+        read(start * 101 + "1" + "}" * 101)
 
 
 def test_joined_files(read):
@@ -91,9 +118,9 @@ def test_scalars_are_read_as_kubernetes_reads_them(read, text, value):
 def test_it_reads_what_pyyaml_writes(value, flow):
     data = {"first": value, "aliased": value}
     text = yaml.safe_dump(data, default_flow_style=flow)
-    assert [[each for each, _ in _yaml.parse(text, locate=locate)] for locate in (True, False)] == [
-        [data]
-    ] * 2
+    assert [
+        [each for each, _ in _yaml.Loader(text, locate=locate).documents()] for locate in (True, False)
+    ] == [[data]] * 2
 
 
 def test_what_is_written_reads_back_the_same(read):
@@ -110,16 +137,15 @@ def bomb(levels=12):
     ("content", "message"),
     [
         ("a: 1\nb: 2\na: 3", ":3: duplicate key 'a'"),
-        ('{"a": 1,\n"a": 2}', ":2: duplicate key 'a'"),
+        ('{"a": 1,\n}', "bad JSON"),
         ('{"a": 1\n"b": 2}', ":2: bad JSON: Expecting ','"),
-        ("a:\n\tb: 1", "line 2: a tab cannot indent"),
+        ("größe:\r\n\tb: 1", ":2: bad YAML at '\\t'"),
+        ("a: 1\n\x1a", ":2: bad YAML: control characters"),
         ("a: 1\nb: {{ .Values.b }}", ":2: a key must be plain text; is this a template"),
         ("a: 1\nb: \x07", ":2: bad YAML"),
         ("a: 1\nb: Größe".encode("cp1252"), ":2: not UTF-8"),
-        ("```yaml\na: 1\n```", "line 1: remove the Markdown fence"),
-        ("a:\xa01\nb: 2", "no-break space"),
-        ('{\n// why\n"a": 1\n"b": 2}', "a comment begins with #"),
-        ('// why\n{\n"a": 1,\n"b": 2}', "line 1: a comment begins with #"),
+        ("```yaml\na: 1\n```", ":1: bad YAML at '`'"),
+        ("a:\xa01\nb: 2", ":2: bad YAML"),
         ("a: !secret b", "unknown tag !secret"),
         ("a: &a [*a]", "no complete anchor"),
         ("<<: 1", "only mappings can be merged"),
