@@ -34,6 +34,15 @@ class _Candidates:
     """For each candidate node: its run, its position there, then its costs."""
 
 
+def _obstacles(why_not: Verdicts) -> dict[str, int]:
+    counts = why_not.counts()
+    return {
+        "unresolvable": counts.pop(_NOT_HELPFUL, 0),
+        "noVictims": counts.pop(_NO_VICTIMS, 0),
+        "tooFewVictims": sum(counts.values()),
+    }
+
+
 class DefaultPreemption(Plugin):
     class Args(Settings):
         min_candidate_nodes_percentage: int = Field(10, ge=0, le=100)
@@ -64,7 +73,10 @@ class DefaultPreemption(Plugin):
         found = await self._sample(state, pod, nodes, why_not, int(verdicts.resolvable.sum()))
         if found is None:
             why_not.reject(why_not.feasible, _NO_VICTIMS)  # The pod fits these; an extender turned them down.
-            return Plan(nominated_node="", status=Status.unschedulable(f"preemption: {why_not.message()}"))
+            status = Status.unschedulable(f"preemption: {why_not.message()}")
+            plan = Plan(nominated_node="", status=status, obstacles=_obstacles(why_not))
+            state.write(plan)  # A decision keeps only a successful plan, so `explain` reads this one here.
+            return plan
 
         runs, rows = found.runs, found.rows
         if not self.handle.extenders_review_victims(pod):

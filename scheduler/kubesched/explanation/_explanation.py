@@ -11,6 +11,7 @@ from kubesched.decision._decider import Decider
 from kubesched.explanation._fixes import Fix, Proposals, fixes
 from kubesched.explanation._survey import Finding, Survey, abridged
 from kubesched.explanation._what_if import what_if
+from kubesched.framework._plan import Plan
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
 from kubesched.runtime._profile import held_back
@@ -62,6 +63,8 @@ class Explanation(msgspec.Struct, rename="camel"):
     """For a pending pod that fits nowhere. Each was confirmed by deciding again."""
     gang_member: str | None = None
     """Another member of its gang that finds no room. The causes are then that pod's."""
+    preemption_obstacles: dict[str, int] = {}
+    """If preemption found no room, how many nodes had each obstacle. See `Plan.obstacles`."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -71,6 +74,8 @@ class Explanation(msgspec.Struct, rename="camel"):
             if not failure.rejected_by:
                 self.error = True
                 return self
+        if failed_plan := decision.state.get(Plan):
+            self.preemption_obstacles = dict(failed_plan.obstacles)
         if decision.plan:
             self.victims = [victim.key for victim in decision.plan.victims if not victim.terminating]
         scores = {plugin: values.tolist() for plugin, values in decision.scores.items()}

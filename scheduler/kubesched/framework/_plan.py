@@ -1,7 +1,7 @@
 """What PostFilter proposes."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from kubesched.framework._status import Status
 from kubesched.objects import Pod
@@ -20,6 +20,9 @@ class Plan:
     """Changes to the cluster, to be made outside the scheduling cycle."""
     status: Status = _SUCCESS
     """With `Status.unschedulable`, the next PostFilter plugin is asked too."""
+    obstacles: Mapping[str, int] = field(default_factory=dict)
+    """If no room was found, for `explain`: how many nodes are `unresolvable`, have `noVictims` of a lower
+    priority, or have `tooFewVictims`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.nominated_node, str | None) or not isinstance(self.status, Status):

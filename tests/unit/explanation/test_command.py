@@ -99,6 +99,14 @@ def test_a_wrong_name_gets_one_line(explain, arguments, complaint):
     assert complaint in errors
 
 
+def test_preemptions_obstacles_are_counted(explain):
+    nodes = [node("small", "1"), node("equal"), node("equal-too"), node("mixed")]
+    running = [pod(name, "3", on=name, priority=1) for name in ("equal", "equal-too", "mixed")]
+    objects = [*nodes, *running, pod("low", on="mixed"), pod("p", "2", priority=1)]
+    (answer,) = json.loads(explain("-o", "json", objects=objects)[1])["pods"]
+    assert answer["preemptionObstacles"] == {"unresolvable": 1, "noVictims": 2, "tooFewVictims": 1}
+
+
 def test_one_pod_stands_for_a_workload(explain):
     assert "It is one of 3 such pods of ReplicaSet web-" in explain(objects=SHOP)[1]
     assert len(json.loads(explain("-o", "json", objects=SHOP)[1])["pods"]) == 2

@@ -1,4 +1,4 @@
-"""What an explanation comes to, in sentences."""
+"""The sentences of an explanation: the verdict, notes, and the result of preemption."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from kubesched.explanation._explanation import Explanation
 from kubesched.objects import Pod
 
 _SUMMARY = re.compile(r"0/\d+ nodes are available:")
-_NO_VICTIMS = re.compile(r"(\d+) No preemption victims found")
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,10 @@ class Subject:
     answer: Explanation
     pod: Pod
     alike: int = 0
-    """How many more pods it stands for."""
+    """How many other pods are identical to this one."""
     configured: bool = False
     node: str | None = None
-    """The one to show in full."""
+    """The node to show in full."""
 
 
 def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
@@ -96,16 +95,15 @@ def preemption(subject: Subject, formatter: Formatter) -> Iterator[str]:
     elif asked and "terminating pod on the nominated node" in outcome:
         where = pod.status.nominated_node_name or "its nominated node"
         yield from formatter.text(f"Preemption is under way: it waits for its victims to leave {where}.")
-    elif asked and not _SUMMARY.match(outcome):
-        yield from formatter.text(f"Preemption does not help: {outcome}")
-    elif asked:
-        counts = [int(each) for each in re.findall(r"(?:: |, )(\d+) (?!Preemption is not helpful)", outcome)]
-        lacking = sum(map(int, _NO_VICTIMS.findall(outcome)))
-        why = "each node has a cause that evicting cannot cure"
-        if counts:
+    elif asked and (obstacles := answer.preemption_obstacles):
+        if obstacles.get("tooFewVictims"):
             why = f"evicting every pod with a priority below {pod.priority} is not enough"
-        if counts == [lacking]:
+        elif obstacles.get("noVictims"):
             why = f"no pod in its way has a priority below {pod.priority}"
+        else:
+            why = "each node has a cause that evicting cannot cure"
         yield from formatter.text(f"Preemption does not help: {why}.")
+    elif asked:
+        yield from formatter.text(f"Preemption does not help: {outcome}")
     elif _SUMMARY.match(answer.message) and (remark := answer.message.partition(". ")[2]):
         yield from formatter.text(f"PostFilter: {remark}")
