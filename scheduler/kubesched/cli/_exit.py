@@ -6,7 +6,7 @@ import threading
 
 
 def exit_after(seconds: float, status: int, why: str) -> threading.Timer:
-    """Unless the timer is cancelled. It is a thread, so it also fires while the event loop is blocked."""
+    """Cancel the returned timer to prevent the exit. It is a thread, so a blocked loop cannot delay it."""
 
     def leave() -> None:
         try:

@@ -10,7 +10,7 @@ from types import TracebackType
 from kubesched.cli._output import printable
 
 logger = logging.getLogger(__name__)
-# No message of ours holds a token, but a plugin's, or an error from a library, might.
+# Redacted from logs, because a plugin's message or a library's error might contain a credential.
 _CREDENTIAL = re.compile(
     r"(?<=\b[Bb]earer )[\w.~+/=-]{8,}"  # In a header.
     r"|\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]*"  # A JSON Web Token, as service accounts have.
@@ -59,7 +59,7 @@ class _Text(logging.Formatter):
 
 
 class _Json(logging.Formatter):
-    """With the keys of Kubernetes' components, where only what is not an error has a verbosity `v`."""
+    """Uses the same keys as Kubernetes' components. As there, errors have no verbosity `v`."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, object] = {

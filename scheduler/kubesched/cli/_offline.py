@@ -1,4 +1,4 @@
-"""What `explain` and `simulate` read: files, a live cluster, or the one over the other."""
+"""The input of `explain` and `simulate`: files, a live cluster, or files applied over a copy of one."""
 
 import argparse
 import logging
@@ -31,7 +31,7 @@ class Input:
 
     @asynccontextmanager
     async def sandbox(self) -> AsyncIterator[Sandbox]:
-        """With the first pods of the files' workloads among the pending ones."""
+        """A sandbox in which the files' workloads have created their first pods."""
         async with self.bare_sandbox() as box:
             await expand(box)
             yield box

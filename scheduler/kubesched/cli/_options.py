@@ -1,4 +1,4 @@
-"""Flags that several commands share, and Go's spellings of their values."""
+"""Flags that several commands share, and loading what they name."""
 
 import argparse
 import logging
@@ -31,7 +31,7 @@ def version_line() -> str:
 
 
 def flag_type(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """Let argparse show the parser's own message, which it does only for its own kind of error."""
+    """Convert ValueError to ArgumentTypeError, the only error whose message argparse shows."""
 
     @wraps(parse)
     def convert(text: str) -> T:
@@ -67,7 +67,7 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 
 def gates(options: argparse.Namespace) -> dict[str, bool]:
-    """It logs a warning for each gate that will not do what was asked."""
+    """Parse `--feature-gates`, and warn about each gate that has no effect."""
     given = parse_gates(",".join(options.feature_gates))
     for warning in gate_warnings(given):
         logger.warning("%s", warning)
@@ -76,7 +76,7 @@ def gates(options: argparse.Namespace) -> dict[str, bool]:
 
 def plugins(options: argparse.Namespace) -> list[type[Plugin]]:
     found = [plugin for source in dict.fromkeys(options.plugin) for plugin in load_plugins(source)]
-    registry_of(found)  # A mistake in a plugin is reported ahead of anything else.
+    registry_of(found)  # Validate now, so that errors in plugins are reported first.
     return found
 
 
@@ -91,7 +91,7 @@ def checked(draft: Draft, plugins: Collection[type[Plugin]]) -> list[ProfileSpec
 def configuration(
     options: argparse.Namespace, gates: Gates, plugins: Collection[type[Plugin]]
 ) -> Configuration | None:
-    """What `--config` names, for the commands that only judge pods. It may be a Policy too."""
+    """Load `--config` for `explain` and `simulate`. The file may also be a Policy."""
     if not options.config:
         return None
     draft = load_draft(options.config, gates)

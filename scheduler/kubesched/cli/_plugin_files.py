@@ -14,7 +14,7 @@ from kubesched.framework._plugin import Plugin
 
 
 def load_plugins(source: str) -> list[type[Plugin]]:
-    """The plugins that it defines or lists in `__all__`, less abstract and underscored ones."""
+    """The plugins that a file or module defines or lists in `__all__`, except abstract and private ones."""
     is_file = source.endswith(".py") or "/" in source or Path(source).is_file()
     try:
         module = _import_file(Path(source)) if is_file else importlib.import_module(source)
@@ -44,12 +44,12 @@ def _is_own(module: ModuleType, value: type) -> bool:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"--plugin {path}: no such file")
-    # Not its own name, with which `queue.py` would replace the standard library's.
+    # Use a generated module name, so that a file such as `queue.py` does not shadow the standard library.
     name = f"kubesched_plugin_{len(sys.modules)}_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_loader(name, loader := SourceFileLoader(name, str(path)))
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.parent.absolute()))  # For the files beside it. Last, so that they hide nothing.
+    sys.path.append(str(path.parent.absolute()))  # For its neighbours; last, so they shadow nothing.
     loader.exec_module(module)
     return module
 

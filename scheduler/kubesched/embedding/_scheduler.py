@@ -14,8 +14,8 @@ from prometheus_client import CollectorRegistry
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
-from kubesched.embedding._feed import Feed
 from kubesched.embedding._settings import ConfigSource, configure, listed
+from kubesched.embedding._stream import OutcomeStream
 from kubesched.engine._engine import Engine
 from kubesched.engine._leadership import elector_for, serve
 from kubesched.engine.failure._outcome import Outcome
@@ -69,7 +69,7 @@ class Scheduler:
         self._kubeconfig = os.fspath(kubeconfig) if kubeconfig else self._config.client_connection.kubeconfig
         self._api_client, self._registry = api_client, registry
         self._app, self._prefix, self._debug_routes = app, prefix.rstrip("/"), debug_routes
-        self._feeds: WeakSet[Feed] = WeakSet()
+        self._streams: WeakSet[OutcomeStream] = WeakSet()
         self._task: asyncio.Task[None] | None = None
         self._engine: Engine | None = None
         self._started = asyncio.Event()
@@ -97,7 +97,7 @@ class Scheduler:
 
     @property
     def leading(self) -> bool:
-        """Whether it is the one that schedules: it runs, and holds the Lease if there is an election."""
+        """Whether this scheduler is running and, if leader election is on, holds the Lease."""
         engine = self._engine
         return engine is not None and (engine.elector.leading if engine.elector else not self._elects)
 
@@ -112,11 +112,11 @@ class Scheduler:
 
     def decisions(self) -> AsyncIterator[Outcome]:
         """The outcome of every attempt from this call on. Call it before entering to miss none."""
-        feed = Feed()
-        self._feeds.add(feed)
+        stream = OutcomeStream()
+        self._streams.add(stream)
         if self._task and self._task.done():
-            feed.close()
-        return self._follow(feed)
+            stream.close()
+        return self._follow(stream)
 
     async def explain(self, name: str, namespace: str = "default") -> Explanation:
         """Judge a pod on every node, and change nothing. A bound pod is judged as if it were pending."""
@@ -135,8 +135,8 @@ class Scheduler:
     def _elects(self) -> bool:
         return self._config.leader_election.leader_elect
 
-    async def _follow(self, feed: Feed) -> AsyncIterator[Outcome]:
-        async for outcome in feed:
+    async def _follow(self, stream: OutcomeStream) -> AsyncIterator[Outcome]:
+        async for outcome in stream:
             yield outcome
         await self.wait()
 
@@ -145,7 +145,7 @@ class Scheduler:
             async with AsyncExitStack() as stack:
                 engine = await self._assemble(stack)
                 async with engine.watching(delayed=self._config.delay_cache_until_active):
-                    await _filled(engine)
+                    await _wait_for_cache(engine)
                     self._engine = engine
                     self._started.set()
                     await serve(engine, elector_for(engine))
@@ -161,8 +161,8 @@ class Scheduler:
         finally:
             self._engine = None
             self._started.set()
-            for feed in self._feeds:
-                feed.close()
+            for stream in self._streams:
+                stream.close()
 
     async def _assemble(self, stack: AsyncExitStack) -> Engine:
         metrics = Metrics()
@@ -190,12 +190,12 @@ class Scheduler:
         )
 
     def _publish(self, outcome: Outcome) -> None:
-        for feed in self._feeds:
-            feed.put(outcome)
+        for stream in self._streams:
+            stream.put(outcome)
 
     @staticmethod
     async def _stop(task: asyncio.Task[None]) -> None:
-        """Being cancelled meanwhile hurries the scheduler up, but does not leave it behind."""
+        """Cancel the task and wait. If the caller is cancelled, cancel the task again and keep waiting."""
         task.cancel()
         try:
             await asyncio.wait([task])
@@ -204,7 +204,7 @@ class Scheduler:
             raise
 
 
-async def _filled(engine: Engine) -> None:
+async def _wait_for_cache(engine: Engine) -> None:
     """Wait for the cache, unless a missing permission means that it will never fill."""
     while engine.watches.never_listed():
         if missing := engine.cluster.missing():

@@ -1,4 +1,4 @@
-"""From what a program passes to a Configuration."""
+"""Building a Configuration from the arguments of `Scheduler`."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def listed(plugins: Iterable[GivenPlugin]) -> list[GivenPlugin]:
 def configure(
     source: ConfigSource, plugins: Collection[GivenPlugin], gates: Gates, scheduler_name: str | None = None
 ) -> Configuration:
-    """Raise InputError with all that is wrong, or log the warnings."""
+    """Raise an InputError that lists every error, or else log the warnings."""
     if source is not None and scheduler_name is not None:
         raise InputError("give a configuration or a scheduler_name, not both: each profile has its own name")
     registry, findings = registry_of(plugins), Findings()

@@ -1,1 +1,1 @@
-"""Manifests in, the real engine on the in-memory cluster, a report out."""
+"""Running the real engine on an in-memory cluster that is built from manifests."""

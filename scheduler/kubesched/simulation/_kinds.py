@@ -1,4 +1,4 @@
-"""The kinds that the stand-ins for Kubernetes' controllers read and write. Most are read as manifests."""
+"""The kinds that the simulated controllers use. Most have no fields here, and are handled as dicts."""
 
 import msgspec
 
@@ -69,7 +69,7 @@ class _ClaimSpec(Struct, frozen=True):
 
 
 class ClaimTemplate(Object, frozen=True, kw_only=True):
-    """For a PersistentVolumeClaim."""
+    """A template for a PersistentVolumeClaim."""
 
     metadata: Metadata = Metadata()
     spec: _ClaimSpec

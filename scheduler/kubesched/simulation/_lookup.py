@@ -1,7 +1,9 @@
-"""Which pods a name on the command line stands for."""
+"""Finding the pods or nodes that a command-line argument names."""
+
+import re
 
 from kubesched.config._errors import InputError, suggestion
-from kubesched.objects import Pod
+from kubesched.objects import Node, Pod, Requirement, Selector
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._pods import workload_of
 
@@ -13,13 +15,14 @@ _KINDS = {
     }.items()
     for spelling in (kind.lower(), f"{kind.lower()}s", short)
 }  # fmt: skip
+_REQUIREMENT = re.compile(
+    r"\s*(?P<absent>!)?\s*(?P<key>[\w./-]+)\s*"
+    r"(?:(?P<sign>==?|!=)\s*(?P<value>[\w.-]*)|\s(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?\s*(?:,|$)"
+)
 
 
 def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]:
-    """The namespace and name that were meant, and that pod or the pods of that workload.
-
-    It takes NAME, NAMESPACE/NAME and KIND/NAME.
-    """
+    """Resolve NAME, NAMESPACE/NAME or KIND/NAME to `namespace/name` and the pod, or the workload's pods."""
     prefix, _, name = given.rpartition("/")
     kind = _KINDS.get(prefix.lower().removesuffix(".apps").removesuffix(".batch"))
     if prefix and (kind is None or box.pod(name, prefix)):
@@ -42,9 +45,35 @@ def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]
     raise InputError(f"namespace {namespace} has no pending or running {what}{hint}")
 
 
+def find_nodes(box: Sandbox, wanted: str) -> list[Node]:
+    """By name, or by a label selector as kubectl takes it."""
+    nodes = [node for node in box.nodes if node.name == wanted.removeprefix("node/")]
+    if not nodes and (selector := _selector(wanted)):
+        nodes = [node for node in box.nodes if selector.matches(node.labels)]
+    if not nodes:
+        hint = suggestion(wanted, (node.name for node in box.nodes))
+        raise InputError(f"no node has the name or the labels {wanted!r}{hint}")
+    return nodes
+
+
 def _names(pod: Pod, kind: str | None) -> list[str]:
-    """Its own, its workload's and its controller's, as far as they are of that kind."""
+    """The names of the pod, its workload and its controller; with `kind`, only those of that kind."""
     names = [(Pod.kind, pod.name)]
     if pod.controller and (workload := workload_of(pod)):
         names += [(workload[0], workload[2]), (pod.controller.kind, pod.controller.name)]
     return [name for its_kind, name in names if kind in (None, its_kind)]
+
+
+def _selector(text: str) -> Selector | None:
+    requirements, end = [], 0
+    while end < len(text) and (match := _REQUIREMENT.match(text, end)):
+        key, end = match["key"], match.end()
+        if match["sign"] or match["word"]:
+            values = [match["value"]] if match["sign"] else match["values"].split(",")
+            negated = match["sign"] == "!=" or match["word"] == "notin"
+            if match["absent"]:
+                return None
+            requirements.append(Requirement(key, "NotIn" if negated else "In", tuple(map(str.strip, values))))
+        else:
+            requirements.append(Requirement(key, "DoesNotExist" if match["absent"] else "Exists"))
+    return Selector(tuple(requirements)) if requirements and end == len(text) else None

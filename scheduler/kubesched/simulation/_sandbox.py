@@ -15,10 +15,10 @@ from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, regis
 from kubesched.runtime._router import no_profile
 from kubesched.simulation._applier import Applier
 from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
-from kubesched.simulation.admission._defaults import CONSULTED
-from kubesched.simulation.controllers._volumes import VolumeController
+from kubesched.simulation.admission._defaults import DEFAULTING_KINDS
 from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.volumes._controller import VolumeController
 
 
 class Sandbox:
@@ -28,9 +28,9 @@ class Sandbox:
         self.applied: list[Source] = []
         self.volumes = VolumeController(cluster)
         self.notes: dict[str, None] = {}
-        """What the user should know to make sense of an answer, each once."""
+        """Notes to print with the answer. The dict is an ordered set."""
         self.pending: list[Pod] = []
-        """The pods without a node that the files hold or stand for, in their order. Without files, all."""
+        """The files' pending pods, including their workloads', in input order. Without files, all."""
 
     @property
     def pods(self) -> Collection[Pod]:
@@ -69,7 +69,7 @@ class Sandbox:
 
     async def settle(self) -> None:
         """Wait until the scheduler has nothing left to do but wait: for a change, a backoff or Permit."""
-        for _ in range(2):  # What has just been answered takes a turn of the loop to be acted on.
+        for _ in range(2):  # Twice, because the engine acts on a reply one turn of the loop later.
             await asyncio.sleep(0)
             while not self.idle:  # noqa: ASYNC110 (no one event says this)
                 await asyncio.sleep(0.001)
@@ -98,9 +98,9 @@ class Sandbox:
 
 
 def _needed_for(sources: Sequence[Source]) -> Iterator[type[Object]]:
-    """What a cluster must be asked for, beyond what the engine watches, to apply these."""
+    """The kinds to copy from a live cluster for these sources, besides those that the engine watches."""
     given = {(source.manifest["apiVersion"], source.kind) for source in sources}
-    yield from CONSULTED if sources else ()
+    yield from DEFAULTING_KINDS if sources else ()
     yield from (kind for kind in WORKLOADS if (kind.api_version, kind.kind) in given)
     if (Deployment.api_version, Deployment.kind) in given:
         yield ReplicaSet
@@ -123,7 +123,7 @@ async def sandbox(
 
     The sources are applied on top of a copy of the `live` cluster. Those without a namespace get `namespace`.
     """
-    registry_of(plugins)  # What is not a plugin must be refused before it is asked for its name.
+    registry_of(plugins)  # Validate the plugins before their names are read.
     cluster, chosen = MemoryCluster(), config or enable_everywhere(default_configuration(), plugins)
     unthrottled = chosen.client_connection.model_copy(update={"qps": -1})
     engine = Engine(

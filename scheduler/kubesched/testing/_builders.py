@@ -1,4 +1,4 @@
-"""Manifests in one line."""
+"""Short ways to write Node and Pod manifests in tests."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ def node(
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": {**topology, **(labels or {})}},
-        "spec": _spelt(spec),
+        "spec": _checked_spelling(spec),
         "status": {"allocatable": {"cpu": cpu, "memory": memory, "pods": "110", **(allocatable or {})}},
     }
 
@@ -50,15 +50,15 @@ def pod(
         "metadata": {**metadata, **({"annotations": dict(annotations)} if annotations else {})},
         "spec": {
             "containers": [{"name": "main", "image": "pause", "resources": resources}],
-            **_spelt(spec),
+            **_checked_spelling(spec),
             **({"nodeName": on} if on else {}),
         },
         **({"status": status} if status else {}),
     }
 
 
-def _spelt(spec: Manifest) -> Manifest:
-    """The scheduler passes over unknown fields, so `node_selector` would quietly test nothing."""
+def _checked_spelling(spec: Manifest) -> Manifest:
+    """Refuse snake_case: the scheduler ignores unknown fields, so `node_selector` would have no effect."""
     for field in spec:
         if "_" in field:
             raise TypeError(f"fields of `spec` are spelt as in a manifest: {to_camel(field)}, not {field}")

@@ -53,7 +53,7 @@ def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec]]:
 
 async def _check(options: argparse.Namespace) -> int:
     draft, specs = _load(options)
-    # Plugins and extenders may object as they are set up.
+    # Build an engine, because plugins and extenders check more when they are constructed.
     enabled = {name: plugin for spec in specs for name, plugin in spec.classes.items()}
     Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates)
     print(printable(f"{options.file}: valid, for {', '.join(spec.name for spec in specs)}"))

@@ -1,4 +1,4 @@
-"""`kubesched explain`: which pods are meant."""
+"""`kubesched explain`: its arguments, and the choice of pods to explain."""
 
 import argparse
 import shutil
@@ -29,12 +29,12 @@ def add_command(commands: Commands) -> None:
         help="NAME, NAMESPACE/NAME, or a workload such as deployment/NAME; default: the pending pods",
     )  # fmt: skip
     parser.add_argument("--node", metavar="NAME", help="show this node in full")
-    parser.set_defaults(command=_explain, seed=0)  # The same question gets the same answer.
+    parser.set_defaults(command=_explain, seed=0)  # A fixed seed makes answers repeatable.
 
 
 async def _explain(options: argparse.Namespace) -> int:
     if options.pod is None and len(options.files) > 1 and _is_no_path(options.files[-1]):
-        options.pod = options.files.pop()  # -f takes all that follows it.
+        options.pod = options.files.pop()  # argparse gave POD to -f, which takes several paths.
     in_full = [] if options.node is None else [options.node]
     async with read_input(options) as given, given.sandbox() as box:
         if in_full and not box.engine.cache.node(options.node):
@@ -68,7 +68,7 @@ def _is_no_path(argument: str) -> bool:
 
 
 def _pending(box: Sandbox, given: Input, *, each_alone: bool) -> list[list[Pod]]:
-    """The first pod of each group stands for the others."""
+    """Group identical replicas. Only the first pod of each group is explained."""
     written = {source.manifest["metadata"]["name"] for source in given.sources if source.kind == Pod.kind}
     groups: dict[Hashable, list[Pod]] = {}
     for pod in box.pending:
@@ -76,7 +76,7 @@ def _pending(box: Sandbox, given: Input, *, each_alone: bool) -> list[list[Pod]]
         if pod.controller and given.sources and pod.name not in written:  # Made from a workload in the files.
             key = pod.namespace, pod.controller
         elif pod.controller and not each_alone:
-            # Each replica's token volume has a name of its own.
+            # Ignore volume names: each replica's token volume has a different one.
             volumes = tuple(
                 [replace(each, name="") for each in pod.spec.volumes if each != type(each)(each.name)]
             )

@@ -6,11 +6,11 @@ from kubesched.cli.explain._formatter import Formatter
 from kubesched.explanation._explanation import Explanation
 
 _GAP = 2
-_NAME_WIDTH = 20  # What is left to node names before the plugins' are shortened.
+_NAME_WIDTH = 20  # Plugin names are abbreviated if node names would get fewer columns than this.
 
 
 def ranks(answer: Explanation) -> dict[str, int]:
-    """The best first. Equal scores share a rank."""
+    """Each feasible node's rank, best first. Equal scores share a rank."""
     totals = {name: verdict.score or 0 for name, verdict in answer.nodes.items() if verdict.feasible}
     names = sorted(totals, key=lambda name: (-totals[name], name != answer.bound_to, name != answer.node))
     first: dict[int, int] = {}
@@ -19,7 +19,7 @@ def ranks(answer: Explanation) -> dict[str, int]:
 
 def ranking(answer: Explanation, formatter: Formatter, limit: int) -> Iterator[str]:
     place = ranks(answer)
-    if len(place) < 2:  # The only node is not scored.
+    if len(place) < 2:  # A single feasible node is not scored.
         return
     shown = list(dict.fromkeys([*list(place)[:limit], *filter(place.__contains__, [answer.bound_to or ""])]))
     scores = [answer.nodes[name].scores or {} for name in shown]
@@ -46,7 +46,7 @@ def ranking(answer: Explanation, formatter: Formatter, limit: int) -> Iterator[s
 
 
 def scores_of(answer: Explanation, name: str, formatter: Formatter) -> Iterator[str]:
-    """Beside the best node's."""
+    """One node's scores, next to those of the best node."""
     names = list(dict.fromkeys((name, next(iter(ranks(answer))))))
     scores = [answer.nodes[each].scores or {} for each in names]
     if scores[0]:

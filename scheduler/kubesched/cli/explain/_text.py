@@ -11,14 +11,14 @@ from kubesched.explanation._explanation import Cause, Explanation
 
 
 class _Detail(NamedTuple):
-    """How many of each to show."""
+    """A level of detail: the most entries to show in each section."""
 
     causes: int
     fixes: int
     nearest: int
     ranks: int
     lines: int
-    """For one entry."""
+    """The most lines that one entry may take."""
 
 
 _DETAILS = [
@@ -33,7 +33,7 @@ _DETAILS = [
 
 
 def screen(subject: Subject, width: int, height: int) -> list[str]:
-    """With as much detail as fits above the prompt. One node in full is never cut."""
+    """Use the highest level of detail that fits the terminal. Output for `--node` is never truncated."""
     if subject.node is not None:
         formatter = Formatter(width, None)
         return _joined(headline(subject, formatter), _in_full(subject.answer, subject.node, formatter))
@@ -80,7 +80,7 @@ def _causes(answer: Explanation, formatter: Formatter, detail: _Detail) -> Itera
 
 
 def _nearest(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterator[str]:
-    # With one node, the causes have said it all.
+    # With a single node, this section would repeat the causes.
     names = answer.nearest[: detail.nearest] if len(answer.nodes) != 1 and not answer.bound_to else []
     rows = [
         ("" if number else name, text)

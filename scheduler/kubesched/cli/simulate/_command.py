@@ -74,10 +74,10 @@ async def _simulate(options: argparse.Namespace) -> int:
     for flag in ("config", "html"):
         if options.compare and getattr(options, flag):
             raise InputError(f"--{flag} is for one run, so it does not go with --compare")
-    with _as_a_batch():
+    with _batch_settings():
         async with read_input(options) as given:
-            sides = _sides(given, options.compare) if options.compare else [given]
-            reports = [await _run(side, options) for side in sides]
+            inputs = _compared_inputs(given, options.compare) if options.compare else [given]
+            reports = [await _run(side, options) for side in inputs]
     if options.compare and options.output == "json":
         runs = zip(options.compare, reports, strict=True)
         print_json({"runs": [{"config": str(path), **msgspec.to_builtins(report)} for path, report in runs]})
@@ -94,11 +94,11 @@ async def _simulate(options: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _as_a_batch() -> Iterator[None]:
+def _batch_settings() -> Iterator[None]:
     attempts = logging.getLogger(_reporter.__name__)
     level, thresholds = attempts.level, gc.get_threshold()
-    attempts.setLevel(logging.CRITICAL)  # It would log each failed attempt, and the report has the last.
-    gc.set_threshold(100_000)  # Little is garbage, and each full collection walks all the manifests.
+    attempts.setLevel(logging.CRITICAL)  # Failed attempts are not logged: the report has them.
+    gc.set_threshold(100_000)  # Collect rarely: there is little garbage, and many manifests to traverse.
     try:
         yield
     finally:
@@ -106,15 +106,15 @@ def _as_a_batch() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _sides(given: Input, paths: list[Path]) -> list[Input]:
-    """They share a seed, so that what differs is due to the configurations."""
+def _compared_inputs(given: Input, paths: list[Path]) -> list[Input]:
+    """One input per configuration. They share a seed, so that only the configurations cause differences."""
     seed = random.getrandbits(32) if given.seed is None else given.seed
-    sides = []
+    inputs = []
     for path in paths:
         checked(draft := load_draft(path, given.gates), given.plugins)
         sources = [replace(source, manifest=copied(source.manifest)) for source in given.sources]
-        sides.append(replace(given, config=draft.config, seed=seed, sources=sources))
-    return sides
+        inputs.append(replace(given, config=draft.config, seed=seed, sources=sources))
+    return inputs
 
 
 async def _run(given: Input, options: argparse.Namespace) -> Report:
@@ -127,7 +127,7 @@ async def _run(given: Input, options: argparse.Namespace) -> Report:
 
 
 async def _write_page(box: Sandbox, path: Path) -> None:
-    from kubesched.service._page import page_file  # It brings in aiohttp, which is slow to import.
+    from kubesched.service._page import page_file  # Imported late: aiohttp is slow to load.
 
     page = await page_file(box.engine)
     try:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubesched.cli._output import counted, printable, some, table
-from kubesched.simulation.scenarios._report import Copies, Placement, Report, Usage
+from kubesched.simulation.scenarios._report import Copies, PodResult, Report, Usage
 
 _ROWS = 20
 _FEW_ROWS = 10
@@ -17,7 +17,7 @@ _NO_ZONE = "(none)"
 def report_text(report: Report) -> Iterator[str]:
     resources = _resources(report)
     yield from _paragraphs(
-        _placements(report),
+        _pod_results(report),
         _removals(report),
         _zones(report, resources),
         _nodes(report, resources),
@@ -31,7 +31,7 @@ def comparison_text(names: Sequence[str], reports: Sequence[Report]) -> Iterator
     figures = [(name, *(each.get(name, "-") for each in measures)) for name in measures[0]]
     first, second = ({each.pod: each.node for each in report.pods} for report in reports)
     moved = [pod for pod in first | second if first.get(pod, "") != second.get(pod, "")]
-    # Those that fit only once lead.
+    # Pods that fit under only one configuration come first.
     moved.sort(key=lambda pod: bool(first.get(pod)) == bool(second.get(pod)))
     rows = [(pod, *(side.get(pod, "-") or "pending" for side in (first, second))) for pod in moved]
     notes = dict.fromkeys(note for report in reports for note in report.notes)
@@ -64,8 +64,8 @@ def _measures(report: Report) -> dict[str, str]:
     return measures
 
 
-def _placements(report: Report) -> Iterator[str]:
-    successors = {each.successor for each in report.removed}  # They are shown with the evictions.
+def _pod_results(report: Report) -> Iterator[str]:
+    successors = {each.successor for each in report.removed}  # Listed with the evictions instead.
     if len(placed := [each for each in report.pods if each.node and each.pod not in successors]) <= _ROWS:
         return _limited(("POD", "NODE"), [(each.pod, each.node) for each in placed], _ROWS)
     zone_of, groups = {node.name: node.zone for node in report.nodes}, defaultdict(list)
@@ -102,7 +102,7 @@ def _removals(report: Report) -> Iterator[str]:
 
 
 def _pending(report: Report, under: str = "") -> Iterator[str]:
-    groups: defaultdict[tuple[bool, str], list[Placement]] = defaultdict(list)
+    groups: defaultdict[tuple[bool, str], list[PodResult]] = defaultdict(list)
     for each in report.pods:
         if not each.node:
             groups[each.already_pending, each.message].append(each)

@@ -1,4 +1,4 @@
-"""What the API server would add to an object on its way in."""
+"""The defaults that the API server would add to a new object."""
 
 from typing import Literal
 
@@ -48,17 +48,17 @@ class _LimitRange(Object, frozen=True):
     spec: _Limits | None = None
 
 
-CONSULTED: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, _LimitRange, StorageClass)
+DEFAULTING_KINDS: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, _LimitRange, StorageClass)
 """The kinds that a new object's defaults come from."""
 
 
 class Admission:
     """Defaults objects in place. Some defaults come from objects in the cluster, such as a PriorityClass."""
 
-    KINDS = frozenset(kind.kind for kind in CONSULTED)
+    KINDS = frozenset(kind.kind for kind in DEFAULTING_KINDS)
 
     def __init__(self, cluster: MemoryCluster) -> None:
-        self._by_kind = {kind.kind: list(cluster.all(kind)) for kind in CONSULTED}
+        self._by_kind = {kind.kind: list(cluster.all(kind)) for kind in DEFAULTING_KINDS}
 
     def admit(self, manifest: Manifest) -> None:
         match manifest["kind"]:

@@ -9,7 +9,7 @@ from kubesched.objects._selectors import PREFERRED, REQUIRED
 
 _ByKind: TypeAlias = Mapping[str, Sequence[Manifest]]
 
-_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_NODE_FAILURE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SYSTEM_CLASSES = (
     {"metadata": {"name": "system-cluster-critical"}, "value": 2_000_000_000},
     {"metadata": {"name": "system-node-critical"}, "value": 2_000_001_000},
@@ -21,7 +21,7 @@ def admit_pod(pod: Manifest, others: _ByKind) -> None:
     if not spec["containers"]:
         raise ValueError("spec.containers is empty")
     if "uid" in metadata and "resourceVersion" in metadata:
-        return  # It comes from a cluster, and has been through all this.
+        return  # A dumped pod has already been admitted.
     spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
     containers = (*spec["containers"], *spec.get("initContainers", ()))
     for container in containers:
@@ -78,10 +78,10 @@ def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
 
 
 def _default_tolerations(spec: Manifest) -> None:
-    """A pod tolerates a node's outage for a while, unless it says anything about that itself."""
+    """As DefaultTolerationSeconds: tolerate not-ready and unreachable, unless the pod already does."""
     own = spec.get("tolerations", [])
     named = {each.get("key", "") for each in own if each.get("effect", "") in ("", "NoExecute")}
-    missing = [key for key in _OUTAGES if named.isdisjoint((key, ""))]
+    missing = [key for key in _NODE_FAILURE_TAINTS if named.isdisjoint((key, ""))]
     spec["tolerations"] = own + [{"key": key, "operator": "Exists", "effect": "NoExecute"} for key in missing]
 
 

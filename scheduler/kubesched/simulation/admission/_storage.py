@@ -1,13 +1,13 @@
 """The API server's defaults for storage objects.
 
-Plain defaults, such as a volume mode, are those of the plugins' models. Here is what a model cannot know.
+Constant defaults, such as the volume mode, are in the plugins' models. These depend on other data.
 """
 
 from collections.abc import Mapping, Sequence
 
 from kubesched.objects import Manifest
 
-_DEFAULT_MARKS = (
+_DEFAULT_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
@@ -18,7 +18,7 @@ def admit_storage(manifest: Manifest, others: Mapping[str, Sequence[Manifest]]) 
     if manifest["kind"] == "PersistentVolumeClaim":
         _default_class(manifest, others["StorageClass"])
     elif manifest["kind"] == "PersistentVolume":
-        # In a cluster it is Pending only for the moment until the volume controller has seen it.
+        # Skip the Pending phase, which the volume controller ends at once.
         claim = manifest.setdefault("spec", {}).get("claimRef", {})
         manifest.setdefault("status", {}).setdefault("phase", "Bound" if claim.get("uid") else "Available")
 
@@ -36,4 +36,4 @@ def _default_class(claim: Manifest, classes: Sequence[Manifest]) -> None:
 
 def _is_default(storage_class: Manifest) -> bool:
     annotations = storage_class["metadata"].get("annotations", {})
-    return any(annotations.get(mark) == "true" for mark in _DEFAULT_MARKS)
+    return any(annotations.get(mark) == "true" for mark in _DEFAULT_ANNOTATIONS)

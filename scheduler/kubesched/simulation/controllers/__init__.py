@@ -1,1 +1,1 @@
-"""Stand-ins for the controllers that make pods, claims and volumes."""
+"""Stand-ins for the controllers that create pods and their claims."""

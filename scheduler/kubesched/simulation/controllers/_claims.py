@@ -1,4 +1,4 @@
-"""Stand-ins for the controllers that make a pod's claims, and clear them away after it."""
+"""Stand-ins for the controllers that create a pod's claims, and delete them with the pod."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,7 @@ class Claims:
         self._box, self._cluster, self._names = box, box.cluster, names
 
     def provide(self, pod: Manifest, device_templates: Mapping[str, Manifest] | None = None) -> None:
-        """Make the claims of a pod's ephemeral volumes and ResourceClaimTemplates, and note them in it."""
+        """Create claims for ephemeral volumes and ResourceClaimTemplates, and update the pod's status."""
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
         for index, volume in enumerate(pod["spec"].get("volumes", ())):
             if "ephemeral" in volume:
@@ -38,19 +38,19 @@ class Claims:
                 claim["metadata"]["ownerReferences"] = [reference_to(pod)]
                 self.ensure(claim)
         made = {each["name"] for each in pod.get("status", {}).get("resourceClaimStatuses", ())}
-        for wish in pod["spec"].get("resourceClaims", ()):
-            if wish["name"] in made or not (template_name := wish.get("resourceClaimTemplateName")):
+        for entry in pod["spec"].get("resourceClaims", ()):
+            if entry["name"] in made or not (template_name := entry.get("resourceClaimTemplateName")):
                 continue
             stored = self._cluster.get(ResourceClaimTemplate, template_name, namespace) or {}
-            if not (template := stored.get("spec") or (device_templates or {}).get(wish["name"])):
+            if not (template := stored.get("spec") or (device_templates or {}).get(entry["name"])):
                 self._box.note(f"The ResourceClaimTemplate {namespace}/{template_name} is not in the input.")
                 continue
-            claim_name = self._names.generate(ResourceClaim, f"{name}-{wish['name']}-", namespace)
+            claim_name = self._names.generate(ResourceClaim, f"{name}-{entry['name']}-", namespace)
             claim = from_template(ResourceClaim, claim_name, namespace, template)
             claim["metadata"]["ownerReferences"] = [reference_to(pod)]
             self._box.applier.create(claim)
             statuses = pod.setdefault("status", {}).setdefault("resourceClaimStatuses", [])
-            statuses.append({"name": wish["name"], "resourceClaimName": claim_name})
+            statuses.append({"name": entry["name"], "resourceClaimName": claim_name})
 
     def ensure(self, claim: Manifest) -> None:
         """Create a PersistentVolumeClaim, unless there is one of its name."""
@@ -65,7 +65,7 @@ class Claims:
             self._box.note(f"A claim cannot be bound: {missing}.")
 
     def device_templates(self, pod: Pod) -> dict[str, Manifest]:
-        """What the pod's generated ResourceClaims ask for. Their templates need not be in the input."""
+        """Templates rebuilt from the pod's generated ResourceClaims, for when the input lacks them."""
         claims = {
             each.name: self._cluster.get(ResourceClaim, each.resource_claim_name or "", pod.namespace)
             for each in pod.status.resource_claim_statuses

@@ -1,4 +1,4 @@
-"""A template with a `nodeName` bypasses the scheduler, so only the kubelet asks whether there is room."""
+"""The kubelet's admission check, for pods whose template sets `nodeName` and so bypasses the scheduler."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
@@ -7,7 +7,7 @@ from kubesched.objects import Node, Pod
 
 
 def refusals(nodes: Iterable[Node], pods: Iterable[Pod], unscheduled: Set[str]) -> dict[str, str]:
-    """By UID, why some of the `unscheduled` pods would not run."""
+    """For each of the `unscheduled` pods that its kubelet would refuse, the reason, by UID."""
     if not unscheduled:
         return {}
     allocatable = {node.name: node.status.allocatable for node in nodes}

@@ -1,4 +1,4 @@
-"""Making and removing pods on behalf of controllers, and keeping the books on that."""
+"""Creating and removing pods for the controllers, and recording those changes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._claims import Claims
 from kubesched.simulation.controllers._names import Names
 
-Cause: TypeAlias = Literal["preempted", "drained", "scaled down", "updated", "terminating"]
+RemovalCause: TypeAlias = Literal["preempted", "drained", "scaled down", "updated", "terminating"]
 Owner: TypeAlias = tuple[str, str, str]
 """A controller's kind, namespace and name."""
 
@@ -21,15 +21,15 @@ _MIRROR = "kubernetes.io/config.mirror"
 
 
 @dataclass(slots=True)
-class Departure:
+class RemovedPod:
     pod: Pod
-    cause: Cause
+    cause: RemovalCause
     successor: str = ""
     """The name of the pod that took its place."""
 
 
 class Pods:
-    """What it makes and removes shows in `get` and `owned` once the sandbox has caught up."""
+    """Changes appear in `owned` only after `Sandbox.catch_up`."""
 
     def __init__(self, box: Sandbox) -> None:
         self.box, self.names = box, Names(box.cluster)
@@ -37,8 +37,8 @@ class Pods:
         self.made: dict[str, tuple[str, str]] = {}
         """The name and namespace of each new pod, by UID."""
         self.unscheduled: set[str] = set()
-        """The UIDs of those whose template named a node."""
-        self.departures: list[Departure] = []
+        """The UIDs of new pods whose template sets `nodeName`."""
+        self.removed: list[RemovedPod] = []
         self._serials = count(1)
         self._owned: defaultdict[Owner, dict[str, None]] = defaultdict(dict)
         self._orphans: defaultdict[str, list[Pod]] = defaultdict(list)
@@ -47,23 +47,23 @@ class Pods:
                 self._owned[owner.kind, pod.namespace, owner.name][pod.name] = None
             else:
                 self._orphans[pod.namespace].append(pod)
-        self._by_stem: defaultdict[tuple[str, str], list[Owner]] = defaultdict(list)
+        self._by_name_prefix: defaultdict[tuple[str, str], list[Owner]] = defaultdict(list)
         for kind, namespace, name in self._owned:
             if kind == "ReplicaSet":
-                self._by_stem[namespace, name.rpartition("-")[0]].append((kind, namespace, name))
+                self._by_name_prefix[namespace, name.rpartition("-")[0]].append((kind, namespace, name))
 
     def replica_sets(self, deployment: str, namespace: str) -> list[Owner]:
-        """Those that have pods, and whose names a Deployment of this name would give."""
-        return self._by_stem[namespace, deployment]
+        """The ReplicaSets that have pods and are named `DEPLOYMENT-HASH`."""
+        return self._by_name_prefix[namespace, deployment]
 
     def owned(self, owner: Owner) -> Iterator[Pod]:
-        """Those that count as replicas: neither finished nor on their way out."""
+        """The owner's pods that are neither finished nor terminating."""
         for name in self._owned.get(owner, ()):
             if (pod := self.box.pod(name, owner[1])) and not (pod.finished or pod.terminating):
                 yield pod
 
     def adopt(self, owner: Owner, selector: Selector) -> None:
-        """Count the pods that match and have no controller as this one's."""
+        """Give this owner the matching pods that have no controller."""
         orphans = self._orphans[owner[1]]
         if adopted := {pod.name: None for pod in orphans if selector.matches(pod.labels)}:
             self._owned[owner] |= adopted
@@ -72,7 +72,7 @@ class Pods:
     def create(
         self, pod: Manifest, *, like: Pod | None = None, devices: dict[str, Manifest] | None = None
     ) -> None:
-        """Store a new pod with its claims. One that is `like` another has been through admission."""
+        """Store a new pod and its claims. Admission is skipped for a copy, whose original is `like`."""
         metadata = pod["metadata"]
         metadata["uid"] = f"uid-pod-{next(self._serials)}"
         name, namespace = metadata["name"], metadata["namespace"]
@@ -88,19 +88,19 @@ class Pods:
         for owner in metadata.get("ownerReferences", ()):
             self._owned[owner["kind"], namespace, owner["name"]][name] = None
 
-    def remove(self, pod: Pod, cause: Cause, *, replace: bool = False) -> None:
-        """The successor is a copy, and so has what admission webhooks added to the pod."""
+    def remove(self, pod: Pod, cause: RemovalCause, *, replace: bool = False) -> None:
+        """With `replace`, create a copy of the pod, which keeps whatever admission webhooks added."""
         devices = self.claims.device_templates(pod)
         if (stored := self.box.cluster.get(Pod, pod.name, pod.namespace)) and stored["metadata"][
             "uid"
         ] == pod.uid:
             self.box.cluster.remove(stored)
         self.claims.release(pod)
-        self.departures.append(departure := Departure(pod, cause))
+        self.removed.append(removal := RemovedPod(pod, cause))
         if replace:
             generated = pod.controller is not None and pod.controller.kind != "StatefulSet"
-            departure.successor = self.name_like(pod) if generated else pod.name
-            self.create(copy_of(pod, departure.successor), like=pod, devices=devices)
+            removal.successor = self.name_like(pod) if generated else pod.name
+            self.create(copy_of(pod, removal.successor), like=pod, devices=devices)
 
     def name_like(self, pod: Pod) -> str:
         prefix = pod.manifest()["metadata"].get("generateName")
@@ -123,7 +123,7 @@ def copy_of(pod: Pod, name: str) -> Manifest:
 
 
 def pin(pod: Manifest, node_name: str) -> None:
-    """A DaemonSet's pod has this in place of its template's required node affinity."""
+    """Replace the required node affinity with one for this node, as the DaemonSet controller does."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
     affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
     affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
@@ -137,8 +137,13 @@ def is_mirror(pod: Pod) -> bool:
     return _MIRROR in pod.annotations
 
 
+def is_node_local(pod: Pod) -> bool:
+    """DaemonSet pods and static pods exist once per node, and a drain leaves them alone."""
+    return is_daemon(pod) or is_mirror(pod)
+
+
 def workload_of(pod: Pod) -> Owner | None:
-    """What people know the pod by: its controller, or the Deployment behind that."""
+    """The pod's controller, or the Deployment if that controller is its ReplicaSet."""
     if (owner := pod.controller) is None or is_mirror(pod):
         return None
     suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"

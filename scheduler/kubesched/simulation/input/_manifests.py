@@ -40,14 +40,14 @@ class Source:
 
     @property
     def dumped(self) -> bool:
-        """Whether it comes from a cluster, as opposed to being on its way there."""
+        """Whether it was exported from a cluster, as by `kubectl get -o yaml`."""
         return "uid" in self.manifest["metadata"] and "resourceVersion" in self.manifest["metadata"]
 
     @contextmanager
-    def blamed(self, within: str = "") -> Iterator[None]:
-        """Turn what a malformed object makes the code inside trip over into a message that names it.
+    def naming_errors(self, within: str = "") -> Iterator[None]:
+        """Turn an exception caused by a malformed object into an InputError that names the object.
 
-        `within` is the path of the part that the code is given.
+        `within` is prefixed to field paths, for code that handles only part of the object.
         """
         try:
             yield
@@ -69,7 +69,7 @@ def read_manifests(names: Iterable[str]) -> list[Source]:
     """Every object in these files and folders, with lists unpacked. `-` is standard input."""
     sources = []
     for name in dict.fromkeys(names):
-        # The command that was to fill it has most likely failed, and a simulation without it would pass.
+        # Empty input usually means that `helm template` or the like failed. That must not pass.
         if not (documents := list(_documents(name))):
             raise InputError(f"{_STDIN_NAME if name == _STDIN else name}: empty")
         sources += [each for document in documents for each in _unpack(*document) if _is_installed(each)]
@@ -77,7 +77,7 @@ def read_manifests(names: Iterable[str]) -> list[Source]:
 
 
 def _documents(name: str) -> Iterator[tuple[Path | str, Any, str]]:
-    """Each with its file, and where in that it is."""
+    """Yields the file, the document, and its position for error messages."""
     files: Iterable[tuple[Path | str, list[Any]]]
     if name == _STDIN:
         files = [(_STDIN_NAME, read_stream(_STDIN_NAME, sys.stdin.buffer) if sys.stdin else [])]
@@ -103,7 +103,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _is_installed(source: Source) -> bool:
-    """`helm template` also prints the hooks for testing, deleting and rolling back a release."""
+    """False for Helm's test, delete and rollback hooks, which `helm template` prints too."""
     annotations = source.manifest["metadata"].get("annotations")
     hooks = annotations.get("helm.sh/hook") if isinstance(annotations, dict) else None
     return source.dumped or not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
@@ -130,7 +130,7 @@ def _unpack(path: Path | str, document: Any, where: str = "") -> Iterator[Source
             f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind{where}"
         )
     kind = document["kind"]
-    if ".config.k8s.io/" in document["apiVersion"]:  # For a tool, such as kustomize or this one.
+    if ".config.k8s.io/" in document["apiVersion"]:  # A tool's configuration, such as a Kustomization.
         return
     if kind.endswith("List") and isinstance(document.get("items") or [], list):
         # The API's own lists, such as PodList, leave the type out of their items.
@@ -144,7 +144,7 @@ def _unpack(path: Path | str, document: Any, where: str = "") -> Iterator[Source
                 path, {**implied, **item} if isinstance(item, dict) else item, f"{where} (items[{index}])"
             )
         return
-    manifest = without_nulls(document)  # Also a copy: YAML's aliases share what admission will change.
+    manifest = without_nulls(document)  # This also copies it: admission must not change aliased values.
     metadata = manifest.get("metadata")
     if not isinstance(metadata, dict) or not isinstance(
         metadata.get("name") or metadata.get("generateName"), str

@@ -13,19 +13,19 @@ _QUANTITIES = ("requests", "limits", "overhead", "sizeLimit", "divisor")
 
 
 def overlay(old: Manifest, given: Manifest) -> Manifest:
-    """As `kubectl apply`: what the manifest leaves out stays, unless the last one to be applied had it."""
+    """Merge as `kubectl apply` does: an omitted field is kept, unless the last applied manifest had it."""
     last = _last_applied(old)
     merged: Manifest = _merge(old, given, last)
-    # Helm and server-side apply leave no such record, and drop from a template what a manifest has dropped.
+    # Helm and server-side apply write no last-applied annotation, yet remove omitted template fields.
     if last is None and "template" in given.get("spec", ()):
         merged["spec"]["template"] = given["spec"]["template"]
     return merged
 
 
 def covers(stored: Any, given: Any, *, admitted: bool = False, quantity: bool = False) -> bool:
-    """Whether `stored` could be what the API server made of `given`: it adds defaults, and drops zeros.
+    """Whether `stored` equals `given`, allowing for defaults that the API server adds and zeros it drops.
 
-    A pod is also `admitted`, which can add containers, volumes and the like.
+    With `admitted`, lists may also have gained items, such as containers that a webhook injects.
     """
     if stored is None:
         return not given or (isinstance(given, dict) and covers({}, given))
@@ -61,7 +61,7 @@ def _merge(old: Any, given: Any, last: Any) -> Any:
             merged[key] = list(_merge(*named).values())
         else:
             merged[key] = _merge(old.get(key), value, last.get(key))
-    # Of a map that the manifest no longer has, others' entries stay.
+    # If the manifest drops its labels or annotations, keep the entries that others added.
     for key in last:
         if key not in given and isinstance(old.get(key), dict) and key in ("labels", "annotations"):
             merged[key] = _merge(old[key], {}, last[key])

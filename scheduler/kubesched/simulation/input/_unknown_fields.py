@@ -1,4 +1,4 @@
-"""Fields that are misspelt or wrongly indented. Passing over them would make a pod seem to fit."""
+"""Finding misspelt or wrongly indented fields. Ignoring them could make a pod seem to fit."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -7,24 +7,24 @@ from typing import get_args
 
 import msgspec
 
-_LIKENESS = 0.85  # No field of the API is that close to another that is read.
+_MIN_SIMILARITY = 0.85  # No valid field of the API is this similar to one that we read.
 _MISPLACED = frozenset({
     "affinity", "limits", "nodeAffinity", "nodeSelector", "podAffinity", "podAntiAffinity",
     "priorityClassName", "replicas", "requests", "tolerations", "topologySpreadConstraints",
 })  # fmt: skip
 
 
-def slips(model: type, value: object, path: str = "") -> Iterator[str]:
-    """The models hold only what bears on scheduling, so most fields that they lack are in order."""
+def unknown_fields(model: type, value: object, path: str = "") -> Iterator[str]:
+    """Report only likely mistakes: the models omit the many valid fields that do not affect scheduling."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from slips(model, item, f"{path}[{index}]")
+            yield from unknown_fields(model, item, f"{path}[{index}]")
     elif isinstance(value, dict):
         parts = _parts(model)
         for key, inner in value.items():
             where = f"{path}.{key}" if path else key
             if key != "status" and (part := parts.get(key)):
-                yield from slips(part, inner, where)
+                yield from unknown_fields(part, inner, where)
             elif key not in parts and (advice := _advice(model, str(key))):
                 yield f"`{where}` is not read; {advice}"
 
@@ -32,7 +32,7 @@ def slips(model: type, value: object, path: str = "") -> Iterator[str]:
 @lru_cache(1024)
 def _advice(model: type, key: str) -> str | None:
     known = {name.lower(): name for name in _parts(model)}
-    if close := get_close_matches(key.lower(), known, 1, _LIKENESS):
+    if close := get_close_matches(key.lower(), known, 1, _MIN_SIMILARITY):
         return f"did you mean {known[close[0]]}?"
     return "is it indented wrongly?" if key in _MISPLACED else None
 

@@ -5,14 +5,13 @@ import selectors
 import threading
 from collections.abc import Callable
 
-_PATIENCE_SECONDS = 5.0
+_MAX_IO_WAIT_SECONDS = 5.0
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
-    """Its time moves only from one timer to the next, when nothing else is left to run.
+    """Time advances only when nothing can run, and then jumps to the next timer.
 
-    That takes as long as it says, so that a request to an extender is answered or times out as usual,
-    except within `skip_until`.
+    Outside `skip_until`, the loop really waits for that timer, so requests to extenders work as usual.
     """
 
     def __init__(self) -> None:
@@ -32,43 +31,43 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             met.set_result(None)
             return True
 
-        self._clock.on_quiet = check
+        self._clock.on_idle = check
         try:
             await asyncio.wait([met], timeout=seconds)
         finally:
-            self._clock.on_quiet = None
+            self._clock.on_idle = None
         return met.done()
 
     async def skip_until(self, condition: Callable[[], bool], seconds: float, *, patiently: bool) -> bool:
-        """Like `until`, but timers fire at once, or `patiently` only after a chance for real I/O."""
-        self._clock.hurry, self._clock.patient = True, patiently
+        """Like `until`, but timers fire at once. If `patiently`, real I/O gets some time first."""
+        self._clock.skipping, self._clock.wait_for_io = True, patiently
         try:
             return await self.until(condition, seconds)
         finally:
-            self._clock.hurry = False
+            self._clock.skipping = False
 
 
 class _Clock(selectors.DefaultSelector):
     def __init__(self) -> None:
         super().__init__()
         self.now = 0.0
-        self.hurry = self.patient = False
-        self.on_quiet: Callable[[], bool] | None = None
-        self._patience = _PATIENCE_SECONDS
-        """How long, in all, to wait in vain for the world outside when in a hurry."""
+        self.skipping = self.wait_for_io = False
+        self.on_idle: Callable[[], bool] | None = None
+        self._io_wait_left = _MAX_IO_WAIT_SECONDS
+        """The real time that may still be spent waiting for I/O while skipping."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout == 0:
             return super().select(0)
-        if self.on_quiet and self.on_quiet():
+        if self.on_idle and self.on_idle():
             return []
         wait = timeout
-        if self.hurry and timeout is not None:
-            # The loop has one socket of its own. Another, or a thread, may be a plugin's awaiting an answer.
+        if self.skipping and timeout is not None:
+            # The loop owns one socket. Any other socket or thread may belong to a plugin's request.
             outside = len(self.get_map()) > 1 or threading.active_count() > 1
-            wait = min(timeout, self._patience) if self.patient and outside else 0
+            wait = min(timeout, self._io_wait_left) if self.wait_for_io and outside else 0
         events = super().select(wait)
         if not events and timeout is not None and wait is not None:
             self.now += timeout
-            self._patience -= wait if self.hurry else 0
+            self._io_wait_left -= wait if self.skipping else 0
         return events

@@ -13,7 +13,7 @@ _MAX_BATCH = 256
 
 
 def find_original(box: Sandbox, wanted: str) -> tuple[str, Pod]:
-    """A workload's last pod stands for it: after a rollout, that is one of the new template."""
+    """The pod to copy. For a workload it is the last pod, which has the new template after a rollout."""
     key, (*_, original) = find_pods(box, wanted, box.applier.namespace)
     if is_daemon(original):
         raise InputError(f"{key} belongs to a DaemonSet, which has one pod for each node")
@@ -24,12 +24,12 @@ async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> C
     """Add copies until one stays pending. They preempt nothing."""
     box = pods.box
     key, original = find_original(box, wanted)
-    pattern, devices = _pattern(original, box), pods.claims.device_templates(original)
+    template, devices = _template(original, box), pods.claims.device_templates(original)
     fitted, batch = 0, 1
     while fitted < limit:
         names = []
         for _ in range(min(batch, limit - fitted)):
-            copy = copied(pattern)
+            copy = copied(template)
             copy["metadata"]["name"] = pods.names.generate(Pod, f"{original.name}-copy-", original.namespace)
             pods.create(copy, like=original, devices=devices)
             names.append(copy["metadata"]["name"])
@@ -44,15 +44,15 @@ async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> C
     return Copies(key, fitted, None)
 
 
-def _pattern(original: Pod, box: Sandbox) -> Manifest:
-    pattern = copy_of(original, "")
-    pattern["spec"]["preemptionPolicy"] = "Never"
-    # A StatefulSet's pod has claims of its own, which an ephemeral volume imitates.
-    for volume in pattern["spec"].get("volumes", ()):
+def _template(original: Pod, box: Sandbox) -> Manifest:
+    template = copy_of(original, "")
+    template["spec"]["preemptionPolicy"] = "Never"
+    # Each copy of a StatefulSet's pod needs its own claims. Ephemeral volumes give it those.
+    for volume in template["spec"].get("volumes", ()):
         name = volume.get("persistentVolumeClaim", {}).get("claimName", "")
         claim = box.cluster.get(PersistentVolumeClaim, name, original.namespace)
         if claim and name == f"{volume['name']}-{original.name}":
             del volume["persistentVolumeClaim"]
             claim["spec"].pop("volumeName", None)
             volume["ephemeral"] = {"volumeClaimTemplate": {"spec": claim["spec"]}}
-    return pattern
+    return template

@@ -11,15 +11,15 @@ from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.state.queue._pending import Pool
 
-# Failed attempts at one pod, while no other is bound.
-_WAITED_OUT_ATTEMPTS = 3
+# Limits on one pod's failed attempts since any pod was last bound.
+_MAX_SKIPPED_WAITS = 3
 _MAX_ATTEMPTS = 100
 _STALL_SECONDS = 60
 _LONGEST_WAIT = 16 * 60  # Longer than Permit may take.
 
 
 class Driver:
-    """It needs a `VirtualLoop`. `on_progress` hears how many pods have been tried, and of how many."""
+    """Needs a `VirtualLoop`. Calls `on_progress(pods_tried, total)` after each attempt."""
 
     def __init__(
         self, box: Sandbox, controllers: Controllers, on_progress: Callable[[int, int], None]
@@ -34,7 +34,7 @@ class Driver:
         self._outcomes = self._bindings = 0
         self._tried: set[str] = set()
         self._last_failed: dict[str, int] = {}
-        """For each pod that failed in this run, how many had been bound by then."""
+        """For each pod that failed in this run, the number of bindings at its last failure."""
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
         self.stuck = False
@@ -45,7 +45,7 @@ class Driver:
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as self._scope:
                 while await self._settle():
-                    if not (await self._controllers.step() or await self._wait_out() or self._try_again()):
+                    if not (await self._controllers.step() or await self._skip_wait() or self._try_again()):
                         break
         self._scope = None
 
@@ -59,10 +59,10 @@ class Driver:
                 self._give_up(f"a plugin or an extender has not answered for {_STALL_SECONDS} s")
         return False
 
-    async def _wait_out(self) -> bool:
-        """Skip ahead to the end of a backoff or of a wait in Permit, unless that has been of no use."""
+    async def _skip_wait(self) -> bool:
+        """Skip to the end of a backoff or a Permit wait. False if the waiting pods keep failing anyway."""
         waiting = (each for each in self._engine.queue if each.pool in (Pool.BACKOFF, Pool.IN_FLIGHT))
-        if all(self._failures[each.pod.uid] >= _WAITED_OUT_ATTEMPTS for each in waiting):
+        if all(self._failures[each.pod.uid] >= _MAX_SKIPPED_WAITS for each in waiting):
             return False
         before = self._outcomes
         return await self._loop.skip_until(
@@ -72,7 +72,7 @@ class Driver:
         )
 
     def _try_again(self) -> bool:
-        """As the scheduler would within five minutes. It also makes each reason one about the final state."""
+        """Retry pods that failed before the latest binding, so that reasons describe the final state."""
         stale = [uid for uid, bindings in self._last_failed.items() if bindings < self._bindings]
         for uid in stale:
             del self._last_failed[uid]

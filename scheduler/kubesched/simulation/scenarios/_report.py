@@ -13,13 +13,13 @@ class _Record(msgspec.Struct, rename="camel"):
     pass
 
 
-class Placement(_Record):
+class PodResult(_Record):
     pod: str
     node: str | None
     message: str = ""
     workload: str | None = None
     already_pending: bool = False
-    """It was pending in the cluster, and has nothing to do with the files or the drain."""
+    """It was already pending in the cluster, and is unrelated to the files or the drain."""
 
 
 class Removal(_Record):
@@ -31,7 +31,7 @@ class Removal(_Record):
 
 
 class Stalled(_Record):
-    """A workload that waits for a pending pod before it goes on."""
+    """A workload that cannot create its remaining pods while one is pending."""
 
     workload: str
     unmade: int
@@ -54,7 +54,7 @@ class NodeUsage(Usage):
 
 
 class ZoneUsage(Usage):
-    """Of the nodes that are not cordoned."""
+    """Totals over the zone's nodes that are not cordoned."""
 
     nodes: int
 
@@ -68,7 +68,7 @@ class Copies(_Record):
 
 class Report(_Record):
     fits: bool
-    pods: list[Placement]
+    pods: list[PodResult]
     victims: list[str]
     removed: list[Removal]
     stalled: list[Stalled]

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubesched import Plugin, Status
-from kubesched.simulation.controllers._volumes import VolumeController
+from kubesched.simulation.volumes._controller import VolumeController
 from tests.support.builders import enabling, manifest, node
 from tests.support.rig import scheduling
 from tests.support.storage import (

@@ -9,7 +9,7 @@ from typing import ClassVar
 from kubesched.objects import Manifest, Object, Pod, Selector
 from kubesched.simulation._kinds import from_template, reference_to
 from kubesched.simulation.controllers._names import digest
-from kubesched.simulation.controllers._pods import Cause, Owner, Pods
+from kubesched.simulation.controllers._pods import Owner, Pods, RemovalCause
 from kubesched.simulation.controllers._workloads.model import Model
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers
@@ -18,10 +18,10 @@ REVISION = "controller-revision-hash"
 
 
 class Workload(ABC):
-    """One workload of the files.
+    """One workload from the files.
 
-    A dumped one only gets the pods that it lacks. A manifest can also scale down and roll out, but it
-    leaves alone the pods that are written out beside it.
+    A dumped workload only creates its missing pods. A new manifest can also scale down and roll out,
+    but never removes pods that the files define themselves.
     """
 
     kind: ClassVar[type[Object]]
@@ -30,7 +30,7 @@ class Workload(ABC):
         self.source, self.name, self.namespace = source, source.name, source.namespace
         self.key: Owner = source.kind, self.namespace, self.name
         self.unmade = 0
-        """How many of its pods wait for others before they are made."""
+        """How many of its pods cannot be created until others are bound."""
         self._pods, self._box = pods, pods.box
         self._manifest = self._box.cluster.get(self.kind, self.name, self.namespace) or {}
         self._model = Model.from_manifest(self._readable())
@@ -43,7 +43,7 @@ class Workload(ABC):
 
     @abstractmethod
     def step(self) -> bool:
-        """Make and remove the pods that are due now. Returns whether more is to follow."""
+        """Create and remove the pods that are due now. Returns whether another step is needed."""
 
     def _readable(self) -> Manifest:
         return self._manifest
@@ -57,7 +57,7 @@ class Workload(ABC):
         return selector
 
     def _claim_pods(self) -> list[Owner]:
-        """The controllers whose pods are this workload's."""
+        """Adopt matching pods, and return the owners whose pods belong to this workload."""
         self._pods.adopt(self.key, self._selector)
         return [self.key]
 
@@ -71,7 +71,7 @@ class Workload(ABC):
     def _is_outdated(self, pod: Pod) -> bool:
         if self._before:
             return self._changed
-        manifest = pod.manifest()  # Without the old workload, there is only the pod to go by.
+        manifest = pod.manifest()  # The old template is unknown, so compare with the pod itself.
         spec = {key: value for key, value in self._template["spec"].items() if key != "affinity"}
         return not covers(
             manifest, {"metadata": self._template.get("metadata", {}), "spec": spec}, admitted=True
@@ -82,7 +82,7 @@ class Workload(ABC):
         return not same_template(self._before, self._template)
 
     def _revision(self, label: str, prefix: str = "") -> str:
-        """The label that tells this template's pods from others': as on those that exist, or a new one."""
+        """The revision label's value for this template: that of an up-to-date pod, or else a new hash."""
         current = [pod for pod in self._members() if pod.uid not in self.outdated and label in pod.labels]
         newest = max(current, key=lambda pod: pod.metadata.creation_timestamp or "", default=None)
         return newest.labels[label] if newest else prefix + digest(self._template)
@@ -99,27 +99,27 @@ class Workload(ABC):
         return pod
 
     def _create(self, pod: Manifest) -> None:
-        with self.source.blamed(within="spec.template."):
+        with self.source.naming_errors(within="spec.template."):
             self._pods.create(pod)
 
-    def _remove(self, pods: Iterable[Pod], cause: Cause) -> None:
+    def _remove(self, pods: Iterable[Pod], cause: RemovalCause) -> None:
         for pod in pods:
             self._pods.remove(pod, cause)
 
 
 def same_template(stored: Manifest, given: Manifest) -> bool:
-    """A field that was dropped looks like a default, so those that bear on scheduling are compared too."""
-    return covers(stored, given) and _essence(stored) == _essence(given)
+    """`covers` takes a removed field for a default, so the scheduling fields are also compared exactly."""
+    return covers(stored, given) and _scheduling_fields(stored) == _scheduling_fields(given)
 
 
-def _essence(template: Manifest) -> object:
+def _scheduling_fields(template: Manifest) -> object:
     pod = Pod.from_manifest({"metadata": template.get("metadata", {}), "spec": template["spec"]})
     spec = pod.with_spec(scheduler_name=pod.spec.scheduler_name or "default-scheduler").spec
     return spec, pod.labels
 
 
-def least_wanted(pods: list[Pod]) -> list[Pod]:
-    """In the order of a scale-down: pending ones, then those that share a node, then the newest."""
+def scale_down_order(pods: list[Pod]) -> list[Pod]:
+    """Pending pods first, then those that share a node, then the newest."""
     ranks: dict[str, tuple[bool, int, int]] = {}
     seen: Counter[str] = Counter()
     for pod in sorted(pods, key=lambda pod: pod.metadata.creation_timestamp or "~"):

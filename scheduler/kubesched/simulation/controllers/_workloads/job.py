@@ -1,14 +1,14 @@
-"""Jobs, as far as their first wave of pods."""
+"""Jobs. Pods never finish here, so only the first `parallelism` pods are created."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 from kubesched.objects import Pod, Selector
 from kubesched.simulation import _kinds
-from kubesched.simulation.controllers._workloads.base import Workload, least_wanted
+from kubesched.simulation.controllers._workloads.base import Workload, scale_down_order
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_OVER = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+_FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 class Job(Workload):
@@ -17,7 +17,7 @@ class Job(Workload):
     def step(self) -> bool:
         members = self._members()
         surplus = len(members) - self._wanted(len(members))
-        self._remove(least_wanted(self._removable(members))[: max(surplus, 0)], "scaled down")
+        self._remove(scale_down_order(self._removable(members))[: max(surplus, 0)], "scaled down")
         if self._spec.completion_mode == "NonIndexed":
             for _ in range(-surplus):
                 self._create(self._pod(labels=self._labels()))
@@ -32,9 +32,11 @@ class Job(Workload):
 
     def _wanted(self, active: int) -> int:
         spec, status = self._spec, self._model.status
-        if spec.suspend or any(each.type in _OVER and each.status == "True" for each in status.conditions):
+        if spec.suspend or any(
+            each.type in _FINISHED and each.status == "True" for each in status.conditions
+        ):
             return 0
-        if spec.completions is None:  # The first success says that the work is done.
+        if spec.completions is None:  # A work queue: no pods are added after the first success.
             return active if status.succeeded else spec.parallelism
         return max(min(spec.parallelism, spec.completions - status.succeeded), 0)
 

@@ -1,4 +1,4 @@
-"""What is read of a workload. One model serves all kinds, whose fields do not clash."""
+"""The fields of a workload that are read. All kinds share one model, since their fields do not conflict."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -36,12 +36,12 @@ class Spec(Struct, frozen=True):
     paused: bool = False
     strategy: _Strategy = _Strategy()
     update_strategy: _Strategy = _Strategy()
-    # A StatefulSet's.
+    # StatefulSet only.
     service_name: str = ""
     pod_management_policy: Literal["", "OrderedReady", "Parallel"] = ""
     ordinals: _Ordinals = _Ordinals()
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
-    # A Job's.
+    # Job only.
     parallelism: _Count = 1
     completions: _Natural | None = None
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"

@@ -1,4 +1,4 @@
-"""Workloads whose pods are all alike."""
+"""ReplicaSets, ReplicationControllers and Deployments."""
 
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +8,7 @@ from kubesched.objects import Manifest, Object, Pod, Requirement, Selector
 from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import reference_to
 from kubesched.simulation.controllers._pods import TEMPLATE_HASH, Owner
-from kubesched.simulation.controllers._workloads.base import Workload, least_wanted, same_template
+from kubesched.simulation.controllers._workloads.base import Workload, same_template, scale_down_order
 from kubesched.simulation.controllers._workloads.model import share
 
 _DEFAULT_SHARE = "25%"
@@ -20,13 +20,13 @@ class ReplicaSet(Workload):
     def step(self) -> bool:
         members = self._members()
         surplus = len(members) - self._spec.replicas
-        self._remove(least_wanted(self._removable(members))[: max(surplus, 0)], "scaled down")
+        self._remove(scale_down_order(self._removable(members))[: max(surplus, 0)], "scaled down")
         for _ in range(-surplus):
             self._create(self._pod())
         return False
 
     def _is_outdated(self, pod: Pod) -> bool:
-        return False  # A new template is for new pods alone.
+        return False  # A changed template affects only new pods.
 
 
 class ReplicationController(ReplicaSet):
@@ -44,14 +44,14 @@ class Deployment(Workload):
         replicas, members = self._spec.replicas, self._members()
         if self._spec.paused and not members:
             return False
-        old = least_wanted([pod for pod in members if pod.uid in self.outdated])
+        old = scale_down_order([pod for pod in members if pod.uid in self.outdated])
         new = [pod for pod in members if pod.uid not in self.outdated]
-        self._remove(least_wanted(self._removable(new))[: max(len(new) - replicas, 0)], "scaled down")
+        self._remove(scale_down_order(self._removable(new))[: max(len(new) - replicas, 0)], "scaled down")
         missing = room = max(replicas - len(new), 0)
         leaving = len(old)
         if old and self._spec.strategy.type != "Recreate":
             surge, unavailable = self._limits()
-            # Pending old pods and new bound ones make up for as many as leave.
+            # Remove as many old pods as maxUnavailable allows, given the new pods that are bound.
             leaving = len(old) + sum(bool(pod.node_name) for pod in new) - (replicas - unavailable)
             leaving = min(max(leaving, 0), len(old))
             room = min(missing, max(replicas + surge - len(members) + leaving, 0))
@@ -71,7 +71,7 @@ class Deployment(Workload):
         return surge, min(unavailable if surge or unavailable else 1, replicas)
 
     def _claim_pods(self) -> list[Owner]:
-        """Its ReplicaSets need not be in the input: their names and their pods' labels give them away."""
+        """ReplicaSets are recognised by name and by their pods' labels, so the input need not have them."""
         hashed = Selector((Requirement(TEMPLATE_HASH, "Exists"),))
         self._pods.adopt(self.key, self._selector & hashed)
         return [self.key] + [
@@ -88,7 +88,7 @@ class Deployment(Workload):
 
     @cached_property
     def _template_matches(self) -> dict[str, bool]:
-        """By ReplicaSet. Amid a rollout, or to undo one, some pods are current and others are not."""
+        """Whether each ReplicaSet has the current template. During a rollout or rollback, only some do."""
         found = {
             name: self._box.cluster.get(_kinds.ReplicaSet, name, self.namespace)
             for *_, name in self._owners[1:]
@@ -106,7 +106,7 @@ class Deployment(Workload):
 
     @cached_property
     def _replica_set(self) -> Manifest:
-        """Default spreading goes by its selector."""
+        """Created if missing, because PodTopologySpread's default constraints use its selector."""
         name, labels = f"{self.name}-{self._hash}", {TEMPLATE_HASH: self._hash}
         if ("ReplicaSet", self.namespace, name) not in self._owners:
             self._owners.append(("ReplicaSet", self.namespace, name))

@@ -25,7 +25,7 @@ class StatefulSet(Workload):
             self._remove(surplus, "scaled down")
             surplus = []
         old = [ordinal for ordinal in wanted if ordinal in members and members[ordinal].uid in self.outdated]
-        # From the highest ordinal down, one at a time. In order, even a pending old pod holds that up.
+        # Update one pod at a time, highest ordinal first. With OrderedReady, any pending pod blocks this.
         if old and not any(ordered or ordinal > old[-1] for ordinal in unready):
             self._pods.remove(members[old[-1]], "updated")
             self._start(old.pop())

@@ -6,14 +6,14 @@ from typing import Self
 
 from kubesched.engine.failure._outcome import Outcome
 
-_KEPT = 10_000
+_MAX_BUFFERED = 10_000
 
 
-class Feed:
-    """A reader that falls behind loses the oldest outcomes, and never holds the scheduler up."""
+class OutcomeStream:
+    """A slow reader loses the oldest outcomes instead of blocking the scheduler."""
 
     def __init__(self) -> None:
-        self._outcomes: deque[Outcome] = deque(maxlen=_KEPT)
+        self._outcomes: deque[Outcome] = deque(maxlen=_MAX_BUFFERED)
         self._ready = asyncio.Event()
         self._closed = False
 

@@ -5,7 +5,7 @@ from kubernetes_asyncio.client import models
 
 from kubesched import Pod
 from kubesched.simulation.controllers._workloads.model import Model
-from kubesched.simulation.input._unknown_fields import slips
+from kubesched.simulation.input._unknown_fields import unknown_fields
 from tests.support.builders import node, pod, workload
 
 
@@ -50,4 +50,4 @@ def with_every_field(name):
 def test_no_field_of_the_api_is_taken_for_a_slip(kind):
     full = with_every_field(f"V1{kind}")
     assert "topologyKey" in str(full)
-    assert list(slips(Pod if kind == "Pod" else Model, full)) == []
+    assert list(unknown_fields(Pod if kind == "Pod" else Model, full)) == []

@@ -1,4 +1,4 @@
-"""A stand-in for every storage driver: it makes a volume where a real one could be expected to."""
+"""A stand-in for all storage drivers, which provisions volumes with a plausible topology."""
 
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -33,19 +33,19 @@ def provisions(storage_class: Manifest) -> bool:
 class Provisioner:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
-        self._places: dict[str, list[dict[str, str]]] = {}
+        self._topologies: dict[str, list[dict[str, str]]] = {}
         self._turns: Counter[str] = Counter()
 
     def provision(self, claim: Manifest, storage_class: Manifest, node_name: str = "") -> Manifest | None:
-        """A volume for the claim, within reach of the node if one was chosen. None if there is no room."""
+        """A volume for the claim that the node, if given, can access. None if capacity is lacking."""
         metadata, spec, driver = claim["metadata"], claim["spec"], storage_class["provisioner"]
         if node := self._cluster.get(Node, node_name):
-            if not self._take_room(storage_class, node, size_of(claim)):
+            if not self._take_capacity(storage_class, node, size_of(claim)):
                 return None
             shared = not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(spec.get("accessModes", ()))
-            place = self._place(storage_class, node, guess=not shared)
+            topology = self._topology(storage_class, node, guess=not shared)
         else:
-            place = self._next_place(storage_class)
+            topology = self._next_topology(storage_class)
         name = f"pvc-{metadata['uid']}"
         volume: Manifest = {
             **{key: spec[key] for key in ("accessModes", "volumeMode") if key in spec},
@@ -57,15 +57,17 @@ class Provisioner:
             volume[field] = {key: name}
         else:
             volume["csi"] = {"driver": driver, "volumeHandle": name}
-        if place:
-            requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in place.items()]
+        if topology:
+            requirements = [
+                {"key": key, "operator": "In", "values": [value]} for key, value in topology.items()
+            ]
             volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": requirements}]}}
         return {"apiVersion": "v1", "kind": PersistentVolume.kind, "metadata": {"name": name}, "spec": volume}
 
-    def _place(self, storage_class: Manifest, node: Manifest, *, guess: bool = False) -> dict[str, str]:
-        """The node's labels that the driver's topology is about.
+    def _topology(self, storage_class: Manifest, node: Manifest, *, guess: bool = False) -> dict[str, str]:
+        """The node's labels for the driver's topology keys.
 
-        Failing any word on that, a class that waits for a node is taken to make disks for its zone.
+        If neither the CSINode nor the class names keys, `guess` assumes a zonal or node-local disk.
         """
         driver, labels = storage_class["provisioner"], node["metadata"].get("labels", {})
         csi_node = self._cluster.get(CSINode, node["metadata"]["name"])
@@ -78,24 +80,26 @@ class Provisioner:
                 keys = [HOSTNAME if driver in _NODE_LOCAL else ZONE]
         return {key: labels[key] for key in keys if key in labels}
 
-    def _next_place(self, storage_class: Manifest) -> dict[str, str]:
-        """With no pod to go by, volumes go to each allowed place that has nodes in turn."""
+    def _next_topology(self, storage_class: Manifest) -> dict[str, str]:
+        """For immediate binding: round-robin over the allowed topologies that have nodes."""
         name = storage_class["metadata"]["name"]
-        if name not in self._places:
+        if name not in self._topologies:
             terms = _allowed(storage_class) or [{}]
-            places = {
-                tuple(self._place(storage_class, node).items())
+            topologies = {
+                tuple(self._topology(storage_class, node).items())
                 for node in self._cluster.all(Node)
                 for term in terms
                 if all(node["metadata"].get("labels", {}).get(key) in term[key] for key in term)
             }
             nodeless = {key: values[0] for key, values in terms[0].items() if values}
-            self._places[name] = [dict(place) for place in sorted(places) if place] or [nodeless]
+            self._topologies[name] = [dict(topology) for topology in sorted(topologies) if topology] or [
+                nodeless
+            ]
         self._turns[name] += 1
-        return self._places[name][(self._turns[name] - 1) % len(self._places[name])]
+        return self._topologies[name][(self._turns[name] - 1) % len(self._topologies[name])]
 
-    def _take_room(self, storage_class: Manifest, node: Manifest, size: int) -> bool:
-        """A driver that publishes its capacity has that much less afterwards."""
+    def _take_capacity(self, storage_class: Manifest, node: Manifest, size: int) -> bool:
+        """Subtract the size from the driver's CSIStorageCapacity, if it publishes any. False if too large."""
         driver = self._cluster.get(CSIDriver, storage_class["provisioner"]) or {}
         if not driver.get("spec", {}).get("storageCapacity"):
             return True

@@ -1,4 +1,4 @@
-"""A stand-in for the volume controller, without which claims stay unbound and PreBind waits in vain."""
+"""A stand-in for the PersistentVolume controller, which completes the bindings that PreBind waits for."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -11,21 +11,21 @@ from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from kubesched.objects import LabelSelector, Manifest, Object, Resources, Selector
 from kubesched.simulation._kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched.simulation.admission._storage import BETA_CLASS
-from kubesched.simulation.controllers._provisioner import Provisioner, provisions, size_of
+from kubesched.simulation.volumes._provisioner import Provisioner, provisions, size_of
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class VolumeController:
-    """`run` finishes what the scheduler begins from now on. Other claims are bound only through `offer`."""
+    """`run` completes the bindings that the scheduler starts. Other claims are bound only by `offer`."""
 
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
         self._provisioner = Provisioner(cluster)
 
     def run(self) -> Coroutine[Any, Any, None]:
-        """From this call on, though the task that runs it may start later."""
+        """Sees every change from this call on, even if the returned coroutine starts later."""
         since = str(self._cluster.version)
 
         async def follow() -> None:
@@ -36,7 +36,7 @@ class VolumeController:
         return follow()
 
     def offer(self, claim: Manifest) -> str:
-        """Bind a new claim, unless it is to wait for a pod. Returns what is missing for that, if anything."""
+        """Bind a new claim unless it waits for its first consumer. Returns the obstacle, or ""."""
         spec, class_name = claim["spec"], _class_of(claim)
         if _BIND_COMPLETED in claim["metadata"].get("annotations", {}):
             return ""
@@ -82,7 +82,7 @@ class VolumeController:
         if storage_class := self._cluster.get(StorageClass, _class_of(claim)):
             if volume := self._provisioner.provision(claim, storage_class, node_name):
                 self._bind(volume, claim)
-            else:  # That asks the scheduler for another node.
+            else:  # Removing the annotation makes the scheduler choose another node.
                 self._cluster.put(merge(claim, {"metadata": {"annotations": {_SELECTED_NODE: None}}}))
 
     def _bind(self, volume: Manifest, claim: Manifest) -> None:
@@ -96,7 +96,7 @@ class VolumeController:
         self._cluster.put(merge(claim, completed | bound))
 
     def _match(self, claim: Manifest, *, reserved_only: bool) -> Manifest | None:
-        """A volume that is set aside for the claim, or else the smallest that will do."""
+        """A volume that is pre-bound to the claim, or else the smallest suitable one."""
         reserved = [each for each in self._available if _is_for(each, claim)]
         for volume in reserved or (() if reserved_only else self._available):
             if _suits(volume, claim):

@@ -1,0 +1,1 @@
+"""Stand-ins for the PersistentVolume controller and the storage drivers."""
