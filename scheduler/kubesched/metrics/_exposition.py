@@ -1,4 +1,4 @@
-"""A registry as Prometheus' text format, spelt as kube-scheduler spells it."""
+"""Rendering a registry in Prometheus' text format, with kube-scheduler's spelling."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _FORMER_NAMES = {
 }
 
 
-class _One(NamedTuple):
+class _SingleFamily(NamedTuple):
     family: Metric
 
     def collect(self) -> list[Metric]:
@@ -42,7 +42,7 @@ def _text(family: Metric, name: str, label_names: dict[str, str]) -> bytes:
         if suffix == "_created":
             continue
         labels = {label_names.get(label, label): value for label, value in sample.labels.items()}
-        if suffix == "_bucket":  # To Prometheus 2, le="1.0" is not the le="1" that dashboards ask for.
+        if suffix == "_bucket":  # Dashboards select le="1", which Prometheus 2 does not match to "1.0".
             labels["le"] = labels["le"].removesuffix(".0")
         copy.samples.append(Sample(name + suffix, labels, sample.value))
-    return generate_latest(_One(copy))
+    return generate_latest(_SingleFamily(copy))

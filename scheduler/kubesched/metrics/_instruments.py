@@ -7,15 +7,31 @@ from functools import cache
 from importlib.metadata import version
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Gauge, Metric
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from kubesched.metrics._lean import LeanCounter, LeanHistogram
+
+class CachedCounter:
+    """Keeps each labelled child, because `labels()` validates and takes a lock on every call."""
+
+    def __init__(self, counter: Counter) -> None:
+        self._child = cache(lambda *labels: counter.labels(*labels) if labels else counter)
+
+    def inc(self, *labels: str) -> None:
+        self._child(*labels).inc()
+
+
+class CachedHistogram:
+    def __init__(self, histogram: Histogram) -> None:
+        self._child = cache(lambda *labels: histogram.labels(*labels) if labels else histogram)
+
+    def observe(self, value: float, *labels: str) -> None:
+        self._child(*labels).observe(value)
 
 
 class UnschedulablePods(Collector):
-    """Read off the queue when scraped. A series that has been seen falls to zero instead of vanishing."""
+    """Read from the queue at each scrape. A series that once existed drops to zero instead of vanishing."""
 
     def __init__(self) -> None:
         self.read: Callable[[], Mapping[tuple[str, str], int]] = dict
@@ -30,33 +46,33 @@ class UnschedulablePods(Collector):
         yield family
 
 
-class _Mirror(Collector):
+class _RegistryCollector(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
         self._registry = registry
 
     def collect(self) -> Iterable[Metric]:
         return self._registry.collect()
 
-    describe = collect  # So that a registry notices a clash of names.
+    describe = collect  # Lets the host registry detect duplicate names.
 
 
 class Metrics:
     def __init__(self, registry: CollectorRegistry | None = None) -> None:
         self.registry = registry = registry or CollectorRegistry()
 
-        def counter(name: str, text: str, *labels: str, prefix: str = "scheduler_") -> LeanCounter:
-            registry.register(made := LeanCounter(prefix + name, text, labels))
-            return made
+        def counter(name: str, text: str, *labels: str, prefix: str = "scheduler_") -> CachedCounter:
+            return CachedCounter(Counter(prefix + name, text, labels, registry=registry))
 
         def gauge(name: str, text: str, *labels: str, prefix: str = "scheduler_") -> Gauge:
             return Gauge(prefix + name, text, labels, registry=registry)
 
         def histogram(
             name: str, text: str, first: float, count: int, *labels: str, factor: float = 2
-        ) -> LeanHistogram:
+        ) -> CachedHistogram:
             buckets = list(accumulate([first] + [factor] * (count - 1), lambda bound, by: bound * by))
-            registry.register(made := LeanHistogram(f"scheduler_{name}", text, labels, buckets))
-            return made
+            return CachedHistogram(
+                Histogram(f"scheduler_{name}", text, labels, registry=registry, buckets=buckets)
+            )
 
         self._attempts = counter("schedule_attempts", "Attempts to schedule a pod.", "profile", "result")
         self._attempt_duration = histogram(
@@ -111,16 +127,16 @@ class Metrics:
 
     @contextmanager
     def shown_in(self, host: CollectorRegistry) -> Iterator[None]:
-        """Raises ValueError if the host has metrics of these names, as from another scheduler."""
-        mirror = _Mirror(self.registry)
+        """Expose these metrics in the host's registry. Raises ValueError if it already has their names."""
+        collector = _RegistryCollector(self.registry)
         try:
-            host.register(mirror)
+            host.register(collector)
         except ValueError:
             raise ValueError("the registry already has a scheduler's metrics; give each its own") from None
         try:
             yield
         finally:
-            host.unregister(mirror)
+            host.unregister(collector)
 
     def replied(self, host: str, method: str, status: int) -> None:
         self._requests.inc(str(status) if status else "<error>", host, method)

@@ -1,4 +1,4 @@
-"""Metrics of the process and its event loop, which a program that embeds a scheduler may have already."""
+"""Process and event-loop metrics. An embedded scheduler omits them: its host may have its own."""
 
 import asyncio
 from collections.abc import Iterator
