@@ -1,5 +1,6 @@
 """Text for people, and JSON for programs."""
 
+import io
 import sys
 from collections.abc import Container, Sequence
 
@@ -7,6 +8,8 @@ import msgspec
 
 
 def print_json(value: object) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8 in every locale.
     print(msgspec.json.format(msgspec.json.encode(value), indent=1).decode())
 
 

@@ -1,14 +1,22 @@
-"""Tables and the progress bar."""
+"""JSON, tables and the progress bar."""
 
 import io
+import json
 import subprocess
 import sys
 import threading
 
 import pytest
 
-from kubesched.cli._output import table
+from kubesched.cli._output import print_json, table
 from kubesched.cli.simulate._progress import progress_bar
+
+
+def test_json_is_utf_8_in_any_locale(monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii", "backslashreplace"))
+    print_json(["Größe"])
+    output.flush()
+    assert json.loads(output.buffer.getvalue()) == ["Größe"]
 
 
 def test_cells_are_never_markup_or_control_codes(monkeypatch):
