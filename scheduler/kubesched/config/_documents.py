@@ -19,6 +19,8 @@ _MAX_MANIFEST_MIB = 1024
 _MAX_CONFIGURATION_MIB = 4
 
 _JSON_START = re.compile(r'\s*\{\s*"')
+# A document separator, a comment line or a trailing comma. JSON has none, and kubectl accepts them.
+_YAML_ONLY = re.compile(r"\n(?:---|[ \t]*#)|,\r?\n\s*[]}]")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -85,8 +87,7 @@ def _text(name: str, file: BinaryIO, size: int, max_mib: int) -> str:
 
 
 def _parse(name: str, text: str, *, locate: bool) -> list[tuple[Any, Positions]]:
-    """A `---` line cannot occur in JSON, so a file with one is YAML whose documents may look like JSON."""
-    parse = _parse_json if _JSON_START.match(text) and "\n---" not in text else _parse_yaml
+    parse = _parse_json if _JSON_START.match(text) and not _YAML_ONLY.search(text) else _parse_yaml
     documents = parse(name, text, locate)
     if any(_too_deep(data) for data, _ in documents):
         raise InputError(f"{name}: {TOO_DEEP}")

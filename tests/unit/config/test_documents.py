@@ -41,6 +41,8 @@ def read(tmp_path):
         json.dumps(DATA).encode("utf-16"),
         '{"kind": "Pod", "spec": {"ports": [80.0]}}',
         json.dumps(DATA, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
+        '{"kind": "Pod", "spec": {"ports": [80]},\r\n}',
+        '{"kind": "Pod",\n  # A comment.\n  "spec": {"ports": [80]}}',
         "{kind: Pod, spec: {ports: [80]}}",
         "<<: [{kind: Node, spec: {ports: [80]}}, {spec: 1}]\nkind: Pod",
     ],
@@ -137,7 +139,7 @@ def bomb(levels=12):
     ("content", "message"),
     [
         ("a: 1\nb: 2\na: 3", ":3: duplicate key 'a'"),
-        ('{"a": 1,\n}', "bad JSON"),
+        ('{"a": 1,}', ":1: bad JSON"),
         ('{"a": 1\n"b": 2}', ":2: bad JSON: Expecting ','"),
         ("größe:\r\n\tb: 1", ":2: bad YAML at '\\t'"),
         ("a: 1\n\x1a", ":2: bad YAML: control characters"),
