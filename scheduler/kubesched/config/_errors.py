@@ -1,4 +1,4 @@
-"""Errors in what a user gave us."""
+"""Errors in users' input, and their wording."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,14 +46,14 @@ def field_path(parts: Iterable[str | int]) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message: the known name that was probably meant, or nothing."""
+    """ "; did you mean X?" if a known name is close, or else the empty string."""
     folded = {each.lower(): each for each in known}
     close = difflib.get_close_matches(name.lower(), folded, 1, 0.7)
     return f"; did you mean {folded[close[0]]}?" if close else ""
 
 
 def explain(error: ValidationError, model: type[BaseModel] | None = None) -> Iterator[tuple[FieldPath, str]]:
-    """pydantic's findings in a configuration's terms. With the model, unknown fields get a suggestion."""
+    """Reword pydantic's errors as (path, message). With `model`, unknown fields get a suggestion."""
     for problem in error.errors():
         path = problem["loc"]
         if problem["type"] == "extra_forbidden":
@@ -61,10 +61,10 @@ def explain(error: ValidationError, model: type[BaseModel] | None = None) -> Ite
             hint = f": {_MOVED[name]}" if name in _MOVED else suggestion(name, _keys(model, path[:-1]))
             yield path, f"unknown field{hint}"
         else:
-            yield path, _wording(problem)
+            yield path, _message(problem)
 
 
-def _wording(problem: ErrorDetails) -> str:
+def _message(problem: ErrorDetails) -> str:
     kind, text, given = problem["type"], problem["msg"], problem["input"]
     if kind == "missing":
         return "required"

@@ -1,4 +1,4 @@
-"""Collecting everything that is wrong with a configuration, each with the place where it was written."""
+"""Collecting a configuration's errors and warnings, each with its file, line and field."""
 
 import copy
 from contextlib import suppress
@@ -23,21 +23,21 @@ class Place:
     def at(self, *parts: str | int) -> "Place":
         return Place(self.document, self.path + parts)
 
-    def holds(self, other: "Place") -> bool:
+    def contains(self, other: "Place") -> bool:
         return self.document is other.document and other.path[: len(self.path)] == self.path
 
     @property
     def line(self) -> int:
-        """The field's line, or that of the nearest one around it that was written; 0 if there is none."""
+        """The line of the field, or of its nearest ancestor in the file; 0 if unknown."""
         lines = self.document.positions.lines
-        return next((lines[path] for path in _outwards(self.path) if path in lines), 0)
+        return next((lines[path] for path in _prefixes(self.path) if path in lines), 0)
 
     def says(self, text: str) -> str:
         where = self.document.name + (f":{self.line}" if self.line else "")
         return ": ".join(filter(None, (where, self._plugin(), field_path(self.path), text)))
 
     def _plugin(self) -> str:
-        """Whose arguments these are, since the path has only the number of the entry."""
+        """Name the plugin for a path within `pluginConfig`, where the path has only an index."""
         match self.path:
             case ("profiles", int(profile), "pluginConfig", int(entry), "args", *_):
                 with suppress(LookupError, TypeError):
@@ -51,7 +51,7 @@ class _Finding(NamedTuple):
 
 
 class Findings:
-    """Errors and warnings. Checks speak of v1's fields, and `place` leads back to what the user wrote."""
+    """Errors and warnings. Checks use v1 paths, and `place` maps those to the fields that the user wrote."""
 
     def __init__(self, document: Document | None = None) -> None:
         self._origins: dict[FieldPath, Place] = {(): Place(document or Document(""))}
@@ -60,18 +60,18 @@ class Findings:
         self._dropped: list[Place] = []
 
     def comes_from(self, path: FieldPath, origin: Place) -> None:
-        """Say where this part of the v1 form was written, forgetting what was said of its fields."""
+        """Record where this v1 path was written. Origins recorded for paths below it are dropped."""
         if path in self._origins:
             self._origins = {key: each for key, each in self._origins.items() if key[: len(path)] != path}
         self._origins[path] = origin
 
     def place(self, *path: str | int) -> Place:
-        known = next(each for each in _outwards(path) if each in self._origins)
+        known = next(each for each in _prefixes(path) if each in self._origins)
         return self._origins[known].at(*path[len(known) :])
 
     def error(self, place: Place, text: str) -> None:
-        # What follows from a field that had to be left out is not a mistake of its own.
-        if not any(map(place.holds, self._dropped)):
+        # Suppress errors that only result from dropping an invalid field.
+        if not any(map(place.contains, self._dropped)):
             self._errors.append(_Finding(place, text))
 
     def warn(self, place: Place, text: str) -> None:
@@ -86,7 +86,7 @@ class Findings:
             raise ConfigurationError(_in_order(self._errors))
 
     def read(self, model: type[Model], document: Document, data: Any = None) -> Model:
-        """The document, or `data` made from it, without its bad fields, so that the rest can be checked."""
+        """Validate the document, or `data` derived from it. Invalid fields are reported and dropped."""
         root, data = Place(document), copy.deepcopy(document.data if data is None else data)
         for path, first in document.positions.duplicates:
             self._errors.append(_Finding(root.at(*path), f"duplicate key, first given on line {first}"))
@@ -108,7 +108,7 @@ class Findings:
 
 
 def _innermost_key(data: Any, path: FieldPath) -> tuple[dict[Any, Any], FieldPath] | None:
-    """The last key on the path that exists, and its mapping. Dropping a list's item would renumber others."""
+    """The path's last existing key, and its mapping. List items are never dropped: indexes would shift."""
     found = None
     for length, part in enumerate(path, 1):
         if isinstance(data, dict) and part in data:
@@ -119,7 +119,7 @@ def _innermost_key(data: Any, path: FieldPath) -> tuple[dict[Any, Any], FieldPat
     return found
 
 
-def _outwards(path: FieldPath) -> list[FieldPath]:
+def _prefixes(path: FieldPath) -> list[FieldPath]:
     return [path[:length] for length in range(len(path), -1, -1)]
 
 

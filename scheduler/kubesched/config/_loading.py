@@ -1,4 +1,4 @@
-"""From a file in any dialect, or from nothing, to a Configuration."""
+"""Loading a configuration file of any version, or the default configuration."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +9,8 @@ from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
 from kubesched.config.legacy import _beta, _policy
 from kubesched.config.legacy._beta import Listening, MultiPointProfile, OldProfile, V1beta1, V1beta2, V1beta3
-from kubesched.config.legacy._layout import Layout
-from kubesched.config.legacy._policy_layout import lay_out_policy
+from kubesched.config.legacy._policy_plugins import translate_policy
+from kubesched.config.legacy._profile import ProfileBuilder
 from kubesched.config.legacy._v1alpha1 import PolicySource, V1alpha1
 from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Common, Configuration, Profile
 
@@ -33,7 +33,7 @@ def default_configuration(scheduler_name: str = OWN_SCHEDULER_NAME) -> Configura
 
 
 def load_draft(path: Path, gates: Gates) -> "Draft":
-    """A file on its own, with the Policy file that it may name."""
+    """Load a configuration or Policy file, and any Policy file that it refers to."""
     document = read_document(path)
     if document.data.get("kind") == _policy.KIND:
         draft = Draft(Document("", {"apiVersion": API_VERSION, "kind": KIND}), gates)
@@ -51,7 +51,7 @@ def load_draft(path: Path, gates: Gates) -> "Draft":
 
 
 class Draft:
-    """A document converted to v1, without its bad fields. It is fit for use once `findings` has no error."""
+    """A document converted to v1, without its invalid fields. Use it only if `findings` has no errors."""
 
     def __init__(self, document: Document, gates: Gates, provider: str = "") -> None:
         self.gates, self.findings = gates, Findings(document)
@@ -67,7 +67,7 @@ class Draft:
 
     @property
     def listeners(self) -> dict[str, tuple[str, int]]:
-        """The plain listeners that the file asks for, by field. Port 0 means none."""
+        """The plain HTTP addresses in the file, by field name. Port 0 means disabled."""
         if not isinstance(old := self.written, Listening):
             return {}
         given = {
@@ -91,7 +91,7 @@ class Draft:
             findings.warn(self._place.at("extenders"), "ignored, since a Policy brings its own")
         policy = _policy.read_policy(document, findings)
         profile = self._only_profile(
-            lay_out_policy(policy, place, self.gates, findings), self.config.profiles[0].scheduler_name
+            translate_policy(policy, place, self.gates, findings), self.config.profiles[0].scheduler_name
         )
         findings.comes_from(("extenders",), place.at("extenders"))
         self.config = self.config.model_copy(update={"profiles": [profile], "extenders": policy.extenders})
@@ -110,25 +110,25 @@ class Draft:
         old, gates, findings = self.written, self.gates, self.findings
         if isinstance(old, V1alpha1):
             defaults = _beta.v1beta1_defaults(gates, provider or old.algorithm_source.provider)
-            layout = _beta.lay_out(OldProfile(), defaults, self._place, findings)
-            return [self._only_profile(layout, old.scheduler_name)]
+            builder = _beta.merge_defaults(OldProfile(), defaults, self._place, findings)
+            return [self._only_profile(builder, old.scheduler_name)]
         if isinstance(old, V1beta3):
             return [_beta.convert_v1beta3(each) for each in old.profiles or [MultiPointProfile()]]
         assert isinstance(old, V1beta1 | V1beta2)
         if isinstance(old, V1beta1):
-            defaults, lay_out = _beta.v1beta1_defaults(gates, provider), _beta.lay_out_v1beta1
+            defaults, merge = _beta.v1beta1_defaults(gates, provider), _beta.merge_v1beta1
         else:
-            defaults, lay_out = _beta.v1beta2_defaults(gates), _beta.lay_out
+            defaults, merge = _beta.v1beta2_defaults(gates), _beta.merge_defaults
         profiles = []
         for index, each in enumerate(old.profiles or [OldProfile()]):
-            layout = lay_out(each, defaults, self._place.at("profiles", index), findings)
-            profiles.append(layout.profile(each.scheduler_name, index, gates, findings))
+            builder = merge(each, defaults, self._place.at("profiles", index), findings)
+            profiles.append(builder.profile(each.scheduler_name, index, gates, findings))
         return profiles
 
-    def _only_profile(self, layout: Layout, name: str) -> Profile:
+    def _only_profile(self, builder: ProfileBuilder, name: str) -> Profile:
         if isinstance(self.written, V1alpha1):
-            self.written.adjust(layout, self._place)
-        return layout.profile(name, 0, self.gates, self.findings)
+            self.written.adjust(builder, self._place)
+        return builder.profile(name, 0, self.gates, self.findings)
 
 
 def _dialect(document: Document) -> type[Common]:

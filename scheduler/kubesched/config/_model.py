@@ -1,4 +1,4 @@
-"""The base of configuration models, and the value types that Go spells its own way."""
+"""The base class of configuration models, and Go's formats for booleans and durations."""
 
 import re
 from typing import Annotated

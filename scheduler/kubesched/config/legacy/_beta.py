@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates, enabled
 from kubesched.config._model import Settings
-from kubesched.config.legacy._layout import Arguments, Entry, Layout
+from kubesched.config.legacy._profile import Arguments, Entry, ProfileBuilder
 from kubesched.config.v1._plugins import merge
 from kubesched.config.v1._rules import require_unique
 from kubesched.config.v1._schema import (
@@ -144,9 +144,11 @@ def _with_scorer(scorer: str, gates: Gates) -> dict[str, dict[str, int]]:
     return defaults
 
 
-def lay_out(profile: OldProfile, defaults: Defaults, place: Place, findings: Findings) -> Layout:
+def merge_defaults(
+    profile: OldProfile, defaults: Defaults, place: Place, findings: Findings
+) -> ProfileBuilder:
     """Merge each extension point's own list with its defaults."""
-    layout = Layout(place)
+    builder = ProfileBuilder(place)
     for point in type(profile.plugins).model_fields:
         given: PluginSet = getattr(profile.plugins, point)
         here, usual = place.at("plugins", to_camel(point)), defaults.get(point, {})
@@ -157,10 +159,10 @@ def lay_out(profile: OldProfile, defaults: Defaults, place: Place, findings: Fin
         if point == "queue_sort" and given.enabled:
             usual = {}
         places = {ref.name: here.at("enabled", number) for number, ref in enumerate(given.enabled)}
-        layout.points[point] = [
+        builder.points[point] = [
             Entry(ref.name, ref.weight, places.get(ref.name, place)) for ref in merge(usual, given)
         ]
-        layout.disabled[point] = [
+        builder.disabled[point] = [
             Entry(ref.name, 0, here.at("disabled", number))
             for number, ref in enumerate(given.disabled)
             if ref.name not in (*usual, "*")
@@ -169,21 +171,25 @@ def lay_out(profile: OldProfile, defaults: Defaults, place: Place, findings: Fin
         (entry, place.at("pluginConfig", number)) for number, entry in enumerate(profile.plugin_config)
     ]
     require_unique(((entry.name, here) for entry, here in entries), findings)
-    layout.arguments = {entry.name: Arguments(_as_v1(entry.args), here.at("args")) for entry, here in entries}
-    return layout
+    builder.arguments = {
+        entry.name: Arguments(_as_v1(entry.args), here.at("args")) for entry, here in entries
+    }
+    return builder
 
 
-def lay_out_v1beta1(profile: OldProfile, defaults: Defaults, place: Place, findings: Findings) -> Layout:
-    layout = lay_out(profile, defaults, place, findings)
+def merge_v1beta1(
+    profile: OldProfile, defaults: Defaults, place: Place, findings: Findings
+) -> ProfileBuilder:
+    builder = merge_defaults(profile, defaults, place, findings)
     instead = "NodeResourcesFit scores from v1beta2 on; here that is NodeResourcesLeastAllocated or its kin"
-    for entry in layout.points["score"]:
+    for entry in builder.points["score"]:
         if entry.name == "NodeResourcesFit":
             findings.error(entry.place, instead)
-    if (fit := layout.arguments.get("NodeResourcesFit")) and "scoringStrategy" in fit.values:
+    if (fit := builder.arguments.get("NodeResourcesFit")) and "scoringStrategy" in fit.values:
         findings.error(fit.place.at("scoringStrategy"), f"unknown field: {instead}")
-    if (spread := layout.arguments.get("PodTopologySpread")) and spread.values.get("defaultConstraints"):
+    if (spread := builder.arguments.get("PodTopologySpread")) and spread.values.get("defaultConstraints"):
         spread.values.setdefault("defaultingType", "List")
-    return layout
+    return builder
 
 
 def convert_v1beta3(profile: MultiPointProfile) -> Profile:

@@ -64,7 +64,7 @@ class Policy(Settings):
     kind: Literal["Policy"] = "Policy"
     api_version: Literal["v1", "kubescheduler.config.k8s.io/v1"] = "v1"
     predicates: list[Predicate] | None = None
-    """Left out, it means the defaults; empty, it means none. So too for priorities."""
+    """If omitted, the defaults apply; an empty list means none. The same holds for priorities."""
     priorities: list[Priority] | None = None
     extenders: list[Extender] = []
     hard_pod_affinity_symmetric_weight: Percentage = 0
@@ -87,7 +87,7 @@ def read_policy(document: Document, findings: Findings) -> Policy:
 
 def _extender(data: Any, place: Place, findings: Findings) -> Any:
     """A Policy's extender in v1's spelling. Its timeout is in nanoseconds."""
-    data = _respelt(data, Extender, place, findings)
+    data = _with_canonical_keys(data, Extender, place, findings)
     if isinstance(data, dict):
         if type(timeout := data.get("httpTimeout")) is int and abs(timeout) < 1 << 63:
             data["httpTimeout"] = format_duration(timeout / 1e9)
@@ -96,17 +96,19 @@ def _extender(data: Any, place: Place, findings: Findings) -> Any:
                     place.at("httpTimeout"), f"is in nanoseconds, so {timeout} leaves no time to answer"
                 )
         if "tlsConfig" in data:
-            data["tlsConfig"] = _respelt(data["tlsConfig"], ExtenderTLS, place.at("tlsConfig"), findings)
+            data["tlsConfig"] = _with_canonical_keys(
+                data["tlsConfig"], ExtenderTLS, place.at("tlsConfig"), findings
+            )
         if isinstance(resources := data.get("managedResources"), list):
             data["managedResources"] = [
-                _respelt(each, ManagedResource, place.at("managedResources", index), findings)
+                _with_canonical_keys(each, ManagedResource, place.at("managedResources", index), findings)
                 for index, each in enumerate(resources)
             ]
     return data
 
 
-def _respelt(data: Any, model: type[Settings], place: Place, findings: Findings) -> Any:
-    """kube-scheduler read these keys in any case and passed over unknown ones. Real files rely on both."""
+def _with_canonical_keys(data: Any, model: type[Settings], place: Place, findings: Findings) -> Any:
+    """Match keys in any case and drop unknown ones, as kube-scheduler did. Real files rely on both."""
     if not isinstance(data, dict):
         return data
     keys = {str(field.alias).lower(): str(field.alias) for field in model.model_fields.values()}

@@ -1,4 +1,4 @@
-"""A profile as versions before v1beta3 saw it, a list of plugins at each extension point, and its v1 form."""
+"""Building a v1 profile from one list of plugins per extension point, as versions before v1beta3 had."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -19,14 +19,14 @@ _STRATEGIES = {
     "RequestedToCapacityRatio": "RequestedToCapacityRatio",
 }
 _IN_TREE_LIMITS = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
-_GAINED = (
+_NOW_ALSO_NEEDS = (
     ("filter", "pre_filter", ("VolumeRestrictions", "NodeVolumeLimits", "VolumeZone", *_IN_TREE_LIMITS)),
     ("score", "pre_score", (_FIT, "NodeResourcesBalancedAllocation", "VolumeBinding")),
     ("post_filter", "pre_enqueue", ("DefaultPreemption",)),
 )
-"""Plugins that have since come to need a second extension point for their work at the first."""
-_NEWER = ("SchedulingGates", "DynamicResources", "GangScheduling")
-"""They concern only pods with fields that no old file could know, and that must not be bound without them."""
+"""(point, other point, plugins): enabled at the first, these plugins now need the other too."""
+_ADDED_SINCE = ("SchedulingGates", "DynamicResources", "GangScheduling")
+"""Always enabled. They affect only pods that use newer fields, which must not be ignored."""
 
 
 class Entry(NamedTuple):
@@ -41,11 +41,11 @@ class Arguments(NamedTuple):
 
 
 @dataclass
-class Layout:
+class ProfileBuilder:
     place: Place
     points: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     disabled: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
-    """Names that disabled nothing. They are kept so that a misspelt one gets its warning."""
+    """Entries under `disabled` that matched no default. They are kept to warn about misspellings."""
     arguments: dict[str, Arguments] = field(default_factory=dict)
 
     def names(self, point: str) -> list[str]:
@@ -57,20 +57,20 @@ class Layout:
                 self.points[point].append(Entry(name, weight if point == "score" else 0, place or self.place))
 
     def args(self, name: str, place: Place | None = None) -> dict[str, Any]:
-        """The plugin's arguments, to be changed."""
+        """The plugin's arguments, which the caller may modify."""
         return self.arguments.setdefault(name, Arguments({}, place or self.place)).values
 
     def profile(self, name: str | None, index: int, gates: Gates, findings: Findings) -> Profile:
-        """The v1 form, which stands at this index of `profiles`."""
+        """Build the v1 profile. `index` is its position in `profiles`."""
         root = ("profiles", index)
         findings.comes_from(root, self.place)
         moved = self._score_with_fit()
-        for point, needed, names in _GAINED:
+        for point, needed, names in _NOW_ALSO_NEEDS:
             for entry in self.points[point]:
                 if entry.name in names:
                     self.enable(entry.name, needed, place=entry.place)
 
-        newer = [{"name": name} for name in _NEWER if name in default_weights(gates)]
+        newer = [{"name": name} for name in _ADDED_SINCE if name in default_weights(gates)]
         plugins: dict[str, Any] = {"multiPoint": {"enabled": newer, "disabled": [{"name": "*"}]}}
         for point in POINTS:
             for key, entries in (("enabled", self.points[point]), ("disabled", self.disabled[point])):
@@ -92,9 +92,9 @@ class Layout:
         return Profile.model_validate({key: value for key, value in fields.items() if value})
 
     def _score_with_fit(self) -> Place | None:
-        """Let NodeResourcesFit take over from one resource scorer, and say where its arguments were.
+        """Replace one old resource scorer with NodeResourcesFit, and return where its arguments were.
 
-        It has a single strategy, so any further scorer goes on as a plugin of its own.
+        NodeResourcesFit has a single strategy, so any other such scorer stays a separate plugin.
         """
         scorers = self.points["score"]
         for position, entry in enumerate(scorers if _FIT not in self.names("score") else ()):
@@ -108,7 +108,7 @@ class Layout:
 
 
 def _strategy(plugin: str, args: Mapping[str, Any]) -> dict[str, Any] | None:
-    """None if NodeResourcesFit would judge the arguments otherwise than the old plugin."""
+    """The equivalent `scoringStrategy`, or None if NodeResourcesFit would validate it differently."""
     rest = {key: value for key, value in args.items() if key not in ("apiVersion", "kind")}
     strategy: dict[str, Any] = {"type": _STRATEGIES[plugin]}
     if plugin == "RequestedToCapacityRatio":

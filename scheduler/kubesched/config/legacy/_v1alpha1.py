@@ -7,7 +7,7 @@ from pydantic import Field
 from kubesched.config._findings import Place
 from kubesched.config._model import Settings
 from kubesched.config.legacy._beta import Listening
-from kubesched.config.legacy._layout import Layout
+from kubesched.config.legacy._profile import ProfileBuilder
 from kubesched.config.v1._schema import DEFAULT_SCHEDULER, LeaderElection, Percentage
 
 
@@ -53,12 +53,12 @@ class V1alpha1(Listening):
                 fields.setdefault(f"resource{key}", value)
         return LeaderElection.model_validate(fields)
 
-    def adjust(self, layout: Layout, place: Place) -> None:
-        """Apply the fields that have since become plugins' business. A Policy's own weight wins."""
-        used = {entry.name for entries in layout.points.values() for entry in entries}
+    def adjust(self, builder: ProfileBuilder, place: Place) -> None:
+        """Apply the fields that later became plugin settings. A weight set in a Policy takes precedence."""
+        used = {entry.name for entries in builder.points.values() for entry in entries}
         if self.disable_preemption:
-            layout.points["post_filter"].clear()
+            builder.points["post_filter"].clear()
         if self.bind_timeout_seconds is not None and "VolumeBinding" in used:
-            layout.args("VolumeBinding", place)["bindTimeoutSeconds"] = self.bind_timeout_seconds
+            builder.args("VolumeBinding", place)["bindTimeoutSeconds"] = self.bind_timeout_seconds
         if (weight := self.hard_pod_affinity_symmetric_weight) and "InterPodAffinity" in used:
-            layout.args("InterPodAffinity", place).setdefault("hardPodAffinityWeight", weight)
+            builder.args("InterPodAffinity", place).setdefault("hardPodAffinityWeight", weight)

@@ -73,7 +73,7 @@ def default_weights(gates: Gates) -> dict[str, int]:
 
 
 def merge(defaults: Mapping[str, int], given: PluginSet) -> list[PluginRef]:
-    """The defaults that are not disabled, changed in place where they are named again, then the rest."""
+    """The defaults that are not disabled, then the added plugins. A reconfigured default keeps its place."""
     disabled = {ref.name for ref in given.disabled}
     own = list(given.enabled)
     merged = []
@@ -106,7 +106,7 @@ def expand(
         # Naming an inherited plugin again moves it to the front; any other goes to the back.
         front = [name for name in named if name in inherited]
         expanded[point] = list(dict.fromkeys(front + inherited + named))
-    # kube-scheduler refuses two queue sorts. Whoever enables another means it to replace the default.
+    # kube-scheduler refuses two queue sorts. Here, enabling another one replaces the default.
     sorts = expanded["queue_sort"]
     if (
         len(sorts) > 1
@@ -118,14 +118,14 @@ def expand(
 
 
 def score_weights(plugins: Plugins, gates: Gates) -> dict[str, int]:
-    """A weight under `score` wins over one under `multiPoint`, and none means 1."""
+    """A weight under `score` overrides one under `multiPoint`. An unset weight is 1."""
     return {ref.name: ref.weight or 1 for ref in (*multi_point(plugins, gates), *plugins.score.enabled)}
 
 
 def complete_arguments(
     name: str, written: Mapping[str, Any], config: Configuration, gates: Gates
 ) -> dict[str, Any]:
-    """A plugin's arguments as written, and what the extenders and the gates imply for them."""
+    """A plugin's arguments, plus the defaults that depend on extenders and feature gates."""
     args = {key: value for key, value in written.items() if key not in ("apiVersion", "kind")}
     if name == "NodeResourcesFit":
         managed = [resource for extender in config.extenders for resource in extender.managed_resources]
@@ -137,7 +137,7 @@ def complete_arguments(
 
 
 def refused_arguments(name: str, written: Mapping[str, Any], gates: Gates) -> Iterable[tuple[str, str]]:
-    """The keys that the plugin's own model cannot judge, and what is wrong with each."""
+    """Yields (key, problem) for the checks that the plugin's own `Args` model cannot make."""
     if written.get("kind", f"{name}Args") != f"{name}Args":
         yield "kind", f"must be {name}Args"
     if name in DEFAULT_WEIGHTS and written.get("apiVersion", API_VERSION) != API_VERSION:

@@ -122,7 +122,7 @@ class ClientConnection(Settings):
     kubeconfig: str = ""
     accept_content_types: str = ""
     content_type: str = "application/json"
-    """Whatever it says, JSON is spoken."""
+    """Accepted but ignored: the client always uses JSON."""
     qps: Annotated[float, _unset_means(50.0)] = 50
     """Negative for no limit."""
     burst: Annotated[int, Field(ge=0, le=MAX_INT32), _unset_means(100)] = 100
@@ -161,7 +161,7 @@ class Configuration(Common):
 
     @property
     def lease_name(self) -> str:
-        """Only the default scheduler takes kube-scheduler's Lease unasked: a second one would stop it."""
+        """Only `default-scheduler` defaults to kube-scheduler's Lease: another would lock that one out."""
         names = [profile.scheduler_name for profile in self.profiles]
         return self.leader_election.resource_name or (
             "kube-scheduler" if DEFAULT_SCHEDULER in names else names[0]

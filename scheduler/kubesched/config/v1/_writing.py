@@ -17,7 +17,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-# Kubernetes reads more words as numbers and truth values than PyYAML does, so they need quotes too.
+# Kubernetes reads more strings as numbers or booleans than PyYAML does, so those must be quoted too.
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+.]?[0-9][-+.0-9a-fA-FoxX_]*$"), None)
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), None)
 
@@ -33,7 +33,7 @@ def plain(model: BaseModel) -> dict[str, Any]:
 def effective(
     config: Configuration, arguments: Sequence[Mapping[str, BaseModel]], gates: Gates
 ) -> dict[str, Any]:
-    """With every default filled in. `arguments` has the validated ones for each profile."""
+    """The configuration with all defaults filled in. `arguments` has each profile's validated ones."""
     data = plain(config)
     if "enable_contention_profiling" not in config.model_fields_set:
         data["enableContentionProfiling"] = config.enable_profiling
@@ -54,7 +54,7 @@ def effective(
 
 
 def migrated(config: Configuration, *, portable: bool = False) -> dict[str, Any]:
-    """Only what was set or had to be spelt out. If `portable`, without the retired plugins."""
+    """Only the fields that the user or the conversion set. `portable` leaves out retired plugins."""
     data = config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"api_version", "kind"})
     if "resourceLock" in data.get("leaderElection", ()):
         data["leaderElection"]["resourceLock"] = "leases"
@@ -66,7 +66,7 @@ def migrated(config: Configuration, *, portable: bool = False) -> dict[str, Any]
 
 
 def _without_empty(value: Any) -> Any:
-    """Plugins' arguments stay as they are: there an empty list may differ from none."""
+    """Drop empty values, except in plugin arguments, where an empty list may differ from no list."""
     if isinstance(value, list):
         return [_without_empty(item) for item in value]
     if not isinstance(value, dict):
