@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kubesched.config._errors import InputError
-from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Loader, Positions, YamlError, number
+from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Loader, Positions, number
 from kubesched.objects._object import without_nulls
 
 logger = logging.getLogger(__name__)
@@ -95,11 +95,8 @@ def _parse(name: str, text: str, *, locate: bool) -> list[tuple[Any, Positions]]
 
 
 def _parse_yaml(name: str, text: str, locate: bool) -> list[tuple[Any, Positions]]:
-    loader = Loader(text, locate=locate)
-    try:
-        documents = list(loader.documents())
-    except YamlError as error:
-        raise InputError(f"{name}:{error.line}: {error}") from None
+    loader = Loader(name, text, locate=locate)
+    documents = list(loader.documents())
     if loader.repeated:
         _warn_of_duplicates(f"{name}:{loader.repeated[0][1]}", [key for key, _ in loader.repeated])
     return documents
@@ -116,8 +113,8 @@ def _parse_json(name: str, text: str, locate: bool) -> list[tuple[Any, Positions
     except ValueError:
         raise InputError(f"{name}: bad JSON: a number is too long") from None
     if locate:
-        with suppress(YamlError):  # Only YAML's parser gives line numbers, and it reads nearly all JSON.
-            documents[0] = documents[0][0], next(Loader(text, locate=True).documents())[1]
+        with suppress(InputError):  # Only YAML's parser gives line numbers, and it reads nearly all JSON.
+            documents[0] = documents[0][0], next(Loader(name, text, locate=True).documents())[1]
     if repeated and not documents[0][1].duplicates:
         _warn_of_duplicates(name, repeated)
     return documents

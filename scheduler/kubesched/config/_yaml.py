@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from kubesched.config._errors import FieldPath
+from kubesched.config._errors import FieldPath, InputError
 
 MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -30,12 +30,6 @@ _WORDS = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,30}")
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30}|0x[0-9a-fA-F]{1,30}|0o[0-7]{1,30}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-
-
-class YamlError(ValueError):
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(problem)
-        self.line = line
 
 
 @dataclass
@@ -62,19 +56,19 @@ class Loader(yaml.CSafeLoader):
     which kubectl accepts.
     """
 
-    def __init__(self, text: str, *, locate: bool = False) -> None:
+    def __init__(self, name: str, text: str, *, locate: bool = False) -> None:
         """With `locate`, each document's Positions are filled in. Without it, `repeated` is."""
         super().__init__(text)
         self.repeated: list[tuple[str, int]] = []
         """Each duplicate key, with the line of the later occurrence."""
-        self._text, self._locate = text, locate
+        self._name, self._text, self._locate = name, text, locate
         self._positions = Positions()
         self._anchored: dict[str, tuple[Any, int]] = {}
         self._expanded_size = 0
         self._alias_allowance = _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(text)
 
     def documents(self) -> Iterator[tuple[Any, Positions]]:
-        """Skips empty documents. Raises YamlError."""
+        """Skips empty documents. Raises InputError."""
         try:
             for event in self._until(yaml.StreamEndEvent):
                 if isinstance(event, yaml.NodeEvent):
@@ -85,12 +79,15 @@ class Loader(yaml.CSafeLoader):
             mark = error.problem_mark
             assert mark
             found = self._text[mark.index : mark.index + 1].strip(" \r\n")
-            raise YamlError(
+            raise self._error(
                 mark.line + 1, f"bad YAML{f' at {found!r}' if found else ''}: {error.problem}"
             ) from None
         except yaml.reader.ReaderError as error:
             line = self._text.encode().count(b"\n", 0, error.position) + 1
-            raise YamlError(line, f"bad YAML: {error.reason}") from None
+            raise self._error(line, f"bad YAML: {error.reason}") from None
+
+    def _error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self._name}:{line}: {problem}")
 
     def _until(self, end: type[yaml.Event]) -> Iterator[Any]:
         while type(event := self.get_event()) is not end:
@@ -103,9 +100,9 @@ class Loader(yaml.CSafeLoader):
         self._expanded_size += _VALUE_SIZE
         if kind is yaml.ScalarEvent:
             self._expanded_size += len(event.value)
-            value = _scalar(event)
+            value = self._scalar(event)
         elif len(path) >= MAX_DEPTH:
-            raise YamlError(_line(event), TOO_DEEP)
+            raise self._error(_line(event), TOO_DEEP)
         else:
             value = self._mapping(path) if kind is yaml.MappingStartEvent else self._list(path)
         if event.anchor:
@@ -114,12 +111,12 @@ class Loader(yaml.CSafeLoader):
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchored:
-            raise YamlError(_line(event), f"*{event.anchor} has no complete anchor before it")
+            raise self._error(_line(event), f"*{event.anchor} has no complete anchor before it")
         value, size = self._anchored[event.anchor]
         self._expanded_size += size
         self._alias_allowance -= size
         if self._alias_allowance < 0:
-            raise YamlError(_line(event), f"aliases expand to over {_ALIAS_FACTOR} times the file's size")
+            raise self._error(_line(event), f"aliases expand to over {_ALIAS_FACTOR} times the file's size")
         return value
 
     def _list(self, path: FieldPath) -> list[Any]:
@@ -138,7 +135,7 @@ class Loader(yaml.CSafeLoader):
             if type(event) is yaml.ScalarEvent:
                 key = event.value  # As written: `80` and `yes` are strings too.
             elif not isinstance(key, str):
-                raise YamlError(
+                raise self._error(
                     _line(event), "a key must be plain text; is this a template that was not filled in?"
                 )
             if self._locate or key in mapping:
@@ -147,7 +144,7 @@ class Loader(yaml.CSafeLoader):
             if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
                 sources = value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in sources):
-                    raise YamlError(_line(event), "only mappings can be merged with <<")
+                    raise self._error(_line(event), "only mappings can be merged with <<")
                 merged += sources
             else:
                 mapping[key] = value
@@ -164,29 +161,28 @@ class Loader(yaml.CSafeLoader):
         elif parent:
             self.repeated.append((key, line))
         else:
-            raise YamlError(line, f"duplicate key {key!r}; is a --- missing before it?")
+            raise self._error(line, f"duplicate key {key!r}; is a --- missing before it?")
 
-
-def _scalar(event: Any) -> Any:
-    """Unlike PyYAML, Kubernetes reads 1e3 as a number, and 1:30 and 2024-01-02 as strings."""
-    text: str = event.value
-    if event.tag:
-        if event.tag != "!" and not event.tag.startswith(_CORE_TAG):
-            raise YamlError(_line(event), f"unknown tag {event.tag}")
-        if event.tag.removeprefix(_CORE_TAG) not in ("int", "float", "bool", "null"):
+    def _scalar(self, event: Any) -> Any:
+        """Unlike PyYAML, Kubernetes reads 1e3 as a number, and 1:30 and 2024-01-02 as strings."""
+        text: str = event.value
+        if event.tag:
+            if event.tag != "!" and not event.tag.startswith(_CORE_TAG):
+                raise self._error(_line(event), f"unknown tag {event.tag}")
+            if event.tag.removeprefix(_CORE_TAG) not in ("int", "float", "bool", "null"):
+                return text
+        elif event.style:
             return text
-    elif event.style:
-        return text
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in "0123456789+-.":
-        return text
-    digits = text.replace("_", "")
-    if _INTEGER.fullmatch(digits):
-        return int(digits, 0)
-    if _OCTAL.fullmatch(digits):
-        return int(digits, 8)
-    return number(digits) if _FLOAT.fullmatch(digits) else text
+        if text in _WORDS:
+            return _WORDS[text]
+        if text[0] not in "0123456789+-.":
+            return text
+        digits = text.replace("_", "")
+        if _INTEGER.fullmatch(digits):
+            return int(digits, 0)
+        if _OCTAL.fullmatch(digits):
+            return int(digits, 8)
+        return number(digits) if _FLOAT.fullmatch(digits) else text
 
 
 def _line(event: Any) -> int:

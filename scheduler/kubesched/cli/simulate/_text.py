@@ -22,7 +22,7 @@ def report_text(report: Report) -> Iterator[str]:
         _zones(report, resources),
         _nodes(report, resources),
         _pending(report),
-        [*map(printable, report.notes), *_copies(report.copies), _summary(report)],
+        [*report.notes, *_copies(report.copies), _summary(report)],
     )
 
 
@@ -39,10 +39,7 @@ def comparison_text(names: Sequence[str], reports: Sequence[Report]) -> Iterator
         table([("", *names), *figures]),
         _limited(("POD", *names), rows, _FEW_ROWS),
         *(_pending(report, f" under {name}") for name, report in zip(names, reports, strict=True)),
-        [
-            *map(printable, notes),
-            f"{len(moved):,} of {counted(len(first | second), 'pod')} fare differently.",
-        ],
+        [*notes, f"{len(moved):,} of {counted(len(first | second), 'pod')} fare differently."],
     )
 
 
@@ -111,15 +108,13 @@ def _pending(report: Report, under: str = "") -> Iterator[str]:
         firsts = {each.workload or each.pod: each.pod for each in reversed(pods)}  # One of each workload.
         lead = sorted(firsts.values())[:_NAMED_PODS]
         names = some([*dict.fromkeys((*lead, *(each.pod for each in pods)))], len(lead))
-        yield printable(f"Pending{under}{', as it was before' * already}: {names}")
+        yield f"Pending{under}{', as it was before' * already}: {names}"
         for part in message.replace(" preemption: ", "\0preemption: ", 1).split("\0", 1):
-            yield f"  {printable(part)}"
+            yield f"  {part}"
     if rest := sum(len(pods) for _, pods in ordered[_FEW_ROWS:]):
-        yield printable(f"Pending{under} for other reasons: {counted(rest, 'pod')}")
+        yield f"Pending{under} for other reasons: {counted(rest, 'pod')}"
     for stalled in report.stalled[:_FEW_ROWS]:
-        yield printable(
-            f"Stalled{under}: {stalled.workload}, with {counted(stalled.unmade, 'pod')} still to make"
-        )
+        yield f"Stalled{under}: {stalled.workload}, with {counted(stalled.unmade, 'pod')} still to make"
 
 
 def _resources(report: Report) -> list[str]:
@@ -168,12 +163,10 @@ def _amount(resource: str, amount: int) -> str:
 
 def _copies(copies: Copies | None) -> Iterator[str]:
     if copies and copies.message is None:
-        yield printable(
-            f"Room for more copies of {copies.of}: at least {copies.count:,}, which is --max-copies."
-        )
+        yield f"Room for more copies of {copies.of}: at least {copies.count:,}, which is --max-copies."
     elif copies:
-        yield printable(f"Room for more copies of {copies.of}: {copies.count:,}. What stops the next:")
-        yield printable(f"  {copies.message}")
+        yield f"Room for more copies of {copies.of}: {copies.count:,}. What stops the next:"
+        yield f"  {copies.message}"
 
 
 def _summary(report: Report) -> str:
@@ -193,5 +186,6 @@ def _limited(heading: Sequence[str], rows: Sequence[Sequence[object]], limit: in
 
 
 def _paragraphs(*paragraphs: Iterable[str]) -> Iterator[str]:
+    """Separate those that are not empty by blank lines. All of the report's text is escaped here."""
     for position, lines in enumerate(filter(None, map(list, paragraphs))):
-        yield from [""] * bool(position) + lines
+        yield from map(printable, [""] * bool(position) + lines)

@@ -64,7 +64,7 @@ class Admission:
         match manifest["kind"]:
             case "Pod":
                 admit_pod(manifest, self._by_kind)
-            case "PersistentVolume" | "PersistentVolumeClaim" | "StorageClass" | "CSIDriver":
+            case "PersistentVolume" | "PersistentVolumeClaim":
                 admit_storage(manifest, self._by_kind)
             case "Node":
                 status = manifest.setdefault("status", {})
@@ -74,6 +74,5 @@ class Admission:
                 metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata["name"]
             case "ReplicationController":
                 spec = manifest.setdefault("spec", {})
-                spec["selector"] = spec.get("selector") or spec.get("template", {}).get("metadata", {}).get(
-                    "labels", {}
-                )
+                if not spec.get("selector"):
+                    spec["selector"] = spec.get("template", {}).get("metadata", {}).get("labels", {})

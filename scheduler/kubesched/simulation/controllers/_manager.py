@@ -63,7 +63,8 @@ class Controllers:
         busy, self._busy = self._busy, []
         for workload in busy:
             with workload.source.naming_errors():
-                self._busy += [workload] if workload.step() else []
+                if workload.step():
+                    self._busy.append(workload)
         await self._box.catch_up()
         return before != (len(self.pods.made), len(self.pods.removed))
 

@@ -91,9 +91,8 @@ class Pods:
     def remove(self, pod: Pod, cause: RemovalCause, *, replace: bool = False) -> None:
         """With `replace`, create a copy of the pod, which keeps whatever admission webhooks added."""
         devices = self.claims.device_templates(pod)
-        if (stored := self.box.cluster.get(Pod, pod.name, pod.namespace)) and stored["metadata"][
-            "uid"
-        ] == pod.uid:
+        stored = self.box.cluster.get(Pod, pod.name, pod.namespace)
+        if stored and stored["metadata"]["uid"] == pod.uid:
             self.box.cluster.remove(stored)
         self.claims.release(pod)
         self.removed.append(removal := RemovedPod(pod, cause))

@@ -27,10 +27,8 @@ class Driver:
         loop = asyncio.get_running_loop()
         assert isinstance(loop, VirtualLoop)
         self._box, self._engine, self._controllers, self._loop = box, box.engine, controllers, loop
-        self._on_progress, self._waiting = (
-            on_progress,
-            sum(1 for _ in box.engine.queue) - len(controllers.pods.made),
-        )
+        self._on_progress = on_progress
+        self._waiting = sum(1 for _ in box.engine.queue) - len(controllers.pods.made)
         self._outcomes = self._bindings = 0
         self._tried: set[str] = set()
         self._last_failed: dict[str, int] = {}

@@ -131,9 +131,8 @@ def _is_for(volume: Manifest, claim: Manifest) -> bool:
 
 def _suits(volume: Manifest, claim: Manifest) -> bool:
     has, wants = volume["spec"], claim["spec"]
-    if _capacity(volume) < size_of(claim) or not {*wants.get("accessModes", ())} <= {
-        *has.get("accessModes", ())
-    }:
+    missing_modes = {*wants.get("accessModes", ())} - {*has.get("accessModes", ())}
+    if missing_modes or _capacity(volume) < size_of(claim):
         return False
     if has.get("volumeMode", "Filesystem") != wants.get("volumeMode", "Filesystem"):
         return False

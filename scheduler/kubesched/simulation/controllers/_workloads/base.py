@@ -106,6 +106,9 @@ class Workload(ABC):
         for pod in pods:
             self._pods.remove(pod, cause)
 
+    def _scale_down(self, pods: list[Pod], wanted: int) -> None:
+        self._remove(scale_down_order(self._removable(pods))[: max(len(pods) - wanted, 0)], "scaled down")
+
 
 def same_template(stored: Manifest, given: Manifest) -> bool:
     """`covers` takes a removed field for a default, so the scheduling fields are also compared exactly."""

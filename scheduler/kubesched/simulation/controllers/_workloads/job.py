@@ -5,7 +5,7 @@ from itertools import islice
 
 from kubesched.objects import Pod, Selector
 from kubesched.simulation import _kinds
-from kubesched.simulation.controllers._workloads.base import Workload, scale_down_order
+from kubesched.simulation.controllers._workloads.base import Workload
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
@@ -16,13 +16,13 @@ class Job(Workload):
 
     def step(self) -> bool:
         members = self._members()
-        surplus = len(members) - self._wanted(len(members))
-        self._remove(scale_down_order(self._removable(members))[: max(surplus, 0)], "scaled down")
+        self._scale_down(members, wanted := self._wanted(len(members)))
+        missing = max(wanted - len(members), 0)
         if self._spec.completion_mode == "NonIndexed":
-            for _ in range(-surplus):
+            for _ in range(missing):
                 self._create(self._pod(labels=self._labels()))
             return False
-        for index in islice(self._open_indexes(members), max(-surplus, 0)):
+        for index in islice(self._open_indexes(members), missing):
             name = self._pods.names.generate(Pod, f"{self.name}-{index}-", self.namespace)
             pod = self._pod(name, {**self._labels(), _INDEX: str(index)})
             pod["metadata"]["annotations"][_INDEX] = str(index)

@@ -19,9 +19,8 @@ class ReplicaSet(Workload):
 
     def step(self) -> bool:
         members = self._members()
-        surplus = len(members) - self._spec.replicas
-        self._remove(scale_down_order(self._removable(members))[: max(surplus, 0)], "scaled down")
-        for _ in range(-surplus):
+        self._scale_down(members, self._spec.replicas)
+        for _ in range(self._spec.replicas - len(members)):
             self._create(self._pod())
         return False
 
@@ -46,7 +45,7 @@ class Deployment(Workload):
             return False
         old = scale_down_order([pod for pod in members if pod.uid in self.outdated])
         new = [pod for pod in members if pod.uid not in self.outdated]
-        self._remove(scale_down_order(self._removable(new))[: max(len(new) - replicas, 0)], "scaled down")
+        self._scale_down(new, replicas)
         missing = room = max(replicas - len(new), 0)
         leaving = len(old)
         if old and self._spec.strategy.type != "Recreate":
