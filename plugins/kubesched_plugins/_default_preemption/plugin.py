@@ -74,9 +74,7 @@ class DefaultPreemption(Plugin):
         if found is None:
             why_not.reject(why_not.feasible, _NO_VICTIMS)  # The pod fits these; an extender turned them down.
             status = Status.unschedulable(f"preemption: {why_not.message()}")
-            plan = Plan(nominated_node="", status=status, obstacles=_obstacles(why_not))
-            state.write(plan)  # A decision keeps only a successful plan, so `explain` reads this one here.
-            return plan
+            return Plan(nominated_node="", status=status, obstacles=_obstacles(why_not))
 
         runs, rows = found.runs, found.rows
         if not self.handle.extenders_review_victims(pod):

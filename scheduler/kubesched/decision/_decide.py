@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -66,6 +66,8 @@ class Decision:
     node: str | None = None
     failure: Failure | None = None
     plan: Plan | None = None
+    obstacles: Mapping[str, int] = field(default_factory=dict)
+    """Those of a plan that found no room."""
     feasible: IntArray = field(default_factory=lambda: _NONE)
     """Positions of the feasible nodes that were found."""
     scores: dict[str, IntArray] = field(default_factory=dict)
@@ -236,6 +238,7 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
         except AttemptError as error:
             raise AttemptError(f"{message} {error}") from error
         nominated = nominated if plan.nominated_node is None else plan.nominated_node
+        decision.obstacles = plan.obstacles or decision.obstacles
         if status is None:
             decision.plan, remarks = plan, [*plan.status.reasons]
             break

@@ -1,7 +1,7 @@
 """Deciding a unit: a pod alone, or with the rest of its gang. The loop and `explain` both come here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,15 +27,14 @@ class Unit(NamedTuple):
     """Why it cannot be decided yet."""
 
 
-@dataclass(frozen=True, slots=True)
-class UnitDecision:
+class UnitDecision(NamedTuple):
     decisions: Mapping[str, Decision]
     """What is to happen to each member, by UID: it has a node, or a failure with perhaps a plan."""
     failure: Failure | None = None
     """Why the gang as a whole does not fit."""
     unplaced: Sequence[Decision] = ()
     """The members of a gang that found no node, once the `tried` changes were made."""
-    tried: Changes = Changes()  # noqa: RUF009 (it is immutable)
+    tried: Changes = Changes()
 
 
 async def unit_of(decider: Decider, profile: Profile, pod: Pod) -> Unit:

@@ -81,8 +81,10 @@ class Loop:
 
         # 4. For each pod that has no node: report why, and start its evictions if it has a plan.
         pending, chosen = {each.pod.uid: each for each in taken}, dict[Attempt, Decision]()
+        as_tried = {each.pod.uid: each for each in result.tried.placements}  # Even if their gang then failed.
+        gang = unit.group.gang.name if unit.group else ""
         for uid, decision in result.decisions.items():
-            record = self._journal.add(Record.of(decision, unit.group.gang.name if unit.group else ""))
+            record = self._journal.add(Record.of(as_tried.get(uid, decision), gang))
             attempt = Attempt(pending[uid], decision.profile, record, began)
             if decision.node or decision.plan:
                 decider.queue.placed(attempt.pending)
@@ -98,7 +100,7 @@ class Loop:
                     attempt, replace(decision.failure, equivalence_key=decision.equivalence_key)
                 )
         if result.failure and unit.group and (listener := unit.group.gang.on_rejected):
-            self._tasks.spawn(_tell(listener, result.failure.message), f"status of {unit.group.gang.name}")
+            self._tasks.spawn(_tell(listener, result.failure.message), f"status of {gang}")
 
         # 5. Assume the others on their nodes, run Reserve and Permit, and start their binding cycles.
         if chosen:

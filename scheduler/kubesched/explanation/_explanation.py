@@ -11,7 +11,6 @@ from kubesched.decision._decider import Decider
 from kubesched.explanation._fixes import Fix, Proposals, fixes
 from kubesched.explanation._survey import Finding, Survey, abridged
 from kubesched.explanation._what_if import what_if
-from kubesched.framework._plan import Plan
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
 from kubesched.runtime._profile import held_back
@@ -74,8 +73,7 @@ class Explanation(msgspec.Struct, rename="camel"):
             if not failure.rejected_by:
                 self.error = True
                 return self
-        if failed_plan := decision.state.get(Plan):
-            self.preemption_obstacles = dict(failed_plan.obstacles)
+        self.preemption_obstacles = dict(decision.obstacles)
         if decision.plan:
             self.victims = [victim.key for victim in decision.plan.victims if not victim.terminating]
         scores = {plugin: values.tolist() for plugin, values in decision.scores.items()}

@@ -36,7 +36,7 @@ class Driver:
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
         self.stuck = False
-        box.engine.reporter.listeners.append(self._heard)
+        box.engine.reporter.listeners.append(self._count_outcome)
 
     async def run(self) -> None:
         self._last_failed.clear()
@@ -77,7 +77,7 @@ class Driver:
             self._engine.queue.activate(uid)
         return bool(stale)
 
-    def _heard(self, outcome: Outcome) -> None:
+    def _count_outcome(self, outcome: Outcome) -> None:
         self._outcomes += 1
         uid = outcome.pod.uid
         if outcome.node:
