@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from kubesched import MAX_SCORE, CycleState, IntArray, Node, Nodes, Plugin, Pod
-from kubesched_plugins._pacing import Pacer
+from kubesched_plugins._shared.pacing import Pacer
 
 _NEGLIGIBLE = 23 << 20
 _PLENTY_PER_CONTAINER = 1000 << 20

@@ -26,11 +26,11 @@ from kubesched import (
     objects,
 )
 from kubesched.objects import NodeSelector, Selector
-from kubesched_plugins._label_syntax import LabelKey, LabelValue
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.selectors import selector_objections
-from kubesched_plugins._pacing import Pacer
-from kubesched_plugins._scores import scaled_to_highest
+from kubesched_plugins._shared.label_syntax import LabelKey, LabelValue
+from kubesched_plugins._shared.pacing import Pacer
+from kubesched_plugins._shared.scores import scaled_to_highest
 
 _NOT_SELECTED = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
 _NOT_ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")

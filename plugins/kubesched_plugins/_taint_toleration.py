@@ -23,7 +23,7 @@ from kubesched import (
 )
 from kubesched.objects import Taint
 from kubesched_plugins._objections.taints import taint_objections
-from kubesched_plugins._scores import scaled_to_highest
+from kubesched_plugins._shared.scores import scaled_to_highest
 
 _COMPARISON_GATE = "TaintTolerationComparisonOperators"
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")

@@ -9,8 +9,8 @@ import numpy as np
 
 from kubesched import BoolArray, Handle, IntArray, Nodes, Pod
 from kubesched.objects import AffinityTerm, Namespace, PodSelector, Requirement, Selector
-from kubesched_plugins._domains import domain_totals, is_label_of_any
-from kubesched_plugins._pacing import Pacer
+from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
+from kubesched_plugins._shared.pacing import Pacer
 
 _ANY = Selector()
 

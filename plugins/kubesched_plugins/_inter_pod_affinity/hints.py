@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from kubesched import Change, Handle, Node, Pod, Topics, WakeOn
 from kubesched.objects import AffinityTerm, Namespace
 from kubesched_plugins._inter_pod_affinity.counts import namespace_labels, objecting_keys
-from kubesched_plugins._topics import MAX_TOPICS, label_topics, selector_topics, topics_of
+from kubesched_plugins._shared.topics import MAX_TOPICS, label_topics, selector_topics, topics_of
 
 _REPELLED = "repelled"
 """Marks the topics of other pods' terms about a waiting pod."""

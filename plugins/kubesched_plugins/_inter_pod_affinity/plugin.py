@@ -24,7 +24,6 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Affinities, AffinityTerm, Namespace
-from kubesched_plugins._domains import domain_totals, is_label_of_any
 from kubesched_plugins._inter_pod_affinity.counts import (
     Count,
     Repulsion,
@@ -37,8 +36,9 @@ from kubesched_plugins._inter_pod_affinity.counts import (
 from kubesched_plugins._inter_pod_affinity.hints import Hints
 from kubesched_plugins._inter_pod_affinity.objections import apart, neighbours, repelled, unwelcome
 from kubesched_plugins._objections.limit import first_few
-from kubesched_plugins._pacing import Pacer
-from kubesched_plugins._scores import largest, smallest
+from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
+from kubesched_plugins._shared.pacing import Pacer
+from kubesched_plugins._shared.scores import largest, smallest
 
 _MANY_TERMS = 1000
 _NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")

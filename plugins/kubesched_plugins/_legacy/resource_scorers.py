@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings
-from kubesched_plugins._scores import rounded
-from kubesched_plugins._shape import Shape, score_table
+from kubesched_plugins._shared.scores import rounded
+from kubesched_plugins._shared.shape import Shape, score_table
 
 
 class _Resource(Settings):

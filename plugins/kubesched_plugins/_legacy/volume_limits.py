@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from kubesched import Change, CycleState, Node, NodeInfo, Nodes, Plugin, Pod, Status, WakeOn
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.shared.kinds import (
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,

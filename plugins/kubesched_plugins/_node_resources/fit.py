@@ -25,7 +25,7 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Resources
-from kubesched_plugins._label_syntax import LabelKey, LabelValue
+from kubesched_plugins._node_resources.free_resources import Demand, Room
 from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
@@ -36,12 +36,12 @@ from kubesched_plugins._node_resources.names import (
     is_scalar,
     is_scored,
 )
-from kubesched_plugins._node_resources.room import Demand, Room
 from kubesched_plugins._node_resources.shortage import combined
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.resources import shortages
-from kubesched_plugins._scores import largest, rounded
-from kubesched_plugins._shape import Shape, score_table
+from kubesched_plugins._shared.label_syntax import LabelKey, LabelValue
+from kubesched_plugins._shared.scores import largest, rounded
+from kubesched_plugins._shared.shape import Shape, score_table
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
 

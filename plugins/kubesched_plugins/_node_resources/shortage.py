@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kubesched import BoolArray, Code, Nodes, Rejection, Status
-from kubesched_plugins._pacing import Pacer
+from kubesched_plugins._shared.pacing import Pacer
 
 
 async def combined(nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]]) -> list[Rejection]:

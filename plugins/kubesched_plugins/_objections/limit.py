@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kubesched import Objection
-from kubesched_plugins._pacing import Pacer
+from kubesched_plugins._shared.pacing import Pacer
 
 MAX_OBJECTIONS = 64
 

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 
 from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Settings
 from kubesched.objects import PodSelector, Requirement, Selector, TopologySpreadConstraint
-from kubesched_plugins._label_syntax import LabelKey
 from kubesched_plugins._node_affinity import selected_nodes
+from kubesched_plugins._shared.label_syntax import LabelKey
 from kubesched_plugins._taint_toleration import repelling_nodes
 
 HOSTNAME = "kubernetes.io/hostname"

@@ -26,10 +26,8 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Selector, TopologySpreadConstraint
-from kubesched_plugins._domains import domain_totals, is_label_of_any
 from kubesched_plugins._node_affinity import selects
 from kubesched_plugins._objections.limit import first_few
-from kubesched_plugins._pacing import Pacer
 from kubesched_plugins._pod_topology_spread.constraints import (
     HOSTNAME,
     Constraint,
@@ -40,9 +38,11 @@ from kubesched_plugins._pod_topology_spread.constraints import (
 from kubesched_plugins._pod_topology_spread.objections import skew_objections
 from kubesched_plugins._pod_topology_spread.skew import Skew
 from kubesched_plugins._pod_topology_spread.workloads import CONTROLLERS, Service, default_selector
-from kubesched_plugins._scores import largest, rounded, smallest
+from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
+from kubesched_plugins._shared.pacing import Pacer
+from kubesched_plugins._shared.scores import largest, rounded, smallest
+from kubesched_plugins._shared.topics import label_topics, topics_of
 from kubesched_plugins._taint_toleration import repels
-from kubesched_plugins._topics import label_topics, topics_of
 
 _MANY_CONSTRAINTS = 16
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kubesched import BoolArray, IntArray, Nodes, Pod
-from kubesched_plugins._domains import domain_totals
 from kubesched_plugins._pod_topology_spread.constraints import Constraint
+from kubesched_plugins._shared.domains import domain_totals
 
 _NO_DOMAIN = 1 << 31
 

@@ -1,7 +1,7 @@
 """The four plugins about storage, and the kinds that they watch."""
 
-from kubesched_plugins._volumes.binding import VolumeBinding
-from kubesched_plugins._volumes.limits import NodeVolumeLimits
+from kubesched_plugins._volumes.binding.plugin import VolumeBinding
+from kubesched_plugins._volumes.limits.plugin import NodeVolumeLimits
 from kubesched_plugins._volumes.restrictions import VolumeRestrictions
 from kubesched_plugins._volumes.zone import VolumeZone
 

@@ -6,10 +6,15 @@ import numpy as np
 
 from kubesched import Handle, NodeInfo, Nodes, Objection, Pod, Status, Store
 from kubesched_plugins._objections.wording import alternatives, counted, size, some
-from kubesched_plugins._volumes.attachments import Attachments, Needs, as_migrated
-from kubesched_plugins._volumes.claims import claim_name, existing_claims, usable_claims
-from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
-from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher
+from kubesched_plugins._volumes.binding.matching import NO_VOLUME, Matcher
+from kubesched_plugins._volumes.limits.attachments import Attachments, Needs, as_migrated
+from kubesched_plugins._volumes.shared.claims import claim_name, existing_claims, usable_claims
+from kubesched_plugins._volumes.shared.kinds import (
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
 
 
 def unusable_claims(pod: Pod, claims: Store[PersistentVolumeClaim]) -> Iterator[Objection]:

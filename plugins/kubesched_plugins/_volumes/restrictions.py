@@ -23,11 +23,11 @@ from kubesched import (
 from kubesched.objects import Volume
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import only, removal, some
-from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found
-from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
 from kubesched_plugins._volumes.objections import unusable_claims
-from kubesched_plugins._volumes.topics import sharing, storage_topics, the_claim, touching
-from kubesched_plugins._volumes.users import Users, is_disk, uses_storage
+from kubesched_plugins._volumes.shared.claims import SKIP, named_claims, not_found
+from kubesched_plugins._volumes.shared.kinds import ClaimKey, PersistentVolumeClaim
+from kubesched_plugins._volumes.shared.topics import sharing, storage_topics, the_claim, touching
+from kubesched_plugins._volumes.shared.users import Users, is_disk, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
 _CLAIM_IN_USE = Status.unschedulable(

@@ -22,11 +22,11 @@ from kubesched import (
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import alternatives
-from kubesched_plugins._volumes.claims import SKIP, named_claims, not_found, retargeted
-from kubesched_plugins._volumes.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
-from kubesched_plugins._volumes.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
 from kubesched_plugins._volumes.objections import claim_troubles
-from kubesched_plugins._volumes.topics import claims_naming, the_claim, touching
+from kubesched_plugins._volumes.shared.claims import SKIP, named_claims, not_found, retargeted
+from kubesched_plugins._volumes.shared.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
+from kubesched_plugins._volumes.shared.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
+from kubesched_plugins._volumes.shared.topics import claims_naming, the_claim, touching
 
 _LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
 _SUCCESSORS = {BETA_ZONE: ZONE, BETA_REGION: REGION}

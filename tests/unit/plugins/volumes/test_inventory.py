@@ -7,8 +7,8 @@ import pytest
 from kubesched.objects import Node, Requirement, Selector
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._view import View
-from kubesched_plugins._volumes.inventory import Inventory
-from kubesched_plugins._volumes.kinds import PersistentVolume
+from kubesched_plugins._volumes.binding.inventory import Inventory
+from kubesched_plugins._volumes.shared.kinds import PersistentVolume
 from tests.support.builders import node
 from tests.support.storage import volume
 

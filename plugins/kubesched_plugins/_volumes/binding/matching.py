@@ -7,8 +7,9 @@ import numpy as np
 
 from kubesched import BoolArray, Handle, Nodes, Rejection, Status
 from kubesched.objects import Selector
-from kubesched_plugins._volumes.inventory import Inventory, Picks
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.binding.inventory import Inventory, Picks
+from kubesched_plugins._volumes.binding.node_affinity import alternatives, reaching, within
+from kubesched_plugins._volumes.shared.kinds import (
     ClaimKey,
     CSIDriver,
     CSINode,
@@ -17,7 +18,6 @@ from kubesched_plugins._volumes.kinds import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from kubesched_plugins._volumes.reach import alternatives, reaching, within
 
 NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
 _OUT_OF_REACH = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")

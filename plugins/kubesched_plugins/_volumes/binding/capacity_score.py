@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kubesched import IntArray, Nodes
-from kubesched_plugins._scores import rounded
-from kubesched_plugins._volumes.matching import Supply
+from kubesched_plugins._shared.scores import rounded
+from kubesched_plugins._volumes.binding.matching import Supply
 
 
 def capacity_scores(supplies: Sequence[Supply], nodes: Nodes, table: IntArray) -> IntArray:

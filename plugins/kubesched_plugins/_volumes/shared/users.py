@@ -5,7 +5,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 from kubesched import Handle, Pod
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.migration import in_tree
+from kubesched_plugins._volumes.shared.migration import in_tree
 
 Key = TypeVar("Key", bound=Hashable)
 _Observer: TypeAlias = Callable[[Pod | None, Pod | None], None]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kubesched import IntArray, Nodes
-from kubesched_plugins._scores import largest
+from kubesched_plugins._shared.scores import largest
 
 
 def is_label_of_any(key: str, nodes: Nodes) -> bool:

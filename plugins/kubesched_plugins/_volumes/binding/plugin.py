@@ -20,11 +20,14 @@ from kubesched import (
     WakeOn,
 )
 from kubesched_plugins._objections.limit import first_few
-from kubesched_plugins._shape import Shape, ShapePoint, score_table
-from kubesched_plugins._volumes.binding_hints import BindingHints
-from kubesched_plugins._volumes.capacity_score import capacity_scores
-from kubesched_plugins._volumes.claims import SKIP, usable_claims
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._shared.shape import Shape, ShapePoint, score_table
+from kubesched_plugins._volumes.binding.capacity_score import capacity_scores
+from kubesched_plugins._volumes.binding.hints import BindingHints
+from kubesched_plugins._volumes.binding.matching import NO_VOLUME, Matcher, Survey
+from kubesched_plugins._volumes.binding.reservation import BindingError, Choice, Reservation
+from kubesched_plugins._volumes.objections import binding_objections
+from kubesched_plugins._volumes.shared.claims import SKIP, usable_claims
+from kubesched_plugins._volumes.shared.kinds import (
     CSIDriver,
     CSINode,
     CSIStorageCapacity,
@@ -32,9 +35,6 @@ from kubesched_plugins._volumes.kinds import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from kubesched_plugins._volumes.matching import NO_VOLUME, Matcher, Survey
-from kubesched_plugins._volumes.objections import binding_objections
-from kubesched_plugins._volumes.reservation import BindingError, Choice, Reservation
 
 _SCORING_GATE = "StorageCapacityScoring"
 _PREFER_EMPTY = [ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0)]

@@ -4,8 +4,8 @@ import numpy as np
 
 from kubesched import BoolArray, Node, Nodes, Store
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Selector
-from kubesched_plugins._volumes.kinds import CSINode, PersistentVolume
-from kubesched_plugins._volumes.migration import in_tree, migrated_affinity
+from kubesched_plugins._volumes.shared.kinds import CSINode, PersistentVolume
+from kubesched_plugins._volumes.shared.migration import in_tree, migrated_affinity
 
 
 def alternatives(affinity: NodeSelector | None) -> list[Selector]:

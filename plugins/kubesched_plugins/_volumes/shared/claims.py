@@ -2,7 +2,7 @@
 
 from kubesched import Pod, Status, Store
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolumeClaim
+from kubesched_plugins._volumes.shared.kinds import ClaimKey, PersistentVolumeClaim
 
 SKIP = Status.skip()
 

@@ -22,18 +22,25 @@ from kubesched import (
     WakeOn,
 )
 from kubesched_plugins._objections.limit import first_few
-from kubesched_plugins._volumes.attachments import Attachments, Needs, as_migrated
-from kubesched_plugins._volumes.claims import SKIP, claim_name, existing_claims, foreign, retargeted, uses
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.limits.attachments import Attachments, Needs, as_migrated
+from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
+from kubesched_plugins._volumes.shared.claims import (
+    SKIP,
+    claim_name,
+    existing_claims,
+    foreign,
+    retargeted,
+    uses,
+)
+from kubesched_plugins._volumes.shared.kinds import (
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
     VolumeAttachment,
 )
-from kubesched_plugins._volumes.migration import PORTWORX
-from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
-from kubesched_plugins._volumes.topics import (
+from kubesched_plugins._volumes.shared.migration import PORTWORX
+from kubesched_plugins._volumes.shared.topics import (
     INLINE,
     claims_naming,
     sharing,
@@ -41,7 +48,7 @@ from kubesched_plugins._volumes.topics import (
     the_claim,
     touching,
 )
-from kubesched_plugins._volumes.users import uses_storage
+from kubesched_plugins._volumes.shared.users import uses_storage
 
 _FULL = Status.unschedulable("node(s) exceed max volume count")
 

@@ -17,7 +17,9 @@ from msgspec.structs import replace
 
 from kubesched import ApiError, Handle
 from kubesched.objects import Manifest
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.binding.matching import suits
+from kubesched_plugins._volumes.binding.node_affinity import reaches
+from kubesched_plugins._volumes.shared.kinds import (
     BOUND_BY_CONTROLLER,
     SELECTED_NODE,
     ClaimReference,
@@ -25,8 +27,6 @@ from kubesched_plugins._volumes.kinds import (
     PersistentVolume,
     PersistentVolumeClaim,
 )
-from kubesched_plugins._volumes.matching import suits
-from kubesched_plugins._volumes.reach import reaches
 
 _Written: TypeAlias = PersistentVolume | PersistentVolumeClaim
 Choice: TypeAlias = tuple[PersistentVolumeClaim, PersistentVolume | None]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from kubesched import Handle, Pod
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.claims import by_volume, claim_keys, claim_name, foreign
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.shared.claims import by_volume, claim_keys, claim_name, foreign
+from kubesched_plugins._volumes.shared.kinds import (
     ClaimKey,
     CSINode,
     PersistentVolume,
@@ -21,8 +21,8 @@ from kubesched_plugins._volumes.kinds import (
     VolumeAttachment,
     VolumeSpec,
 )
-from kubesched_plugins._volumes.migration import PLUGINS, PORTWORX, InTree, in_tree, volume_handle
-from kubesched_plugins._volumes.users import StoragePods, Users
+from kubesched_plugins._volumes.shared.migration import PLUGINS, PORTWORX, InTree, in_tree, volume_handle
+from kubesched_plugins._volumes.shared.users import StoragePods, Users
 
 
 class Attachable(NamedTuple):

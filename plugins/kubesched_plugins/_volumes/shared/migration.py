@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement, Volume
-from kubesched_plugins._volumes.kinds import PersistentVolume, VolumeSpec
+from kubesched_plugins._volumes.shared.kinds import PersistentVolume, VolumeSpec
 
 ZONE, BETA_ZONE = "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"
 REGION, BETA_REGION = "topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"

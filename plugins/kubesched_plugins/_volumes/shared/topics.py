@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Set
 from typing import Any
 
 from kubesched import Pod, Store, Topics
-from kubesched_plugins._topics import MAX_TOPICS
-from kubesched_plugins._volumes.claims import by_volume, claim_keys
-from kubesched_plugins._volumes.kinds import ClaimKey, PersistentVolume, PersistentVolumeClaim
-from kubesched_plugins._volumes.users import is_disk
+from kubesched_plugins._shared.topics import MAX_TOPICS
+from kubesched_plugins._volumes.shared.claims import by_volume, claim_keys
+from kubesched_plugins._volumes.shared.kinds import ClaimKey, PersistentVolume, PersistentVolumeClaim
+from kubesched_plugins._volumes.shared.users import is_disk
 
 INLINE = "inline disks"
 _MANY = "many claims"

@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Iterable, Set
 
 from kubesched import Change, Handle, Node, Pod, Status, WakeOn
-from kubesched_plugins._volumes.claims import existing_claims, usable_claims, uses
-from kubesched_plugins._volumes.kinds import (
+from kubesched_plugins._volumes.binding.matching import Matcher, suits
+from kubesched_plugins._volumes.binding.node_affinity import reaches
+from kubesched_plugins._volumes.shared.claims import existing_claims, usable_claims, uses
+from kubesched_plugins._volumes.shared.kinds import (
     ClaimKey,
     CSIDriver,
     CSINode,
@@ -13,10 +15,8 @@ from kubesched_plugins._volumes.kinds import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from kubesched_plugins._volumes.matching import Matcher, suits
-from kubesched_plugins._volumes.migration import in_tree
-from kubesched_plugins._volumes.reach import reaches
-from kubesched_plugins._volumes.topics import claims_naming, the_claim, touching
+from kubesched_plugins._volumes.shared.migration import in_tree
+from kubesched_plugins._volumes.shared.topics import claims_naming, the_claim, touching
 
 _WRITTEN = Change.ADD | Change.UPDATE
 

@@ -1,0 +1,1 @@
+"""Helpers that several plugins use. No plugin is defined here."""

@@ -1,0 +1,1 @@
+"""VolumeBinding: matching claims to volumes, and binding them."""

@@ -1,0 +1,1 @@
+"""NodeVolumeLimits: counting the volumes attached to each node."""

@@ -1,0 +1,1 @@
+"""The storage objects, and the lookups that several volume plugins use."""
