@@ -1,4 +1,4 @@
-"""At most `limit` pods of a kind on each node. Pods are of a kind if they share a namespace and a label."""
+"""At most `limit` pods on each node that have the same namespace and the same value of `label`."""
 
 from pydantic import PositiveInt
 

@@ -8,11 +8,11 @@ _RETRY_DELAYS = (0.1, 0.5)
 
 
 class DefaultBinder(Plugin):
-    timeout = None  # A binding may wait its turn under the rate limit. Each request has a limit.
+    timeout = None  # The rate limiter may delay a binding. Each request has its own timeout.
 
     async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        # A binding that went unanswered may yet be stored. Sending it again settles that: the same node
-        # gets the pod either way, and the scheduler reads the pod after the conflict.
+        # A request that got no reply may still have been stored. Retrying is safe: it names the same
+        # node, and after a conflict the scheduler reads the pod to see where it is bound.
         for delay in _RETRY_DELAYS:
             try:
                 return await self.handle.api.bind(pod, node_name)

@@ -7,14 +7,14 @@ import numpy as np
 from kubesched import MAX_SCORE, CycleState, IntArray, Node, Nodes, Plugin, Pod
 from kubesched_plugins._shared.pacing import Pacer
 
-_NEGLIGIBLE = 23 << 20
-_PLENTY_PER_CONTAINER = 1000 << 20
-# A column is made and kept for each image, but only for a pod with few images of an ordinary length.
+_MIN_BYTES = 23 << 20
+_MAX_BYTES_PER_CONTAINER = 1000 << 20
+# A column of sizes is cached per image, unless the pod has too many images or their names are too long.
 _MAX_COLUMNS, _MAX_NAME = 16, 1024
 
 
 class ImageLocality(Plugin):
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         containers = pod.spec.init_containers + pod.spec.containers
@@ -23,26 +23,26 @@ class ImageLocality(Plugin):
         present = _by_image(images, nodes) if ordinary else await _by_node(Counter(images), nodes)
         if present is None:
             return np.zeros(len(nodes), np.int64)
-        plenty = _PLENTY_PER_CONTAINER * len(containers)
+        max_bytes = _MAX_BYTES_PER_CONTAINER * len(containers)
         scores: IntArray = (
-            MAX_SCORE * (np.clip(present, _NEGLIGIBLE, plenty) - _NEGLIGIBLE) // (plenty - _NEGLIGIBLE)
+            MAX_SCORE * (np.clip(present, _MIN_BYTES, max_bytes) - _MIN_BYTES) // (max_bytes - _MIN_BYTES)
         )
         return scores
 
 
 def _by_image(images: list[str], nodes: Nodes) -> IntArray | None:
-    """What the images that each node has are worth. None if no node has any."""
+    """The total scaled size of the pod's images on each node. None if no node has any."""
     cluster, present = nodes.cluster, None
     for image in images:
         sizes = _sizes(cluster, image)
         if holders := np.count_nonzero(sizes):
-            worth = _worth(sizes[(sizes > 0).argmax()], int(holders), len(cluster))
-            present = worth * (nodes.take(sizes) > 0) + (0 if present is None else present)
+            scaled = _scaled_size(sizes[(sizes > 0).argmax()], int(holders), len(cluster))
+            present = scaled * (nodes.take(sizes) > 0) + (0 if present is None else present)
     return present
 
 
 async def _by_node(uses: Counter[str], nodes: Nodes) -> IntArray:
-    """The same, at the cost of the nodes' images and not of the pod's times the nodes."""
+    """Like `_by_image`, for a pod with many images: it visits each node's images once."""
     cluster, pace, held = nodes.cluster, Pacer(), []
     sizes, holders = dict[str, int](), Counter[str]()
     for info in cluster:
@@ -51,17 +51,18 @@ async def _by_node(uses: Counter[str], nodes: Nodes) -> IntArray:
         held.append([image for image in own.keys() & uses.keys() if own[image] > 0])
         holders.update(held[-1])
         sizes |= {image: own[image] for image in held[-1] if image not in sizes}
-    worth = {
-        image: uses[image] * _worth(sizes[image], count, len(cluster)) for image, count in holders.items()
+    scaled = {
+        image: uses[image] * _scaled_size(sizes[image], count, len(cluster))
+        for image, count in holders.items()
     }
-    totals = [min(sum(map(worth.__getitem__, images)), 1 << 62) for images in held]
+    totals = [min(sum(map(scaled.__getitem__, images)), 1 << 62) for images in held]
     return nodes.take(np.array(totals, np.int64))
 
 
-def _worth(size: int, holders: int, nodes: int) -> int:
+def _scaled_size(size: int, holders: int, nodes: int) -> int:
     """A rare image counts for less, or its few nodes would attract every pod that uses it.
 
-    The image has one size, whichever node reports it first.
+    If nodes report different sizes, the first node's is used.
     """
     return int(float(size) * (holders / nodes))
 

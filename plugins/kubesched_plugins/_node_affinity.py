@@ -82,7 +82,7 @@ class NodeAffinity(Plugin):
 
     args: Args
     reusable = ()
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     def setup(self) -> None:
         added = self.args.added_affinity
@@ -120,9 +120,9 @@ class NodeAffinity(Plugin):
         return tuple(pod.spec.node_selector.items()), pod.spec.affinity.node_affinity
 
     def wake_on(self) -> Iterable[WakeOn]:
-        return [WakeOn(Node, Change.ADD | Change.LABELS, self._opened)]
+        return [WakeOn(Node, Change.ADD | Change.LABELS, self._became_feasible)]
 
-    def _opened(self, pod: Pod, old: Node | None, new: Node) -> bool:
+    def _became_feasible(self, pod: Pod, old: Node | None, new: Node) -> bool:
         return self._accepts(pod, new) and not (old and self._accepts(pod, old))
 
     def _accepts(self, pod: Pod, node: Node) -> bool:

@@ -12,7 +12,7 @@ from kubesched_plugins._objections.wording import only, some
 
 _EVERY_ADDRESS = "0.0.0.0"
 _IN_USE = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
-_MAX_SIGNED_PORTS = 256  # A signature is made for every batch of nodes, and outlives the pod.
+_MAX_SIGNED_PORTS = 256  # Signatures are computed often and cached, so they must be small.
 
 _Ports: TypeAlias = dict[tuple[str, int], set[str]]
 """The addresses on which each protocol and port is held."""
@@ -24,7 +24,7 @@ class _Wanted:
 
 
 class NodePorts(Plugin):
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         ports = _ports([pod])

@@ -37,12 +37,12 @@ class NodeUnschedulable(Plugin):
         return pod.spec.tolerations
 
     def wake_on(self) -> Iterable[WakeOn]:
-        return [WakeOn(Node, Change.ADD | Change.TAINTS, _opened)]
+        return [WakeOn(Node, Change.ADD | Change.TAINTS, _became_feasible)]
 
 
 def _cordoned(node: Node) -> bool:
     return node.spec.unschedulable
 
 
-def _opened(pod: Pod, old: Node | None, new: Node) -> bool:
+def _became_feasible(pod: Pod, old: Node | None, new: Node) -> bool:
     return not _cordoned(new) and (old is None or _cordoned(old))

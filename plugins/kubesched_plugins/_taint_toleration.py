@@ -27,14 +27,14 @@ from kubesched_plugins._shared.scores import scaled_to_highest
 
 _COMPARISON_GATE = "TaintTolerationComparisonOperators"
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
-_MAX_KEPT_TOLERATIONS = 64  # They are the key of a cached column, which outlives the pod.
+_MAX_KEPT_TOLERATIONS = 64  # Tolerations are a cache key, so longer lists are not cached.
 
 
 class TaintToleration(Plugin):
     reusable = ()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        return [Rejection(repelling_nodes(self.handle, pod, nodes), _UNTOLERATED)]
+        return [Rejection(untolerated_nodes(self.handle, pod, nodes), _UNTOLERATED)]
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -57,21 +57,25 @@ class TaintToleration(Plugin):
         return pod.spec.tolerations
 
     def wake_on(self) -> Iterable[WakeOn]:
-        return [WakeOn(Node, Change.ADD | Change.TAINTS, self._opened)]
+        return [WakeOn(Node, Change.ADD | Change.TAINTS, self._became_feasible)]
 
-    def _opened(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        return not repels(self.handle, new, pod) and (old is None or repels(self.handle, old, pod))
+    def _became_feasible(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        return not has_untolerated_taint(self.handle, new, pod) and (
+            old is None or has_untolerated_taint(self.handle, old, pod)
+        )
 
 
-def repels(handle: Handle, node: Node, pod: Pod) -> bool:
+def has_untolerated_taint(handle: Handle, node: Node, pod: Pod) -> bool:
     return bool(node.spec.taints) and any(_untolerated(handle, node, pod, soft=False))
 
 
-def repelling_nodes(handle: Handle, pod: Pod, nodes: Nodes) -> BoolArray:
+def untolerated_nodes(handle: Handle, pod: Pod, nodes: Nodes) -> BoolArray:
     tolerations = pod.spec.tolerations
     if len(tolerations) > _MAX_KEPT_TOLERATIONS:
-        return np.array([repels(handle, node.node, pod) for node in nodes], bool)
-    return nodes.derive((repels, tolerations), lambda node: repels(handle, node, pod), np.bool_)
+        return np.array([has_untolerated_taint(handle, node.node, pod) for node in nodes], bool)
+    return nodes.derive(
+        (has_untolerated_taint, tolerations), lambda node: has_untolerated_taint(handle, node, pod), np.bool_
+    )
 
 
 def _soft_taints(handle: Handle, node: Node, pod: Pod) -> int:

@@ -12,7 +12,7 @@ class _Spec(Struct, frozen=True):
     selector: LabelSelector | None = None
 
 
-class _Status(Struct, frozen=True):
+class _BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
     disrupted_pods: dict[str, str] = {}
 
@@ -20,11 +20,11 @@ class _Status(Struct, frozen=True):
 class PodDisruptionBudget(Object, frozen=True):
     api_version, kind, plural = "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"
     spec: _Spec = _Spec()
-    status: _Status = _Status()
+    status: _BudgetStatus = _BudgetStatus()
 
 
 def over_budget(pods: Residents, budgets: Iterable[PodDisruptionBudget]) -> BoolArray:
-    """The pods whose eviction would break a budget, were all those on their node evicted in order."""
+    """The pods whose eviction would break a budget, if each node's pods are evicted in order."""
     violating = np.zeros(len(pods), bool)
     for budget in budgets:
         selector = Selector.compile(budget.spec.selector)

@@ -17,26 +17,28 @@ _NOT_STARTED = 1 << 62
 
 
 @dataclass(frozen=True, slots=True)
-class DryRun:
-    """Preemption tried on some nodes, each on its own."""
+class VictimSearch:
+    """The victims that preemption would need on each of some nodes."""
 
     nodes: Nodes
     pods: Residents
     evicted: BoolArray
     violating: BoolArray
-    emptied: Verdicts
+    without_lower_priority: Verdicts
     """The verdicts with every pod of lower priority gone."""
 
     @staticmethod
-    async def on(nodes: Nodes, priority: int, budgets: Iterable[PodDisruptionBudget], fits: Fits) -> "DryRun":
-        """Remove all that may go, then reprieve one pod after another while the preemptor still fits.
+    async def on(
+        nodes: Nodes, priority: int, budgets: Iterable[PodDisruptionBudget], fits: Fits
+    ) -> "VictimSearch":
+        """Remove all lower-priority pods, then reprieve them one by one while the preemptor still fits.
 
         Pods that a budget protects are reprieved first, and then the more important ones. All nodes take
         each step together.
         """
         pods = nodes.residents(below_priority=priority)
-        emptied = await fits(pods.without(np.ones(len(pods), bool)), None)
-        evicted, violating = emptied.feasible[pods.position], over_budget(pods, budgets)
+        without_lower_priority = await fits(pods.without(np.ones(len(pods), bool)), None)
+        evicted, violating = without_lower_priority.feasible[pods.position], over_budget(pods, budgets)
         queue = np.lexsort((~violating, pods.position))
         queue = queue[evicted[queue]]
         turn = rank_on_node(pods.position[queue])
@@ -47,7 +49,7 @@ class DryRun:
             among = np.zeros(len(nodes), bool)
             among[pods.position[tried]] = True
             evicted[tried] = ~(await fits(pods.without(evicted), among)).feasible[pods.position[tried]]
-        return DryRun(nodes, pods, evicted, violating & evicted, emptied)
+        return VictimSearch(nodes, pods, evicted, violating & evicted, without_lower_priority)
 
     def costs(self) -> tuple[IntArray, IntArray]:
         """The positions of the nodes that have victims, and a row of `costs` for each."""
@@ -65,10 +67,10 @@ class DryRun:
 def costs(
     node: IntArray, priority: IntArray, start_time: IntArray, violations: Any
 ) -> tuple[IntArray, IntArray]:
-    """For victims ordered by node and importance: the nodes, and what is to be least on each, in order.
+    """The nodes and their costs, given victims ordered by node and importance. Lower is better.
 
-    That is broken budgets, the highest priority, the sum of priorities, the number of victims, and how
-    long the most important victim has run.
+    The columns, most significant first: budget violations, the highest priority, the sum of priorities,
+    the number of victims, and how long the most important victim has run.
     """
     nodes, first, count = np.unique(node, return_index=True, return_counts=True)
     if not len(nodes):
@@ -84,7 +86,7 @@ def cheapest(rows: IntArray) -> int:
 
 
 def cheapest_of(candidates: Mapping[str, Victims]) -> str:
-    """The same choice, among victims that extenders have revised."""
+    """The cheapest node, among victims that extenders have revised."""
     cells = sorted(
         (node, -pod.priority, _start_time(pod), 0 if index else victims.budget_violations)
         for node, victims in enumerate(candidates.values())

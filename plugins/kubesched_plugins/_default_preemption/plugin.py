@@ -1,4 +1,4 @@
-"""The plugin."""
+"""DefaultPreemption's PostFilter: check eligibility, sample candidate nodes, and pick one."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from kubesched import (
     Verdicts,
 )
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
-from kubesched_plugins._default_preemption.candidates import DryRun, cheapest, cheapest_of
+from kubesched_plugins._default_preemption.candidates import VictimSearch, cheapest, cheapest_of
 
 _NOT_HELPFUL = Status.unresolvable("Preemption is not helpful for scheduling")
 _NO_VICTIMS = Status.unresolvable("No preemption victims found for incoming pod")
@@ -29,13 +29,13 @@ _NO_VICTIMS = Status.unresolvable("No preemption victims found for incoming pod"
 
 @dataclass(frozen=True, slots=True)
 class _Candidates:
-    runs: list[DryRun]
+    searches: list[VictimSearch]
     rows: IntArray
-    """For each candidate node: its run, its position there, then its costs."""
+    """For each candidate node: the index of its search, its position in that search, then its costs."""
 
 
-def _obstacles(why_not: Verdicts) -> dict[str, int]:
-    counts = why_not.counts()
+def _obstacles(reasons: Verdicts) -> dict[str, int]:
+    counts = reasons.counts()
     return {
         "unresolvable": counts.pop(_NOT_HELPFUL, 0),
         "noVictims": counts.pop(_NO_VICTIMS, 0),
@@ -49,17 +49,17 @@ class DefaultPreemption(Plugin):
         min_candidate_nodes_absolute: int = Field(100, ge=0)
 
         @model_validator(mode="after")
-        def _some(self) -> Self:
+        def _not_both_zero(self) -> Self:
             if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
                 raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
             return self
 
     args: Args
-    timeout = None  # What it awaits, filters and extenders, has limits of its own.
+    timeout = None  # The filters and extenders that it awaits have their own timeouts.
     watches = (PodDisruptionBudget,)
 
     def pre_enqueue(self, pod: Pod) -> None:
-        """Configurations enable the plugin here. The scheduler itself holds a pod while it evicts for it."""
+        """A no-op that configurations enable. The scheduler itself holds a preemptor during evictions."""
 
     def sign(self, pod: Pod) -> Hashable:
         return pod.priority, pod.spec.preemption_policy
@@ -67,22 +67,26 @@ class DefaultPreemption(Plugin):
     async def post_filter(self, state: CycleState, pod: Pod, verdicts: Verdicts) -> Plan | Status:
         if reason := self._ineligible(pod, verdicts):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
-        nodes, why_not = self.handle.nodes, Verdicts(len(verdicts))
-        why_not.reject(~verdicts.resolvable, _NOT_HELPFUL)
-        why_not.reject(nodes.lowest_priority() >= pod.priority, _NO_VICTIMS)
-        found = await self._sample(state, pod, nodes, why_not, int(verdicts.resolvable.sum()))
+        nodes, reasons = self.handle.nodes, Verdicts(len(verdicts))
+        reasons.reject(~verdicts.resolvable, _NOT_HELPFUL)
+        reasons.reject(nodes.lowest_priority() >= pod.priority, _NO_VICTIMS)
+        found = await self._sample(state, pod, nodes, reasons, int(verdicts.resolvable.sum()))
         if found is None:
-            why_not.reject(why_not.feasible, _NO_VICTIMS)  # The pod fits these; an extender turned them down.
-            status = Status.unschedulable(f"preemption: {why_not.message()}")
-            return Plan(nominated_node="", status=status, obstacles=_obstacles(why_not))
+            reasons.reject(reasons.feasible, _NO_VICTIMS)  # Only an extender rejected these nodes.
+            status = Status.unschedulable(f"preemption: {reasons.message()}")
+            return Plan(nominated_node="", status=status, obstacles=_obstacles(reasons))
 
-        runs, rows = found.runs, found.rows
+        searches, rows = found.searches, found.rows
         if not self.handle.extenders_review_victims(pod):
-            run, position = rows[cheapest(rows[:, 2:]), :2].tolist()
+            search, position = rows[cheapest(rows[:, 2:]), :2].tolist()
             return Plan(
-                nominated_node=runs[run].nodes[position].name, victims=runs[run].victims(position).pods
+                nominated_node=searches[search].nodes[position].name,
+                victims=searches[search].victims(position).pods,
             )
-        offered = {runs[run].nodes[at].name: runs[run].victims(at) for run, at in rows[:, :2].tolist()}
+        offered = {
+            searches[search].nodes[at].name: searches[search].victims(at)
+            for search, at in rows[:, :2].tolist()
+        }
         if not (reviewed := await self.handle.review_victims(pod, offered)):
             return Status.unschedulable("preemption: no candidate node for preemption")
         name = cheapest_of(reviewed)
@@ -97,16 +101,16 @@ class DefaultPreemption(Plugin):
             each.priority < pod.priority and self.handle.is_victim(each) for each in node.pods
         ):
             return None
-        # Its victims are still leaving. That is worth the wait, unless the node has become useless to it.
+        # Wait for its terminating victims, unless the node now fails for a reason they cannot fix.
         status = verdicts[int(self.handle.nodes.named([node.name]).argmax())]
         useless = status.code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE
         return None if useless else "a terminating pod on the nominated node"
 
     async def _sample(
-        self, state: CycleState, pod: Pod, nodes: Nodes, why_not: Verdicts, resolvable: int
+        self, state: CycleState, pod: Pod, nodes: Nodes, reasons: Verdicts, resolvable: int
     ) -> _Candidates | None:
         """Try nodes from a random one onwards, until there are enough candidates and one breaks no budget."""
-        order = np.flatnonzero(why_not.feasible)
+        order = np.flatnonzero(reasons.feasible)
         if not len(order):
             return None
         order = np.roll(order, self.handle.random.randrange(len(order)))
@@ -116,21 +120,21 @@ class DefaultPreemption(Plugin):
         async def fits(view: Nodes, among: BoolArray | None) -> Verdicts:
             return await self.handle.run_filters(state, pod, view, among=among)
 
-        runs: list[DryRun] = []
+        searches: list[VictimSearch] = []
         rows = np.empty((0, 7), np.int64)
         while len(order) and (len(rows) < enough or rows[:, 2].all()):
-            batch, order = np.split(order, [enough << len(runs)])
-            run = await DryRun.on(
+            batch, order = np.split(order, [enough << len(searches)])
+            search = await VictimSearch.on(
                 nodes.select(batch), pod.priority, self.handle.store(PodDisruptionBudget), fits
             )
-            why_not.adopt(batch, run.emptied)
-            positions, costs = run.costs()
+            reasons.adopt(batch, search.without_lower_priority)
+            positions, costs = search.costs()
             rows = np.concatenate(
-                (rows, np.column_stack((np.full(len(positions), len(runs)), positions, costs)))
+                (rows, np.column_stack((np.full(len(positions), len(searches)), positions, costs)))
             )
-            runs.append(run)
+            searches.append(search)
         if not len(rows):
             return None
         # A batch may have gone on past the point where the sample was complete.
         clean = np.flatnonzero(rows[:, 2] == 0)
-        return _Candidates(runs, rows[: max(enough, clean[0] + 1) if len(clean) else len(rows)])
+        return _Candidates(searches, rows[: max(enough, clean[0] + 1) if len(clean) else len(rows)])

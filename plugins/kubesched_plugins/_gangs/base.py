@@ -44,11 +44,14 @@ class GangPlugin(Plugin, ABC, Generic[Group]):
         return None if self.group_keys(pod) else ()
 
     def wake_on(self) -> Iterable[WakeOn]:
-        # A new pending member needs no hint: its own attempt takes the others along.
+        # A new pending member needs no hint: scheduling it also retries the other members.
         yield WakeOn(self.group_kind, Change.ADD | Change.UPDATE, self._group_changed)
         yield WakeOn(
             Pod, Change.ANY, lambda pod, old, new: self.group_keys(new or old) == self.group_keys(pod)
         )
+
+    def _no_op(self, *_: object) -> None:
+        """For extension points that configurations enable, but that only the upstream plugin needs."""
 
     def _group_changed(self, pod: Pod, old: Any, new: Any) -> bool:
         return (new.namespace, new.name) in self.group_keys(pod) and (old is None or old.spec != new.spec)

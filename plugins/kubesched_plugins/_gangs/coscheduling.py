@@ -51,10 +51,7 @@ class Coscheduling(GangPlugin[PodGroup]):
         created = (self.group_of(queued.pod) or queued.pod).metadata.creation_timestamp
         return -queued.pod.priority, created or "", queued.timestamp
 
-    def _nothing(self, *_: object) -> None:
-        """Configurations enable the plugin at these points, where the original counts members one by one."""
-
-    pre_filter = post_filter = reserve = permit = post_bind = _nothing
+    pre_filter = post_filter = reserve = permit = post_bind = GangPlugin._no_op
 
     def wake_on(self) -> Iterable[WakeOn]:
         yield from super().wake_on()

@@ -30,18 +30,18 @@ class _Condition(Struct, frozen=True):
     last_transition_time: str = ""
 
 
-class _Status(Struct, frozen=True):
+class _GroupStatus(Struct, frozen=True):
     conditions: tuple[_Condition, ...] = ()
 
 
 class PodGroup(Object, frozen=True):
     api_version, kind, plural = "scheduling.k8s.io/v1alpha2", "PodGroup", "podgroups"
     spec: _Spec = _Spec()
-    status: _Status = _Status()
+    status: _GroupStatus = _GroupStatus()
 
 
 class GangScheduling(GangPlugin[PodGroup]):
-    timeout = None  # A write may wait its turn under the rate limit.
+    timeout = None  # The rate limiter may delay a write.
     watches = (PodGroup, Pod)
     group_kind = PodGroup
 
@@ -67,10 +67,7 @@ class GangScheduling(GangPlugin[PodGroup]):
             on_rejected=partial(self._report, group, "False", "Unschedulable"),
         )
 
-    def _nothing(self, *_: object) -> None:
-        """Configurations enable the plugin at these points, where the original counts members one by one."""
-
-    pre_enqueue = permit = _nothing
+    pre_enqueue = permit = GangPlugin._no_op
 
     async def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
         if group := self.group_of(pod):
@@ -80,7 +77,7 @@ class GangScheduling(GangPlugin[PodGroup]):
         old = next(
             (each for each in group.status.conditions if each.type == _SCHEDULED), _Condition(_SCHEDULED)
         )
-        # Once a group has been scheduled, that stands. All members get here at once, and one write will do.
+        # A True condition is final. All members get here at once, so skip a write that is in flight.
         if (
             old.status == "True"
             or (old.status, old.message) == (status, message)

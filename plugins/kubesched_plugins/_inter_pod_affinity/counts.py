@@ -1,4 +1,4 @@
-"""Counting the pods that terms are about, by topology domain."""
+"""Counting the pods that affinity terms match, by topology domain."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ _ANY = Selector()
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Count:
-    """For each node of the cluster, how many pods of some sort its domain has."""
+    """For each node of the cluster, the number of matching pods in its topology domain."""
 
     topology_key: str
     on_node: IntArray
@@ -30,15 +30,15 @@ class Count:
         domains = cluster.domains(key)
         return Count(key, on_node, domain_totals(domains, on_node)[domains], weigh)
 
-    def any_near(self, nodes: Nodes) -> BoolArray:
+    def any_in_domain(self, nodes: Nodes) -> BoolArray:
         count = nodes.take(self.in_domain)
         if nodes.hypothetical:
             count = count + nodes.delta(self.weigh) * (nodes.domains(self.topology_key) > 0)
         return count > 0
 
 
-class Repulsion:
-    """Which pods a pod's own required anti-affinity terms are about. One Count serves all terms of a key."""
+class AntiAffinityCounts:
+    """The pods that match a pod's required anti-affinity terms, with one Count per topology key."""
 
     def __init__(self, handle: Handle, pod: Pod) -> None:
         self.counts: list[Count] = []
@@ -69,18 +69,18 @@ class Repulsion:
             self._selects_namespaces |= any(term.namespace_selector not in (None, _ANY) for term in alike)
             self.counts.append(Count.of(key, cluster, on_node, partial(self._weigh, key)))
 
-    async def any_near(self, nodes: Nodes) -> BoolArray:
+    async def any_in_domain(self, nodes: Nodes) -> BoolArray:
         pace = Pacer()
         if self._merged and nodes.hypothetical:
-            # `delta` cannot yield, so the pods that it will ask about are weighed beforehand.
-            nodes.delta(self._note)
+            # `delta` cannot yield to the event loop, so compute the weights that it needs first.
+            nodes.delta(self._record_unweighed)
             while self._unweighed:
                 await pace()
                 other = self._unweighed.pop()
                 self._weights[other.uid] = self._weights_of(other)
-        return await any_near(self.counts, nodes)
+        return await any_in_domain(self.counts, nodes)
 
-    def _note(self, other: Pod) -> int:
+    def _record_unweighed(self, other: Pod) -> int:
         if other.uid not in self._weights:
             self._unweighed.append(other)
         return 0
@@ -93,7 +93,7 @@ class Repulsion:
         if namespace or not self._selects_namespaces:
             matching = self._pod.affinity_to(other, namespace.labels if namespace else {}).repelling
             return {key: matching[key] for key in self._merged.keys() & matching.keys()}
-        # No namespace selector but the empty one selects a namespace that does not exist.
+        # The namespace does not exist, so only an empty namespace selector matches it.
         return {
             key: sum(
                 (other.namespace in term.namespaces or term.namespace_selector == _ANY)
@@ -104,15 +104,15 @@ class Repulsion:
         }
 
 
-async def any_near(counts: Sequence[Count], nodes: Nodes) -> BoolArray:
-    near, pace = counts[0].any_near(nodes), Pacer()
+async def any_in_domain(counts: Sequence[Count], nodes: Nodes) -> BoolArray:
+    near, pace = counts[0].any_in_domain(nodes), Pacer()
     for count in counts[1:]:
         await pace()
-        near |= count.any_near(nodes)
+        near |= count.any_in_domain(nodes)
     return near
 
 
-def objecting_keys(placed: Pod, pod: Pod, labels: Mapping[str, str]) -> Mapping[str, int]:
+def anti_affinity_keys(placed: Pod, pod: Pod, labels: Mapping[str, str]) -> Mapping[str, int]:
     """By topology key, how many of a placed pod's required anti-affinity terms keep this pod away.
 
     `labels` are those of the pod's namespace.

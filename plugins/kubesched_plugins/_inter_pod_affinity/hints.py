@@ -4,12 +4,12 @@ from collections.abc import Hashable
 
 from kubesched import Change, Handle, Node, Pod, Topics, WakeOn
 from kubesched.objects import AffinityTerm, Namespace
-from kubesched_plugins._inter_pod_affinity.counts import namespace_labels, objecting_keys
+from kubesched_plugins._inter_pod_affinity.counts import anti_affinity_keys, namespace_labels
 from kubesched_plugins._shared.topics import MAX_TOPICS, label_topics, selector_topics, topics_of
 
-_REPELLED = "repelled"
-"""Marks the topics of other pods' terms about a waiting pod."""
-_MANY_LABELS = _REPELLED, "any"
+_EXISTING_ANTI_AFFINITY = "repelled"
+"""Prefixes the topics for placed pods' anti-affinity terms that may match a waiting pod."""
+_MANY_LABELS = _EXISTING_ANTI_AFFINITY, "any"
 _MANY_TERMS = 16
 
 
@@ -44,19 +44,19 @@ class Hints:
             return True
         if wanted := len(pod.spec.affinity.pod_affinity.required):
             after = all_match(new)
-            # When the last of its own kind goes, the pod becomes the first of its group.
+            # A pod that matches its own terms may go anywhere once no other pod matches them.
             if all_match(old) != after and (after or all_match(pod)):
                 return True
         return (
             new is None
             and old is not None
-            and bool(objecting_keys(old, pod, namespace_labels(self._handle, pod)))
+            and bool(anti_affinity_keys(old, pod, namespace_labels(self._handle, pod)))
         )
 
     def _node_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         if old is None or new is None:  # A node that goes takes its pods out of their domains.
             return True
-        # A lost label may be the key of a nominated pod, which is in no index.
+        # A nominated pod's terms are not indexed, and any removed label could be their topology key.
         if old.labels.keys() - new.labels.keys():
             return True
         changed = {key for key, value in new.labels.items() if old.labels.get(key) != value}
@@ -74,14 +74,14 @@ class Hints:
 
 
 def _topics(pod: Pod) -> list[Hashable]:
-    """The pods that a waiting pod's terms are about, and the terms that could be about it."""
+    """Topics for the pods that a waiting pod's terms match, and for the terms that may match it."""
     sought = topics_of(term.selector for term in pod.affinity_terms if term.required)
     if len(pod.labels) > MAX_TOPICS:
         return [*sought, _MANY_LABELS]
-    return [*sought, *((_REPELLED, topic) for topic in label_topics(pod))]
+    return [*sought, *((_EXISTING_ANTI_AFFINITY, topic) for topic in label_topics(pod))]
 
 
 def _touched(topics: object, old: Pod | None, new: Pod | None) -> list[Hashable]:
     gone = [term for term in old.affinity_terms if term.required and term.anti] if old and not new else []
-    lifted = [(_REPELLED, topic) for term in gone for topic in selector_topics(term.selector)]
+    lifted = [(_EXISTING_ANTI_AFFINITY, topic) for term in gone for topic in selector_topics(term.selector)]
     return [*label_topics(old, new), *lifted, *[_MANY_LABELS] * bool(gone)]

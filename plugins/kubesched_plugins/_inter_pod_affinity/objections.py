@@ -1,4 +1,4 @@
-"""The words and remedies for `explain`."""
+"""InterPodAffinity's messages and remedies for `explain`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -15,7 +15,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NAMED, _LISTED = 2, 5
 
 
-class Neighbours(NamedTuple):
+class ConflictingPods(NamedTuple):
     """The pods that keep a pod out of the domains of some nodes."""
 
     mask: BoolArray
@@ -24,25 +24,27 @@ class Neighbours(NamedTuple):
     remedies: list[Remedy]
 
 
-def neighbours(
+def conflicting_pods(
     nodes: Nodes, mask: BoolArray, key: str, on_node: IntArray, weigh: Callable[[Pod], int]
-) -> Neighbours:
-    """`on_node` counts them over the whole cluster."""
+) -> ConflictingPods:
+    """`on_node` is the number of conflicting pods on each node of the cluster."""
     cluster, near = nodes.cluster, only(nodes, mask)
     domains, own = cluster.domains(key), near.domains(key)
     hosts = (on_node > 0) & np.isin(domains, own)
     nominees = [each for node in near for each in node.added if weigh(each)] if near.hypothetical else []
     placed = list(islice(_pods(only(cluster, hosts), weigh), _NAMED))
     names = [each.key for each in placed] + [f"{each.key} (nominated)" for each in nominees]
-    # One that is alone in its domain may be on another node, where removing pods is not tried.
-    lonely = own[np.bincount(domains, on_node)[own] == 1]
-    pods = _pods(only(cluster, hosts & np.isin(domains, lonely[:1])), weigh)
+    # Suggest removing a domain's only conflicting pod: `explain` does not try pods on other nodes.
+    single_pod_domains = own[np.bincount(domains, on_node)[own] == 1]
+    pods = _pods(only(cluster, hosts & np.isin(domains, single_pod_domains[:1])), weigh)
     remedies = [remedy for each in pods for remedy in removal(each)]
     total = len(names) if len(placed) < _NAMED else int(on_node[hosts].sum()) + len(nominees)
-    return Neighbours(mask, key, some(names, _NAMED, of=total), remedies)
+    return ConflictingPods(mask, key, some(names, _NAMED, of=total), remedies)
 
 
-def repelled(pod: Pod, written: Manifest, term: AffinityTerm, by: Neighbours) -> Objection:
+def anti_affinity_objection(
+    pod: Pod, written: Manifest, term: AffinityTerm, by: ConflictingPods
+) -> Objection:
     soften = _preferring(
         pod, written, [term], f"make the anti-affinity to {selector(term.selector)} preferred"
     )
@@ -50,13 +52,13 @@ def repelled(pod: Pod, written: Manifest, term: AffinityTerm, by: Neighbours) ->
     return Objection(text, [soften, *by.remedies], mask=by.mask)
 
 
-def unwelcome(by: Neighbours) -> Objection:
+def existing_anti_affinity_objection(by: ConflictingPods) -> Objection:
     return Objection(
         f"kept out of the {topology(by.key)} by the anti-affinity of {by.names}", by.remedies, mask=by.mask
     )
 
 
-def apart(
+def affinity_objection(
     pod: Pod,
     written: Manifest,
     terms: Sequence[AffinityTerm],

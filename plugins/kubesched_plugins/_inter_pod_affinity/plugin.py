@@ -25,43 +25,48 @@ from kubesched import (
 )
 from kubesched.objects import Affinities, AffinityTerm, Namespace
 from kubesched_plugins._inter_pod_affinity.counts import (
+    AntiAffinityCounts,
     Count,
-    Repulsion,
-    any_near,
+    anti_affinity_keys,
+    any_in_domain,
     matching_all,
     namespace_labels,
-    objecting_keys,
     pod_selector,
 )
 from kubesched_plugins._inter_pod_affinity.hints import Hints
-from kubesched_plugins._inter_pod_affinity.objections import apart, neighbours, repelled, unwelcome
+from kubesched_plugins._inter_pod_affinity.objections import (
+    affinity_objection,
+    anti_affinity_objection,
+    conflicting_pods,
+    existing_anti_affinity_objection,
+)
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
 from kubesched_plugins._shared.pacing import Pacer
 from kubesched_plugins._shared.scores import largest, smallest
 
 _MANY_TERMS = 1000
-_NOT_NEAR = Status.unresolvable("node(s) didn't match pod affinity rules")
-_TOO_NEAR = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
-_REPELLED = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+_AFFINITY_UNMET = Status.unresolvable("node(s) didn't match pod affinity rules")
+_ANTI_AFFINITY_UNMET = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
+_EXISTING_ANTI_AFFINITY = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
 
 
 @dataclass(frozen=True, slots=True)
 class _Required:
     attracting: list[Count]
     """For each affinity term's key, the pods that match all the terms."""
-    repelling: Repulsion
-    objecting: list[Count]
-    """Placed pods whose own anti-affinity is about this pod."""
-    own_kind: int | None
+    repelling: AntiAffinityCounts
+    existing_anti_affinity: list[Count]
+    """Placed pods whose own anti-affinity matches this pod."""
+    self_matches: int | None
     """If the pod matches its own affinity terms, the sum of the `attracting` counts over all domains."""
-    objects_here: Callable[[Pod], int]
-    """Whether a pod objects by a key that `objecting` lacks, as only a nominated pod can."""
+    nominated_conflict: Callable[[Pod], int]
+    """Whether a nominated pod's anti-affinity matches this pod, by a key that no placed pod uses."""
 
 
 @dataclass(slots=True)
 class _Placed:
-    """What the terms of placed pods say of this one. PreScore reuses what PreFilter found."""
+    """The terms of placed pods that match this one. Computed in PreFilter, and reused in PreScore."""
 
     totals: Affinities[IntArray]
 
@@ -80,53 +85,61 @@ class InterPodAffinity(Plugin):
     args: Args
     watches = (Namespace,)
     reusable = ()
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     async def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         labels = namespace_labels(self.handle, pod)
         own = [term for term in pod.affinity_terms if term.required]
         if len(pod.affinity_terms) > _MANY_TERMS:
-            await asyncio.sleep(0)  # They have just been compiled.
+            await asyncio.sleep(0)  # Compiling that many terms has held up the event loop.
         placed = nodes.affinity_to(pod, labels)
         state.write(_Placed(placed))
         if not own and not placed.repelling:
             return Status.skip()
 
-        def objects_by(key: str, other: Pod) -> int:
-            return objecting_keys(other, pod, labels).get(key, 0)
+        def terms_with_key(key: str, other: Pod) -> int:
+            return anti_affinity_keys(other, pod, labels).get(key, 0)
 
-        objecting, pace = [], Pacer()
+        existing_anti_affinity, pace = [], Pacer()
         for key, on_node in placed.repelling.items():
             await pace()
-            objecting.append(Count.of(key, nodes, on_node, partial(objects_by, key)))
-        if not own and not any(np.count_nonzero(count.in_domain) for count in objecting):
+            existing_anti_affinity.append(Count.of(key, nodes, on_node, partial(terms_with_key, key)))
+        if not own and not any(np.count_nonzero(count.in_domain) for count in existing_anti_affinity):
             return Status.skip()
 
-        attracting, own_kind = list[Count](), None
+        attracting, self_matches = list[Count](), None
         if affinity := [term for term in own if not term.anti]:
-            attracting, own_kind = await self._attraction(pod, affinity, nodes)
-        repelling = Repulsion(self.handle, pod)
+            attracting, self_matches = await self._affinity_counts(pod, affinity, nodes)
+        repelling = AntiAffinityCounts(self.handle, pod)
         if len(affinity) < len(own):
             await repelling.count([term for term in own if term.anti], nodes)
 
-        def objects_here(other: Pod) -> bool:
-            keys = objecting_keys(other, pod, labels)
+        def nominated_conflict(other: Pod) -> bool:
+            keys = anti_affinity_keys(other, pod, labels)
             node = nodes.get(other.node_name) if keys else None
             return node is not None and bool((keys.keys() & node.labels.keys()) - placed.repelling.keys())
 
-        state.write(_Required(attracting, repelling, objecting, own_kind, objects_here))
+        state.write(
+            _Required(attracting, repelling, existing_anti_affinity, self_matches, nominated_conflict)
+        )
         return None
 
     async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         required, rejections = state.read(_Required), []
         if required.attracting:
-            rejections.append(Rejection(await _far(required, nodes), _NOT_NEAR))
+            rejections.append(Rejection(await _affinity_unmet(required, nodes), _AFFINITY_UNMET))
         if required.repelling.counts:
-            rejections.append(Rejection(await required.repelling.any_near(nodes), _TOO_NEAR))
-        if required.objecting:
-            rejections.append(Rejection(await any_near(required.objecting, nodes), _REPELLED))
+            rejections.append(Rejection(await required.repelling.any_in_domain(nodes), _ANTI_AFFINITY_UNMET))
+        if required.existing_anti_affinity:
+            rejections.append(
+                Rejection(
+                    await any_in_domain(required.existing_anti_affinity, nodes), _EXISTING_ANTI_AFFINITY
+                )
+            )
         if nodes.hypothetical:
-            rejections.append(Rejection(nodes.delta(required.objects_here) > 0, _REPELLED))
+            rejections.append(
+                Rejection(nodes.delta(required.nominated_conflict) > 0, _EXISTING_ANTI_AFFINITY)
+            )
         return rejections
 
     async def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
@@ -164,8 +177,8 @@ class InterPodAffinity(Plugin):
 
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         required = state.read(_Required)
-        far = await _far(required, nodes) if required.attracting else None
-        return await first_few(self._objections(required, pod, nodes, far), "pod affinity rules")
+        unmet = await _affinity_unmet(required, nodes) if required.attracting else None
+        return await first_few(self._objections(required, pod, nodes, unmet), "pod affinity rules")
 
     def sign(self, pod: Pod) -> Hashable:
         return pod.namespace, tuple(pod.labels.items()), pod.affinity_terms
@@ -173,16 +186,16 @@ class InterPodAffinity(Plugin):
     def wake_on(self) -> Iterable[WakeOn]:
         return Hints(self.handle).wake_on()
 
-    async def _attraction(
+    async def _affinity_counts(
         self, pod: Pod, terms: list[AffinityTerm], nodes: Nodes
     ) -> tuple[list[Count], int | None]:
-        """The fields `attracting` and `own_kind`."""
-        partners = await matching_all(self.handle, terms)
-        on_node, counts, total, pace = nodes.count(partners), [], 0, Pacer()
-        itself = partners.matches(pod)
+        """Compute `_Required`'s fields `attracting` and `self_matches`."""
+        matching = await matching_all(self.handle, terms)
+        on_node, counts, total, pace = nodes.count(matching), [], 0, Pacer()
+        itself = matching.matches(pod)
         for key in dict.fromkeys(term.topology_key for term in terms):
             await pace()
-            counts.append(Count.of(key, nodes, on_node, partners.matches))
+            counts.append(Count.of(key, nodes, on_node, matching.matches))
             if not is_label_of_any(key, nodes):  # Then no node fits, whatever the other keys say.
                 break
             if itself:
@@ -190,47 +203,49 @@ class InterPodAffinity(Plugin):
         return counts, total if itself else None
 
     def _objections(
-        self, required: _Required, pod: Pod, nodes: Nodes, far: BoolArray | None
+        self, required: _Required, pod: Pod, nodes: Nodes, unmet: BoolArray | None
     ) -> Iterator[Objection | None]:
         own, cluster = [term for term in pod.affinity_terms if term.required], nodes.cluster
         written = pod.manifest()["spec"]["affinity"] if own else {}
-        if far is not None:
-            partners = required.attracting[0]
-            yield apart(
+        if unmet is not None:
+            matching = required.attracting[0]
+            yield affinity_objection(
                 pod,
                 written,
                 [term for term in own if not term.anti],
                 nodes,
-                far,
-                partners.on_node,
-                partners.weigh,
+                unmet,
+                matching.on_node,
+                matching.weigh,
             )
         for term in own:
             yield None
             if term.anti and is_label_of_any(key := term.topology_key, cluster):
                 selector = pod_selector(self.handle, term)
                 count = Count.of(key, cluster, cluster.count(selector), selector.matches)
-                if (near := count.any_near(nodes)).any():
-                    yield repelled(
-                        pod, written, term, neighbours(nodes, near, key, count.on_node, count.weigh)
+                if (near := count.any_in_domain(nodes)).any():
+                    yield anti_affinity_objection(
+                        pod, written, term, conflicting_pods(nodes, near, key, count.on_node, count.weigh)
                     )
-        for count in required.objecting:
+        for count in required.existing_anti_affinity:
             yield None
-            if (near := count.any_near(nodes)).any():
-                yield unwelcome(neighbours(nodes, near, count.topology_key, count.on_node, count.weigh))
+            if (near := count.any_in_domain(nodes)).any():
+                yield existing_anti_affinity_objection(
+                    conflicting_pods(nodes, near, count.topology_key, count.on_node, count.weigh)
+                )
 
 
-async def _far(required: _Required, nodes: Nodes) -> BoolArray:
+async def _affinity_unmet(required: _Required, nodes: Nodes) -> BoolArray:
     """The nodes that the pod's required affinity rules out."""
     attracting, pace = required.attracting, Pacer()
     near = np.ones(len(nodes), bool)
     first = None
-    if required.own_kind is not None and (nodes.hypothetical or not required.own_kind):
-        # The first of a group that wants to be together may go to any node with the labels.
-        first = required.own_kind + len(attracting) * nodes.delta(attracting[0].weigh) == 0
+    if required.self_matches is not None and (nodes.hypothetical or not required.self_matches):
+        # The first pod of a group with affinity to itself may go to any node with the topology keys.
+        first = required.self_matches + len(attracting) * nodes.delta(attracting[0].weigh) == 0
     for count in attracting:
         await pace()
-        near &= count.any_near(nodes)
+        near &= count.any_in_domain(nodes)
         if first is not None:
             first &= nodes.domains(count.topology_key) > 0
     return ~(near if first is None else near | first)

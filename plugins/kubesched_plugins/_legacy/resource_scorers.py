@@ -8,17 +8,17 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings
-from kubesched_plugins._shared.scores import rounded
+from kubesched import CycleState, IntArray, Nodes, Plugin, Pod, Settings
+from kubesched_plugins._shared.scores import percent, rounded
 from kubesched_plugins._shared.shape import Shape, score_table
 
 
-class _Resource(Settings):
+class _ScoredResource(Settings):
     name: str
     weight: int = Field(ge=1, lt=1 << 31)
 
 
-class _BoundedResource(_Resource):
+class _BoundedResource(_ScoredResource):
     weight: int = Field(ge=1, le=100)
 
 
@@ -27,13 +27,12 @@ _DEFAULT = (_BoundedResource(name="cpu", weight=1), _BoundedResource(name="memor
 
 class _Scorer(Plugin):
     def _percentages(self, pod: Pod, nodes: Nodes, *, free: bool) -> Iterator[tuple[IntArray, int]]:
-        """The share of each resource that would be free, or used, and its weight. 0 where it is short."""
+        """The share of each resource that would be free, or used, and its weight. 0 if it does not fit."""
         for resource in self.args.resources or _DEFAULT:
             capacity = nodes.allocatable(resource.name)
             used = nodes.requested(resource.name, scoring=True) + pod.scoring_requests[resource.name]
-            scale = np.where(capacity > 1 << 56, 7, 0)  # Exabytes would overflow.
-            part = np.where(used > capacity, 0, capacity - used if free else used) >> scale
-            yield part * MAX_SCORE // np.maximum(capacity >> scale, 1), resource.weight
+            part = np.where(used > capacity, 0, capacity - used if free else used)
+            yield percent(part, capacity), resource.weight
 
 
 class NodeResourcesLeastAllocated(_Scorer):
@@ -54,7 +53,7 @@ class NodeResourcesMostAllocated(_Scorer):
 class RequestedToCapacityRatio(_Scorer):
     class Args(Settings):
         shape: Shape
-        resources: list[_Resource] = list(_DEFAULT)
+        resources: list[_ScoredResource] = list(_DEFAULT)
 
     def setup(self) -> None:
         self._by_free_share = score_table(self.args.shape)[::-1]

@@ -36,7 +36,7 @@ def _emptiness(counts: IntArray) -> NDArray[np.float64]:
 
 
 def _zone_number(node: Node) -> int:
-    """It stands for the node's region and zone, and is 0 if it has neither. The beta labels come first."""
+    """A hash of the node's region and zone, or 0 if it has neither. The beta labels take precedence."""
     labels = node.labels
     pair = tuple(
         labels.get(

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from kubesched import Change, CycleState, Node, NodeInfo, Nodes, Plugin, Pod, Status, WakeOn
 from kubesched.objects import Volume
+from kubesched_plugins._volumes.shared.claims import claim_name
 from kubesched_plugins._volumes.shared.kinds import (
     CSINode,
     PersistentVolume,
@@ -27,7 +28,7 @@ class _DiskLimits(Plugin):
     watches = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode)
 
     cloud: ClassVar[str]
-    """The end of the in-tree plugin's name, and of the allocatable resource's."""
+    """The suffix of both the in-tree plugin's name and the allocatable resource's name."""
     source: ClassVar[str]
     id_field: ClassVar[str]
     default_limit: ClassVar[int]
@@ -71,10 +72,8 @@ class _DiskLimits(Plugin):
 
     def _disks(self, pod: Pod) -> Iterator[Hashable]:
         for volume in pod.spec.volumes:
-            if volume.persistent_volume_claim:
-                yield from self._claimed(volume.persistent_volume_claim.claim_name, pod.namespace)
-            elif volume.ephemeral is not None:
-                yield from self._claimed(f"{pod.name}-{volume.name}", pod.namespace)
+            if (name := claim_name(pod, volume)) is not None:
+                yield from self._claimed(name, pod.namespace)
             else:
                 yield from self._disk(volume)
 

@@ -1,4 +1,4 @@
-"""NodeResourcesFit: a node must have room for the pod, and the strategy says which room is best."""
+"""NodeResourcesFit: a node must have room for the pod, and the strategy scores the nodes that do."""
 
 from collections.abc import Hashable, Iterable
 from itertools import islice
@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from kubesched import (
-    MAX_SCORE,
     Change,
     CycleState,
     IntArray,
@@ -25,7 +24,7 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Resources
-from kubesched_plugins._node_resources.free_resources import Demand, Room
+from kubesched_plugins._node_resources.free_resources import FreeResources, ResourceRequest
 from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
@@ -40,7 +39,7 @@ from kubesched_plugins._node_resources.shortage import combined
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.resources import shortages
 from kubesched_plugins._shared.label_syntax import LabelKey, LabelValue
-from kubesched_plugins._shared.scores import largest, rounded
+from kubesched_plugins._shared.scores import percent, rounded
 from kubesched_plugins._shared.shape import Shape, score_table
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
@@ -50,7 +49,7 @@ class _Ratio(Settings):
     shape: Shape
 
 
-class _Strategy(Settings):
+class _ScoringStrategy(Settings):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: list[WeightedResource] = DEFAULT_RESOURCES
     requested_to_capacity_ratio: _Ratio | None = None
@@ -66,11 +65,11 @@ class NodeResourcesFit(Plugin):
     class Args(Settings):
         ignored_resources: list[LabelKey] = []
         ignored_resource_groups: list[Annotated[LabelValue, Field(min_length=1)]] = []
-        scoring_strategy: _Strategy = _Strategy(type="LeastAllocated")
+        scoring_strategy: _ScoringStrategy = _ScoringStrategy(type="LeastAllocated")
 
     args: Args
-    reusable = ("score",)  # Filtering all nodes again takes less than finding those that changed.
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    reusable = ("score",)  # Filtering all nodes again is faster than finding those that changed.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     def setup(self) -> None:
         strategy = self.args.scoring_strategy
@@ -101,7 +100,7 @@ class NodeResourcesFit(Plugin):
             if is_scored(resource, requests[resource]):
                 capacity = nodes.allocatable(resource)
                 used = np.minimum(nodes.requested(resource, scoring=True) + requests[resource], capacity)
-                scores = _percent(capacity - used if self._spreads else used, capacity)
+                scores = percent(capacity - used if self._spreads else used, capacity)
                 counts = capacity > 0
                 if self._shape is not None:
                     scores = self._shape[scores] * counts
@@ -146,47 +145,51 @@ class NodeResourcesFit(Plugin):
         )
         return listed and is_extended(resource)
 
-    def _demand(self, pod: Pod) -> Demand:
-        """Of very many resources only the first count. Room for all of them is room for those."""
-        return Demand(pod.priority, (*self._wanted(pod, MANY_RESOURCES), ("pods", 1)))
+    def _request(self, pod: Pod) -> ResourceRequest:
+        """Only the first `MANY_RESOURCES` requests: a node that fails those also fails the whole pod."""
+        return ResourceRequest(pod.priority, (*self._wanted(pod, MANY_RESOURCES), ("pods", 1)))
 
-    def _size_class(self, pod: Pod) -> list[Demand]:
-        return [Demand(0, ()) if self.handle.nominated_node(pod) else self._demand(pod).rounded_down()]
+    def _size_class(self, pod: Pod) -> list[ResourceRequest]:
+        return [
+            ResourceRequest(0, ()) if self.handle.nominated_node(pod) else self._request(pod).rounded_down()
+        ]
 
     def _node_grew(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        demand, now = self._demand(pod), new.status.allocatable
+        request, now = self._request(pod), new.status.allocatable
         grew = (
             old is None
             or len(pod.requests) > MANY_RESOURCES
-            or any(now[name] > old.status.allocatable[name] for name, _ in demand.amounts)
+            or any(now[name] > old.status.allocatable[name] for name, _ in request.amounts)
         )
-        return grew and self._has_room(pod, new.name, demand)
+        return grew and self._has_room(pod, new.name, request)
 
     def _room_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         if self.handle.nominated_node(pod) == old.node_name:
-            return True  # Even without room: it may have to give up the node that is held for it.
-        demand = self._demand(pod)
+            return True  # Even if it does not fit: it may have to give up its nomination.
+        request = self._request(pod)
         freed = (
             new is None
             or len(pod.requests) > MANY_RESOURCES
-            or any(new.requests[name] < old.requests[name] for name, _ in demand.amounts)
+            or any(new.requests[name] < old.requests[name] for name, _ in request.amounts)
         )
-        return freed and self._has_room(pod, old.node_name, demand)
+        return freed and self._has_room(pod, old.node_name, request)
 
-    def _has_room(self, pod: Pod, node_name: str, demand: Demand) -> bool:
-        room = Room(self.handle.node(node_name))
+    def _has_room(self, pod: Pod, node_name: str, request: ResourceRequest) -> bool:
+        room = FreeResources(self.handle.node(node_name))
         if len(pod.requests) <= MANY_RESOURCES:
-            return room.holds(demand)
+            return room.fits(request)
         each = ((name, amount) for name, amount in pod.requests.items() if self._counts(name, amount))
-        return room.holds(demand) and all(room.holds(Demand(pod.priority, (one,))) for one in each)
+        return room.fits(request) and all(room.fits(ResourceRequest(pod.priority, (one,))) for one in each)
 
     def _with_room(
-        self, demands: Iterable[Demand], old: Node | Pod | None, new: Node | Pod | None
-    ) -> list[Demand]:
+        self, requests: Iterable[ResourceRequest], old: Node | Pod | None, new: Node | Pod | None
+    ) -> list[ResourceRequest]:
         changed = new or old
         assert changed
-        room = Room(self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name))
-        return [demand for demand in demands if room.holds(demand)]
+        room = FreeResources(
+            self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name)
+        )
+        return [request for request in requests if room.fits(request)]
 
 
 def _full(nodes: Nodes) -> Rejection:
@@ -208,10 +211,3 @@ def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]]) -> list[Rejecti
 def _scored_requests(pod: Pod) -> Resources:
     """kube-scheduler 1.34 filters by pod-level requests, but scores by the containers'."""
     return (pod.with_spec(resources=None) if pod.spec.resources else pod).scoring_requests
-
-
-def _percent(part: IntArray, whole: IntArray) -> IntArray:
-    if largest(whole) > 1 << 56:  # Some file systems report exabytes, which would overflow.
-        scale = np.where(whole > 1 << 56, 7, 0)
-        part, whole = part >> scale, whole >> scale
-    return part * MAX_SCORE // np.maximum(whole, 1)

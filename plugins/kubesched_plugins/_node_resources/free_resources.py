@@ -5,34 +5,36 @@ from typing import NamedTuple
 from kubesched import NodeInfo
 
 
-class Demand(NamedTuple):
+class ResourceRequest(NamedTuple):
     priority: int
     amounts: tuple[tuple[str, int], ...]
 
-    def rounded_down(self) -> "Demand":
-        """Pods of many sizes fall into few classes, and room for a pod is room for its class."""
-        return Demand(self.priority, tuple((name, _leading_bits(amount)) for name, amount in self.amounts))
+    def rounded_down(self) -> "ResourceRequest":
+        """Round into one of few size classes. A node that fits the pod also fits its class."""
+        return ResourceRequest(
+            self.priority, tuple((name, _leading_bits(amount)) for name, amount in self.amounts)
+        )
 
 
-class Room:
+class FreeResources:
     def __init__(self, node: NodeInfo | None) -> None:
         self._node = node
-        self._free: dict[int, _Free] = {}
+        self._free: dict[int, _FreeAfterPreemption] = {}
 
-    def holds(self, demand: Demand) -> bool:
+    def fits(self, request: ResourceRequest) -> bool:
         if self._node is None:
-            return not demand.amounts  # A preemptor is filed so, and must hear of its victims even then.
-        if demand.priority not in self._free:
-            self._free[demand.priority] = _Free(self._node, demand.priority)
-        free = self._free[demand.priority]
-        for name, amount in demand.amounts:  # noqa: SIM110 (three times as fast as all())
+            return not request.amounts  # A nominated pod's class is empty, so that it always wakes.
+        if request.priority not in self._free:
+            self._free[request.priority] = _FreeAfterPreemption(self._node, request.priority)
+        free = self._free[request.priority]
+        for name, amount in request.amounts:  # noqa: SIM110 (three times as fast as all())
             if amount > free[name]:
                 return False
         return True
 
 
-class _Free(dict[str, int]):
-    """With every pod of lower priority gone. Worked out on demand: a node may have thousands of resources."""
+class _FreeAfterPreemption(dict[str, int]):
+    """Free amounts without lower-priority pods. Computed lazily: a node may have thousands of resources."""
 
     def __init__(self, node: NodeInfo, priority: int) -> None:
         self._allocatable, self._requested = node.allocatable, node.requested

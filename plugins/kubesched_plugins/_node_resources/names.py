@@ -6,9 +6,9 @@ from kubesched import Settings
 
 BASIC = ("cpu", "memory", "ephemeral-storage")
 MANY_RESOURCES = 8
-"""A pod that requests more is filtered in slices."""
+"""A pod that requests more is filtered by `shortage.combined`, which yields to the event loop."""
 MAX_SIGNED_RESOURCES = 64
-"""A signature outlives its pod, so it must be small."""
+"""Signatures are cached beyond the pod's life, so each must be small."""
 
 
 def is_extended(resource: str) -> bool:

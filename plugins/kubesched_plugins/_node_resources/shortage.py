@@ -1,4 +1,4 @@
-"""The nodes that lack a resource, and their statuses for a pod that requests very many."""
+"""Filtering for a pod that requests very many resources."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from kubesched_plugins._shared.pacing import Pacer
 
 
 async def combined(nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]]) -> list[Rejection]:
-    """One rejection for each set of reasons. A cumulative one for each resource would cost their square."""
+    """One rejection for each set of reasons. One per resource would take quadratic time to merge."""
     assert isinstance(full.status, Status)
     reasons, pace = [full.status.message], Pacer()
     # Resources that the same nodes lack share a mask. Most are short everywhere.

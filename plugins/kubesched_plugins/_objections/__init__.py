@@ -1,1 +1,1 @@
-"""The words and remedies that plugins give `explain`. The rules themselves stay with the plugins."""
+"""The messages and remedies that plugins give `explain`. The rules themselves stay with the plugins."""

@@ -9,7 +9,7 @@ MAX_OBJECTIONS = 64
 
 
 async def first_few(objections: Iterable[Objection | None], rules: str) -> list[Objection]:
-    """The iterable gives None for each rule that holds, so that the event loop can run in between."""
+    """The first `MAX_OBJECTIONS`. Yield None for a rule that holds, to let the event loop run."""
     found, pace = list[Objection](), Pacer(grace=0)
     for each in objections:
         await pace()

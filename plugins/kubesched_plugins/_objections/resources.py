@@ -1,4 +1,4 @@
-"""For NodeResourcesFit."""
+"""NodeResourcesFit's objections: which resource is short, and by how much."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -59,7 +59,7 @@ def _short(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
 
 
 def _lowered(pod: Pod, resource: str, to: str) -> Iterator[Remedy]:
-    """Every container gives up the same share, which lowers the pod's request by that share too."""
+    """Lower the pod's request to `to`, by scaling every container's request by the same factor."""
     overhead, wanted = pod.spec.overhead[resource], pod.requests[resource]
     room = Resources.parse({resource: to})[resource] - overhead
     if room <= 0 or wanted <= overhead:

@@ -1,4 +1,4 @@
-"""For NodeAffinity."""
+"""NodeAffinity's objections: which selector or affinity rule a node fails."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

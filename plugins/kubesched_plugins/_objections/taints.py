@@ -1,4 +1,4 @@
-"""For TaintToleration and NodeUnschedulable."""
+"""The objections of TaintToleration and NodeUnschedulable."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from kubesched.objects import Manifest, Taint
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 CORDONED = "cordoned"
-"""A cordon is both a field and a taint. Two plugins that say the same make one cause."""
+"""A cordon is both a field and a taint. Both plugins use this text, so `explain` reports it once."""
 
 _MAX_TAINTS, _MAX_TAINTS_OF_ONE_NODE = 5, 10
 _CONDITIONS = {

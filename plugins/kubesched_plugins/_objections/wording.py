@@ -1,4 +1,4 @@
-"""Quantities, selectors and lists, as short as they can be said."""
+"""Short descriptions of quantities, selectors and lists."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,13 +24,13 @@ def only(nodes: Nodes, mask: BoolArray) -> Nodes:
 
 
 def removal(pod: Pod) -> Iterator[Remedy]:
-    """A pod that is in the way from another node. `explain` itself tries those on the node."""
+    """Suggest removing a conflicting pod on another node. `explain` itself tries the node's own pods."""
     if not pod.terminating and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node")):
         yield Remedy(f"remove pod {pod.key} from {pod.node_name}", without=[pod])
 
 
 def some(names: Iterable[str], shown: int = 3, *, of: SupportsInt | None = None) -> str:
-    """`a, b and 5 more`. Given how many they are `of`, no more are read than are shown."""
+    """`a, b and 5 more`. If the total is given as `of`, only the first `shown` names are read."""
     listed = list(names if of is None else islice(names, shown))
     rest = (len(listed) if of is None else int(of)) - shown
     return ", ".join(listed[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
@@ -94,7 +94,7 @@ def alternatives(terms: Iterable[NodeSelectorTerm]) -> str:
 
 
 def values_of(key: str, nodes: Nodes) -> str:
-    """What these nodes have under the label."""
+    """Describe the values that these nodes have for the label."""
     values = Counter(node.labels.get(key) for node in nodes)
     subject = "it has" if len(nodes) == 1 else "they have"
     if list(values) == [None]:

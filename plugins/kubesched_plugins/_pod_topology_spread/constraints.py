@@ -12,7 +12,7 @@ from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Settings
 from kubesched.objects import PodSelector, Requirement, Selector, TopologySpreadConstraint
 from kubesched_plugins._node_affinity import selected_nodes
 from kubesched_plugins._shared.label_syntax import LabelKey
-from kubesched_plugins._taint_toleration import repelling_nodes
+from kubesched_plugins._taint_toleration import untolerated_nodes
 
 HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
@@ -68,7 +68,7 @@ class Constraint:
         return Constraint(rule, PodSelector(selector, frozenset({pod.namespace})))
 
     def members(self, cluster: Nodes) -> IntArray:
-        """The group's pods on each node. kube-scheduler counts none that is terminating, or for `{}`."""
+        """The group's pods on each node. Terminating pods are left out. An empty selector matches none."""
         if not self.group.labels.requirements:
             return np.zeros(len(cluster), np.int64)
         return cluster.count(PodSelector(self.group.labels, self.group.namespaces, terminating=False))
@@ -88,7 +88,7 @@ class Eligibility:
             if affinity == "Honor" and (spec.node_selector or spec.affinity.node_affinity.required):
                 eligible = eligible & selected_nodes(self._pod, self._cluster)
             if taints == "Honor":
-                eligible = eligible & ~repelling_nodes(self._handle, self._pod, self._cluster)
+                eligible = eligible & ~untolerated_nodes(self._handle, self._pod, self._cluster)
             self._known[policies] = eligible
         return self._known[policies]
 

@@ -33,7 +33,7 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Iterable[Skew]) -> Iterator[O
         counts, enough = skew.counts(nodes.cluster), rule.max_skew + int(excess[skewed].min())
         own = nodes[int(skewed.argmax())].labels[key] if skewed.sum() == 1 else None
         text = f"{spread} of {selector(skew.constraint.group.labels)} would exceed maxSkew {rule.max_skew}"
-        text += f"; {_tally(counts, own)}"
+        text += f"; {_describe_counts(counts, own)}"
         remedies = changed(rule, f"raise maxSkew of the {spread} to {enough}", maxSkew=enough)
         if 0 < len(counts) < rule.min_domains:
             text += f"; below minDomains {rule.min_domains}, the least counts as 0"
@@ -43,7 +43,7 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Iterable[Skew]) -> Iterator[O
         yield Objection(text, remedies + soften, mask=skewed, shortfall=shortfall)
 
 
-def _tally(counts: dict[str, int], own: str | None) -> str:
+def _describe_counts(counts: dict[str, int], own: str | None) -> str:
     if not counts:
         return "no domain takes part"
     if len(counts) <= _LISTED_DOMAINS:
@@ -57,7 +57,7 @@ def _tally(counts: dict[str, int], own: str | None) -> str:
 def _changed(
     pod: Pod, written: list[Manifest], rule: TopologySpreadConstraint, text: str, **fields: object
 ) -> list[Remedy]:
-    """Nothing for one of the profile's defaults."""
+    """A remedy that changes the constraint's fields, unless it is one of the profile's defaults."""
     if rule not in pod.spec.topology_spread_constraints:
         return []
     index, patched = pod.spec.topology_spread_constraints.index(rule), written.copy()

@@ -1,4 +1,4 @@
-"""The plugin."""
+"""PodTopologySpread's filter, score and queueing hints."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
@@ -42,7 +42,7 @@ from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
 from kubesched_plugins._shared.pacing import Pacer
 from kubesched_plugins._shared.scores import largest, rounded, smallest
 from kubesched_plugins._shared.topics import label_topics, topics_of
-from kubesched_plugins._taint_toleration import repels
+from kubesched_plugins._taint_toleration import has_untolerated_taint
 
 _MANY_CONSTRAINTS = 16
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
@@ -77,7 +77,7 @@ class _Hard:
 class _Soft:
     constraints: _Rules
     labelled: BoolArray
-    """The cluster's nodes that take part."""
+    """The cluster's nodes that count towards the spread."""
     scored: BoolArray
     """The same, for the nodes being scored. The others get 0."""
 
@@ -87,7 +87,7 @@ class PodTopologySpread(Plugin):
     args: SpreadArgs
     watches = (Service, *CONTROLLERS)
     reusable = ()
-    timeout = None  # It awaits nothing but its turn on the event loop.
+    timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     def setup(self) -> None:
         self._defaults = self.args.defaults()
@@ -131,7 +131,7 @@ class PodTopologySpread(Plugin):
         return None
 
     async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        """The more crowded a node's domains, the higher; `normalize_score` turns that around."""
+        """Higher where a node's domains hold more of the group. `normalize_score` inverts this."""
         soft, cluster, crowding = state.read(_Soft), nodes.cluster, np.zeros(len(nodes))
         eligible, pace = Eligibility(self.handle, pod, cluster, soft.labelled), Pacer()
         for constraint in soft.constraints if np.count_nonzero(soft.scored) else ():
@@ -145,7 +145,7 @@ class PodTopologySpread(Plugin):
                 here = nodes.take(everywhere)
                 domain_count = np.count_nonzero(np.bincount(here[soft.scored]))
                 neighbours = domain_totals(everywhere, members * eligible.under(constraint.rule))[here]
-            # With many domains each holds few pods, so each pod weighs more. A wide maxSkew waters it down.
+            # With many domains each holds few pods, so each pod weighs more. A large maxSkew reduces that.
             crowding += (neighbours * math.log(domain_count + 2) + (constraint.rule.max_skew - 1)) * (
                 nodes.domains(key) > 0
             )
@@ -193,7 +193,7 @@ class PodTopologySpread(Plugin):
         return (Skew(each, constraints.pod, cluster, eligible.under(each.rule)) for each in constraints)
 
     def _lacks_a_key(self, pod: Pod) -> bool:
-        """Whether one of very many constraints needs a label that no node has. Only a node can cure that."""
+        """Whether one of very many constraints needs a label that no node has. Then no pod change helps."""
         rules = pod.spec.topology_spread_constraints
         return len(rules) > _MANY_CONSTRAINTS and not all(
             is_label_of_any(rule.topology_key, self.handle.nodes)
@@ -219,17 +219,18 @@ class PodTopologySpread(Plugin):
         constraints = self._constraints(pod, "DoNotSchedule")
         rules = constraints.rules if constraints else []
 
-        def standing(node: Node | None) -> object:
+        def relevant_state(node: Node | None) -> object:
             """All that the constraints see of a node."""
             if node is None or any(rule.topology_key not in node.labels for rule in rules):
                 return None
             return (
                 [node.labels[rule.topology_key] for rule in rules],
                 any(rule.node_affinity_policy == "Honor" for rule in rules) and selects(pod, node),
-                any(rule.node_taints_policy == "Honor" for rule in rules) and repels(self.handle, node, pod),
+                any(rule.node_taints_policy == "Honor" for rule in rules)
+                and has_untolerated_taint(self.handle, node, pod),
             )
 
-        return not rules or standing(old) != standing(new)
+        return not rules or relevant_state(old) != relevant_state(new)
 
 
 def _workload_changed(pod: Pod, old: Any, new: Any) -> bool:

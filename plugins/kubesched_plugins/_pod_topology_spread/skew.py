@@ -34,7 +34,7 @@ class Skew:
         own, lowest = self._totals[domains], self._counts.min()
         if nodes.hypothetical:
             own = own + nodes.delta(self.constraint.group.matches) * nodes.take(self._eligible)
-            # Each node's hypothesis changes its own domain alone, which may have been, or become, the lowest.
+            # A node's simulated changes affect only its own domain, which may change the minimum.
             emptiest = self._counts.argmin()
             others = np.where(
                 domains == emptiest, np.delete(self._counts, emptiest).min(initial=_NO_DOMAIN), lowest
@@ -44,7 +44,7 @@ class Skew:
         return excess
 
     def counts(self, cluster: Nodes) -> dict[str, int]:
-        """The group's pods in each domain that takes part."""
+        """The group's pods in each domain that is eligible."""
         key = self.constraint.rule.topology_key
         domains, positions = np.unique(cluster.domains(key), return_index=True)
         counted = self._counts[domains] != _NO_DOMAIN

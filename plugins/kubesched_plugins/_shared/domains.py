@@ -14,7 +14,7 @@ def is_label_of_any(key: str, nodes: Nodes) -> bool:
 def domain_totals(domains: IntArray, values: IntArray) -> IntArray:
     """The sum of the nodes' values in each domain. Entry 0, for nodes without the label, stays 0."""
     (some,) = (values != 0).nonzero()
-    if len(some) < len(values) // 4:  # As for most groups of pods. Then this is several times as fast.
+    if len(some) < len(values) // 4:  # The usual case, for which add.at is much faster.
         totals = np.zeros(largest(domains) + 1, np.int64)
         np.add.at(totals, domains[some], values[some])
     else:

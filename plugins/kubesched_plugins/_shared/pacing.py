@@ -1,4 +1,4 @@
-"""Letting the event loop run during work that grows with the size of one object."""
+"""Yielding to the event loop during long computations."""
 
 import asyncio
 from time import perf_counter

@@ -7,7 +7,7 @@ from kubesched import MAX_SCORE, IntArray
 
 
 def largest(values: IntArray) -> int:
-    """`max()` takes three times as long on a sample of nodes."""
+    """Like `values.max()`, which is three times slower on small arrays."""
     return values.item(values.argmax())
 
 
@@ -22,6 +22,13 @@ def scaled_to_highest(scores: IntArray) -> IntArray:
 
 
 def rounded(values: NDArray[np.float64]) -> IntArray:
-    """Round non-negative values as Go does. NumPy would take halves to the even side."""
+    """Round non-negative values half up, as Go does. NumPy rounds half to even."""
     whole = values.astype(np.int64)
     return whole + (values - whole >= 0.5)
+
+
+def percent(part: IntArray, whole: IntArray) -> IntArray:
+    if largest(whole) > 1 << 56:  # Some file systems report exabytes, which would overflow.
+        scale = np.where(whole > 1 << 56, 7, 0)
+        part, whole = part >> scale, whole >> scale
+    return part * MAX_SCORE // np.maximum(whole, 1)

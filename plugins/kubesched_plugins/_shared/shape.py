@@ -1,4 +1,4 @@
-"""A score as a broken line over utilisation."""
+"""A score as a piecewise linear function of utilisation."""
 
 from itertools import pairwise
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Topics for hints about label selectors: a selector can match only pods with which it shares one."""
+"""Topics that index waiting pods by the labels their selectors require, so that fewer hints run."""
 
 from collections.abc import Hashable, Iterable
 
@@ -6,7 +6,7 @@ from kubesched import Pod
 from kubesched.objects import Selector
 
 MAX_TOPICS = 64
-"""A hint is asked once for each topic that a pod shares with a change. With more, one topic is cheaper."""
+"""A hint runs once per matching topic, so a pod with more than this gets one catch-all topic."""
 
 
 def topics_of(selectors: Iterable[Selector]) -> list[Hashable]:
@@ -20,7 +20,7 @@ def topics_of(selectors: Iterable[Selector]) -> list[Hashable]:
 
 
 def selector_topics(selector: Selector) -> list[Hashable]:
-    """The labels of which a matching pod must have one, or None for any pod."""
+    """Labels of which every matching pod has at least one. `[None]` if the selector requires none."""
     for requirement in selector.requirements:
         if requirement.operator == "In":
             return [(requirement.key, value) for value in requirement.values]

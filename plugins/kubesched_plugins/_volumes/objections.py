@@ -7,7 +7,7 @@ import numpy as np
 from kubesched import Handle, NodeInfo, Nodes, Objection, Pod, Status, Store
 from kubesched_plugins._objections.wording import alternatives, counted, size, some
 from kubesched_plugins._volumes.binding.matching import NO_VOLUME, Matcher
-from kubesched_plugins._volumes.limits.attachments import Attachments, Needs, as_migrated
+from kubesched_plugins._volumes.limits.attachments import Attachments, PodVolumes, as_migrated
 from kubesched_plugins._volumes.shared.claims import claim_name, existing_claims, usable_claims
 from kubesched_plugins._volumes.shared.kinds import (
     CSINode,
@@ -32,16 +32,16 @@ def unusable_claims(pod: Pod, claims: Store[PersistentVolumeClaim]) -> Iterator[
             )
 
 
-def claim_troubles(pod: Pod, handle: Handle) -> Iterator[Objection]:
-    """What no node can help. Several plugins trip over it, and in the same words it is one cause."""
+def claim_problems(pod: Pod, handle: Handle) -> Iterator[Objection]:
+    """Problems that affect every node. Plugins share this wording so that `explain` merges them."""
     claims = handle.store(PersistentVolumeClaim)
     yield from unusable_claims(pod, claims)
     for claim in existing_claims(pod, claims):
-        if claim.status.phase != "Lost" and (trouble := _trouble(claim, handle)):
-            yield Objection(f"claim {claim.name} {trouble}")
+        if claim.status.phase != "Lost" and (problem := _claim_problem(claim, handle)):
+            yield Objection(f"claim {claim.name} {problem}")
 
 
-def _trouble(claim: PersistentVolumeClaim, handle: Handle) -> str | None:
+def _claim_problem(claim: PersistentVolumeClaim, handle: Handle) -> str | None:
     if name := claim.spec.volume_name:
         if handle.store(PersistentVolume).get(name) is None:
             return f"names volume {name}, which does not exist"
@@ -58,20 +58,20 @@ def _trouble(claim: PersistentVolumeClaim, handle: Handle) -> str | None:
 
 
 def binding_objections(pod: Pod, nodes: Nodes, handle: Handle, matcher: Matcher) -> Iterator[Objection]:
-    yield from claim_troubles(pod, handle)
+    yield from claim_problems(pod, handle)
     claims = {each.name: each for each in existing_claims(pod, handle.store(PersistentVolumeClaim))}
-    sound = [each for each in claims.values() if not _trouble(each, handle)]
-    told = np.full(len(nodes), len(sound) < len(claims))
-    for claim in sound:
-        for everywhere, status, _ in matcher.survey([claim], nodes.cluster).rejections:
-            told |= (mask := nodes.take(everywhere))
-            lack = _lack(claim, handle, of_space=status != NO_VOLUME)
+    usable = [each for each in claims.values() if not _claim_problem(each, handle)]
+    known = np.full(len(nodes), len(usable) < len(claims))
+    for claim in usable:
+        for everywhere, status, _ in matcher.evaluate([claim], nodes.cluster).rejections:
+            known |= (mask := nodes.take(everywhere))
+            lack = _why_unavailable(claim, handle, of_space=status != NO_VOLUME)
             yield Objection(f"claim {claim.name} {lack}", mask=mask)
-    if len(sound) > 1 and not isinstance(usable_claims(pod, handle.store(PersistentVolumeClaim)), Status):
-        yield Objection(f"there are too few free volumes for all of the claims {some(claims)}", mask=~told)
+    if len(usable) > 1 and not isinstance(usable_claims(pod, handle.store(PersistentVolumeClaim)), Status):
+        yield Objection(f"there are too few free volumes for all of the claims {some(claims)}", mask=~known)
 
 
-def _lack(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> str:
+def _why_unavailable(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> str:
     if volume := handle.store(PersistentVolume).get(claim.spec.volume_name):
         reach = volume.spec.node_affinity.required
         where = alternatives(reach.terms) if reach else "another zone"
@@ -91,7 +91,7 @@ def _lack(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> st
 def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attachments) -> Iterator[Objection]:
     wanted = attachments.of_pod(pod)
 
-    def admits(node: NodeInfo, own: Needs) -> bool:
+    def admits(node: NodeInfo, own: PodVolumes) -> bool:
         return (
             attachments.usage(node.name, node.pods).admits(own)
             if node.added
@@ -100,7 +100,7 @@ def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attach
 
     for driver in sorted({each.driver for each in as_migrated(wanted)}):
         own = {each for each in wanted if any(it.driver == driver for it in as_migrated({each}))}
-        needs = Needs(own)
+        needs = PodVolumes(own)
         full = np.array([not admits(node, needs) for node in nodes])
         node = nodes[int(full.argmax())]
         if full.any() and (csi_node := handle.store(CSINode).get(node.name)):

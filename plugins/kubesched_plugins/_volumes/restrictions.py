@@ -24,9 +24,9 @@ from kubesched.objects import Volume
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import only, removal, some
 from kubesched_plugins._volumes.objections import unusable_claims
-from kubesched_plugins._volumes.shared.claims import SKIP, named_claims, not_found
+from kubesched_plugins._volumes.shared.claims import SKIP, lookup_claims, named_claims, not_found
 from kubesched_plugins._volumes.shared.kinds import ClaimKey, PersistentVolumeClaim
-from kubesched_plugins._volumes.shared.topics import sharing, storage_topics, the_claim, touching
+from kubesched_plugins._volumes.shared.topics import by_claim, by_claims, changed_claim, storage_topics
 from kubesched_plugins._volumes.shared.users import Users, is_disk, uses_storage
 
 _DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -43,7 +43,7 @@ class _Wanted:
     """What a pod cannot share."""
 
     disks: dict[_Disk, bool]
-    """Whether it mounts each read-only, which others may do too."""
+    """For each disk, whether the pod mounts it read-only. Read-only mounts can be shared."""
     claims: set[ClaimKey]
     claims_in_use: int
 
@@ -106,10 +106,20 @@ class VolumeRestrictions(Plugin):
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
-            WakeOn(Pod, Change.DELETE, self._user_left, sharing(lambda old, new: storage_topics(old))),
+            WakeOn(
+                Pod,
+                Change.DELETE,
+                self._user_left,
+                by_claims(lambda old, new: storage_topics(old)),
+            ),
             WakeOn(Node, Change.ADD, lambda pod, old, new: bool(_disks(pod))),
             WakeOn(Node, Change.DELETE, self._node_left),
-            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared, touching(the_claim)),
+            WakeOn(
+                PersistentVolumeClaim,
+                Change.ADD | Change.UPDATE,
+                _claim_appeared,
+                by_claim(changed_claim),
+            ),
         ]
 
     def _wanted(self, pod: Pod) -> _Wanted | Status:
@@ -127,7 +137,7 @@ class VolumeRestrictions(Plugin):
         return _Wanted(disks, claims, in_use) if disks or in_use else SKIP
 
     def _exclusive_claims(self, pod: Pod) -> set[ClaimKey]:
-        claims = filter(None, (self._claims.get(name, pod.namespace) for name in named_claims(pod)))
+        claims = lookup_claims(pod, self._claims)
         return {
             (each.namespace, each.name) for each in claims if "ReadWriteOncePod" in each.spec.access_modes
         }

@@ -22,11 +22,11 @@ from kubesched import (
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import alternatives
-from kubesched_plugins._volumes.objections import claim_troubles
-from kubesched_plugins._volumes.shared.claims import SKIP, named_claims, not_found, retargeted
+from kubesched_plugins._volumes.objections import claim_problems
+from kubesched_plugins._volumes.shared.claims import SKIP, lookup_claims, named_claims, not_found, retargeted
 from kubesched_plugins._volumes.shared.kinds import PersistentVolume, PersistentVolumeClaim, StorageClass
 from kubesched_plugins._volumes.shared.migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
-from kubesched_plugins._volumes.shared.topics import claims_naming, the_claim, touching
+from kubesched_plugins._volumes.shared.topics import by_claim, changed_claim, claims_naming
 
 _LABELS = (BETA_ZONE, BETA_REGION, ZONE, REGION)
 _SUCCESSORS = {BETA_ZONE: ZONE, BETA_REGION: REGION}
@@ -71,9 +71,9 @@ class VolumeZone(Plugin):
 
     def _objections(self, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         if isinstance(self._selectors(pod), Status):
-            yield from claim_troubles(pod, self.handle)
+            yield from claim_problems(pod, self.handle)
             return
-        for claim in self._claims_of(pod):
+        for claim in lookup_claims(pod, self._claims):
             volume = self._volumes.get(claim.spec.volume_name)
             for selector in _volume_selectors(volume) if volume else ():
                 label = alternatives(selector.terms[1:2])
@@ -81,10 +81,12 @@ class VolumeZone(Plugin):
                 yield Objection(text, mask=~nodes.matches(selector))
 
     def wake_on(self) -> Iterable[WakeOn]:
-        its_claims = touching(lambda _, old, new: claims_naming(self._claims, new))
+        its_claims = by_claim(lambda _, old, new: claims_naming(self._claims, new))
         return [
             WakeOn(Node, Change.ADD | Change.LABELS, self._node_moved),
-            WakeOn(PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_changed, touching(the_claim)),
+            WakeOn(
+                PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_changed, by_claim(changed_claim)
+            ),
             WakeOn(PersistentVolume, Change.ADD | Change.UPDATE, self._volume_changed, its_claims),
             WakeOn(StorageClass, Change.ADD, self._class_added),
         ]
@@ -116,16 +118,14 @@ class VolumeZone(Plugin):
         return bool(after and not before)
 
     def _volume_changed(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume) -> bool:
-        named = any(claim.spec.volume_name == new.name for claim in self._claims_of(pod))
+        named = any(claim.spec.volume_name == new.name for claim in lookup_claims(pod, self._claims))
         return named and (old is None or _volume_selectors(old) != _volume_selectors(new))
 
     def _class_added(self, pod: Pod, old: None, new: StorageClass) -> bool:
         return new.waits_for_consumer and any(
-            claim.class_name == new.name and not claim.spec.volume_name for claim in self._claims_of(pod)
+            claim.class_name == new.name and not claim.spec.volume_name
+            for claim in lookup_claims(pod, self._claims)
         )
-
-    def _claims_of(self, pod: Pod) -> Iterable[PersistentVolumeClaim]:
-        return filter(None, (self._claims.get(name, pod.namespace) for name in named_claims(pod)))
 
 
 def _claim_changed(pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:

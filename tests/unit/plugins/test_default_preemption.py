@@ -176,7 +176,7 @@ def sampling(percentage, absolute):
 
 @pytest.mark.parametrize(("arguments", "size"), [({}, 10), (sampling(80, 1), 8), (sampling(10, 7), 7)])
 async def test_the_best_of_a_sample_is_chosen(arguments, size):
-    """A sample is a run of neighbours from a random start, so it misses at most the 10 - size cheapest."""
+    """A sample is consecutive nodes from a random start, so it misses at most the 10 - size cheapest."""
     assert max(await chosen(arguments)) == 10 - size
 
 

@@ -39,7 +39,7 @@ def on(name, labels=DB, **fields):
         # One pod has to match every term.
         ([on("a"), on("a", {"tier": "back"})], near(term(ZONE, **DB), term(ZONE, tier="back")), ""),
         ([on("a", DB | {"tier": "back"})], near(term(ZONE, **DB), term(HOST, tier="back")), "a"),
-        # The first of its kind may go wherever the key is, and the next must follow.
+        # The first pod of a group may go to any node with the key, and the next must join it.
         ([], near(term(ZONE, **WEB)), "abc"),
         ([on("d", WEB)], near(term(ZONE, **WEB)), "abc"),
         ([on("c", WEB)], near(term(ZONE, **WEB)), "c"),

@@ -1,4 +1,4 @@
-"""Plugins judge a very large pod by other means than a small one, and must come to the same answer."""
+"""Plugins take other code paths for a very large pod, which must give the same results."""
 
 import asyncio
 import itertools
@@ -8,8 +8,9 @@ import pytest
 
 from kubesched.objects import _term_set
 from kubesched.testing import Harness, explain
-from kubesched_plugins import _image_locality, _pacing, _taint_toleration
+from kubesched_plugins import _image_locality, _taint_toleration
 from kubesched_plugins._node_resources import fit
+from kubesched_plugins._shared import pacing
 from tests.benchmarks.large_objects import free_volume_node_affinity
 from tests.support.builders import HOST, PREFERRED, REQUIRED, ZONE, manifest, node, pod, term
 from tests.support.long_lists import labels, pod_terms
@@ -89,8 +90,8 @@ def test_many_affinity_terms_give_the_same_decision_as_single_ones(seed, monkeyp
 
 
 async def test_long_work_lets_the_event_loop_run(monkeypatch):
-    monkeypatch.setattr(_pacing, "perf_counter", itertools.count(step=0.01).__next__)
-    pace, turns = _pacing.Pacer(), []
+    monkeypatch.setattr(pacing, "perf_counter", itertools.count(step=0.01).__next__)
+    pace, turns = pacing.Pacer(), []
     for step in range(100):
         asyncio.get_running_loop().call_soon(turns.append, step)
         await pace()

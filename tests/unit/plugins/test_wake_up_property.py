@@ -30,10 +30,10 @@ PROFILE = enabling(PodTopologySpread={"defaultingType": "List", "defaultConstrai
 
 async def overslept(features, seed, changes):
     """Run the scheduler on a changing cluster. Returns the first pod that sleeps although it fits."""
-    dice = random.Random(seed)
-    generator = Generator(dice, features)
+    rng = random.Random(seed)
+    generator = Generator(rng, features)
     async with scheduling(*fixtures(), profile=PROFILE, graceful=True) as rig:
-        for step in generator.populate(dice.randint(2, 3), dice.randint(2, 6)):
+        for step in generator.populate(rng.randint(2, 3), rng.randint(2, 6)):
             await rig.take(step)
         for _ in range(changes):
             # Pods that fit are taken away again, so that those left are many and the cluster stays small.
@@ -41,9 +41,9 @@ async def overslept(features, seed, changes):
                 await rig.take(Step("create", pod := generator.pending()))
                 if rig.get(pod)["spec"].get("nodeName"):
                     await rig.remove(pod)
-                elif dice.random() < 0.3:
+                elif rng.random() < 0.3:
                     generator.pods.append(pod)
-                elif dice.random() < 0.5:  # A twin, to follow it in a cohort.
+                elif rng.random() < 0.5:  # An identical pod, in the same equivalence class.
                     await rig.put(merge(pod, {"metadata": {"name": pod["metadata"]["name"] + "-twin"}}))
             for step in generator.change():
                 await rig.take(step)
@@ -54,11 +54,11 @@ async def overslept(features, seed, changes):
 
 
 async def unheard(features, seed, changes):
-    """A stronger demand, and so one that fails sooner: a node that comes to fit is news to a pod even if
-    others fit already. The plugin that rejected it must say so, and of a new node every rejecting plugin.
+    """A stricter check: when any node becomes feasible for a pod, even one that fits elsewhere, the hint
+    of the plugin that rejected the node must fire. For a new node, every rejecting plugin's hint must.
     """
-    dice, events = random.Random(seed), []
-    generator = Generator(dice, features)
+    rng, events = random.Random(seed), []
+    generator = Generator(rng, features)
     off = {"disabled": [{"name": "*"}]}
     filters_only = PROFILE | {"plugins": {"postFilter": off, "preScore": off, "score": off}}
     async with watching(*fixtures(), profile=filters_only) as rig:

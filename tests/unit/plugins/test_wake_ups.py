@@ -67,7 +67,7 @@ RESIZING = pod(
     status={"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "4"}}}]},
 )
 
-# The cluster with the pod last, the changes that each let it be bound, and the changes that must not wake it.
+# Each case: the objects (the pod last), changes that each let it be bound, changes that must not wake it.
 CASES = {
     "a running pod repels it": (
         [A, SHY, OTHER, WEB_P],

@@ -16,7 +16,7 @@ from kubesched_plugins._volumes.shared.kinds import (
     StorageClass,
 )
 from kubesched_plugins._volumes.shared.migration import in_tree
-from kubesched_plugins._volumes.shared.topics import claims_naming, the_claim, touching
+from kubesched_plugins._volumes.shared.topics import by_claim, changed_claim, claims_naming
 
 _WRITTEN = Change.ADD | Change.UPDATE
 
@@ -28,17 +28,17 @@ class BindingHints:
 
     def events(self) -> list[WakeOn]:
         return [
-            WakeOn(PersistentVolumeClaim, _WRITTEN, self._claim, touching(the_claim)),
-            WakeOn(PersistentVolume, Change.ANY, self._volume, touching(self._takers)),
+            WakeOn(PersistentVolumeClaim, _WRITTEN, self._claim, by_claim(changed_claim)),
+            WakeOn(PersistentVolume, Change.ANY, self._volume, by_claim(self._affected_claims)),
             WakeOn(StorageClass, _WRITTEN, self._storage_class),
             WakeOn(Node, Change.ADD | Change.LABELS, self._node),
-            WakeOn(CSINode, Change.ANY, self._csi_node, touching(_if_migrated)),
+            WakeOn(CSINode, Change.ANY, self._csi_node, by_claim(_if_migrated)),
             WakeOn(CSIDriver, Change.UPDATE | Change.DELETE, self._driver),
-            WakeOn(CSIStorageCapacity, _WRITTEN, self._capacity, touching(self._seeking_room)),
+            WakeOn(CSIStorageCapacity, _WRITTEN, self._capacity, by_claim(self._claims_for_capacity)),
         ]
 
     def _claim(self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
-        return uses(pod, new) and (old is None or _claim_facts(old) != _claim_facts(new))
+        return uses(pod, new) and (old is None or _relevant_fields(old) != _relevant_fields(new))
 
     def _volume(self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None) -> bool:
         changed = old is None or new is None or (old.spec, old.labels) != (new.spec, new.labels)
@@ -51,16 +51,16 @@ class BindingHints:
             if new and suits(new, claim):
                 if changed or not suited:
                     return True
-            elif old and suited and old.is_for(claim):  # It tied the claim to its own nodes.
+            elif old and suited and old.is_for(claim):  # The claim may now use other volumes.
                 return True
         return False
 
-    def _takers(
+    def _affected_claims(
         self, topics: object, old: PersistentVolume | None, new: PersistentVolume | None
     ) -> list[ClaimKey]:
-        """The claims that name the volume, that it names, or that it is free for."""
+        """The claims that refer to the volume, are in its claimRef, or could bind it."""
         named = [(ref.namespace, ref.name) for each in (old, new) if each and (ref := each.spec.claim_ref)]
-        seeking = self._seeking(new.class_name) if new and new.free else ()
+        seeking = self._unbound_claims(new.class_name) if new and new.free else ()
         return [*claims_naming(self._claims, new), *named, *seeking]
 
     def _storage_class(self, pod: Pod, old: StorageClass | None, new: StorageClass) -> bool:
@@ -86,10 +86,10 @@ class BindingHints:
         same_nodes = old if old and old.node_topology == new.node_topology else None
         return any(_holds(new, claim) and not _holds(same_nodes, claim) for claim, _ in self._delayed(pod))
 
-    def _seeking_room(self, topics: object, old: object, new: CSIStorageCapacity) -> list[ClaimKey]:
-        return self._seeking(new.storage_class_name)
+    def _claims_for_capacity(self, topics: object, old: object, new: CSIStorageCapacity) -> list[ClaimKey]:
+        return self._unbound_claims(new.storage_class_name)
 
-    def _seeking(self, class_name: str) -> list[ClaimKey]:
+    def _unbound_claims(self, class_name: str) -> list[ClaimKey]:
         return [(each.namespace, each.name) for each in self._claims.lookup(_unbound_by_class, class_name)]
 
     def _may_serve(self, node: Node, claim: PersistentVolumeClaim) -> bool:
@@ -100,7 +100,7 @@ class BindingHints:
         return self._matcher.has_source(claim) and claim.selected_node in (None, node.name)
 
     def _may_differ(self, old: Node, new: Node, claim: PersistentVolumeClaim) -> bool:
-        """Whether the node, which may serve the claim now, did otherwise under its old labels."""
+        """Whether relabelling the node may have changed its ability to serve the claim."""
         if claim.bound:
             return not self._may_serve(old, claim)
         return any(old.labels.get(key) != new.labels.get(key) for key in self._matcher.labels_for(claim))
@@ -115,7 +115,7 @@ def _unbound_by_class(claim: PersistentVolumeClaim) -> list[str]:
 
 
 def _migrations(old: CSINode | None, new: CSINode | None) -> set[str]:
-    """The in-tree plugins that the node has begun or ceased to hand to a driver."""
+    """The in-tree plugins that the node has started or stopped migrating to CSI."""
     before, after = (set(filter(None, each.migrated_plugins if each else ())) for each in (old, new))
     return before ^ after
 
@@ -124,7 +124,7 @@ def _if_migrated(topics: Set[Hashable], old: CSINode | None, new: CSINode | None
     return topics if _migrations(old, new) else ()
 
 
-def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:
+def _relevant_fields(claim: PersistentVolumeClaim) -> tuple[object, ...]:
     return (
         claim.uid,
         claim.spec,

@@ -1,8 +1,8 @@
 """Finding, for every node at once, the smallest volume or storage pool that a claim can use.
 
-Local storage gives each node items with a selector of their own, far too many to evaluate. But those
-selectors differ only in the label values that they ask for. So items are shelved by the form of their
-selector, and joined to the nodes on a hash of the values.
+With local storage every node has items with their own selector, too many to evaluate one by one. But
+those selectors have one shape, and differ only in the label values that they require. So there is one
+table of items per shape, which is joined to the nodes on a hash of the values.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,13 +15,13 @@ from kubesched import BoolArray, IntArray, Node, Nodes
 from kubesched.objects import NodeSelector, NodeSelectorTerm, Object, Selector
 
 Item = TypeVar("Item", bound=Object)
-_Form: TypeAlias = tuple[tuple[str, ...], Selector | NodeSelector]
+_SelectorShape: TypeAlias = tuple[tuple[str, ...], Selector | NodeSelector]
 """The labels whose values are looked up, and whatever else a selector requires."""
 
 _NONE = -1
 _UNKNOWN = -1
 _REMEMBERED_TESTS = 32
-_MAX_SELECTORS, _MAX_VALUES = 64, 1000  # An item with more gets one shelf and one row, not one for each.
+_MAX_SELECTORS, _MAX_VALUES = 64, 1000  # Above these, an item is stored as a single row, not indexed.
 
 
 class Picks(NamedTuple):
@@ -50,34 +50,34 @@ class Inventory(Generic[Item]):
     """The items of each storage class."""
 
     def __init__(self) -> None:
-        self._classes: dict[str, dict[_Form, _Shelf[Item]]] = {}
-        self._stocked: dict[str, tuple[str, list[tuple[_Form, int]]]] = {}
+        self._classes: dict[str, dict[_SelectorShape, _Table[Item]]] = {}
+        self._rows_by_item: dict[str, tuple[str, list[tuple[_SelectorShape, int]]]] = {}
 
     def add(self, item: Item, class_name: str, size: int, selectors: Sequence[Selector]) -> None:
         """The item serves the nodes that meet any of the selectors."""
         rows = []
-        for form, place in _all_places(selectors):
-            shelves = self._classes.setdefault(class_name, {})
-            if form not in shelves:
-                shelves[form] = _Shelf(form)
-            rows.append((form, shelves[form].add(item, size, place)))
-        self._stocked[item.key] = class_name, rows
+        for shape, value_hash in _all_index_keys(selectors):
+            tables = self._classes.setdefault(class_name, {})
+            if shape not in tables:
+                tables[shape] = _Table(shape)
+            rows.append((shape, tables[shape].add(item, size, value_hash)))
+        self._rows_by_item[item.key] = class_name, rows
 
     def discard(self, item: Item) -> None:
-        class_name, rows = self._stocked.pop(item.key, ("", ()))
-        for form, row in rows:
-            shelves = self._classes[class_name]
-            shelves[form].remove(row)
-            if shelves[form].empty:
-                del shelves[form]
-            if not shelves:
+        class_name, rows = self._rows_by_item.pop(item.key, ("", ()))
+        for shape, row in rows:
+            tables = self._classes[class_name]
+            tables[shape].remove(row)
+            if tables[shape].empty:
+                del tables[shape]
+            if not tables:
                 del self._classes[class_name]
 
     def offers(self, class_name: str) -> bool:
         return class_name in self._classes
 
     def labels(self, class_name: str) -> Iterator[str]:
-        """Those that the selectors of the class's items read."""
+        """The label keys that the selectors of the class's items read."""
         for keys, rest in self._classes.get(class_name, ()):
             yield from keys
             if isinstance(rest, Selector):
@@ -93,33 +93,33 @@ class Inventory(Generic[Item]):
         test: Callable[[Item], bool] | None = None,
         taken: Sequence[Picks] = (),
     ) -> Picks:
-        """Of at least `size`, and not taken on that node. Equal tests share their results."""
+        """Each node's smallest item of at least `size` that passes `test` and is not `taken` there."""
         best = Picks.none(len(nodes))
-        for shelf in self._classes.get(class_name, {}).values():
-            shelf.improve(best, nodes, size, test, taken)
+        for table in self._classes.get(class_name, {}).values():
+            table.update_best(best, nodes, size, test, taken)
         return best
 
 
-class _Shelf(Generic[Item]):
-    """Items whose selectors have one form, as columns. A vacant row has no size."""
+class _Table(Generic[Item]):
+    """Items whose selectors have the same shape, stored as columns. A vacant row has size `_NONE`."""
 
-    def __init__(self, form: _Form) -> None:
-        self._keys, self._rest = form
-        self._rows, self._place = Picks.none(0), np.empty(0, np.int64)
+    def __init__(self, shape: _SelectorShape) -> None:
+        self._keys, self._rest = shape
+        self._rows, self._value_hash = Picks.none(0), np.empty(0, np.int64)
         self._vacant: list[int] = []
-        self._order: IntArray | None = None  # By place, then size. Vacating a row does not upset it.
+        self._order: IntArray | None = None  # Rows by hash, then size. Still valid after a removal.
         self._results: dict[Callable[[Item], bool], NDArray[np.int8]] = {}
 
     @property
     def empty(self) -> bool:
-        return len(self._vacant) == len(self._place)
+        return len(self._vacant) == len(self._value_hash)
 
-    def add(self, item: Item, size: int, place: int) -> int:
+    def add(self, item: Item, size: int, value_hash: int) -> int:
         if not self._vacant:
             self._grow()
         row, rows = self._vacant.pop(), self._rows
         rows.items[row], rows.size[row], rows.identity[row] = item, size, hash(item.key)
-        self._place[row], self._order = place, None
+        self._value_hash[row], self._order = value_hash, None
         for results in self._results.values():
             results[row] = _UNKNOWN
         return row
@@ -128,7 +128,7 @@ class _Shelf(Generic[Item]):
         self._rows.items[row], self._rows.size[row] = None, _NONE
         self._vacant.append(row)
 
-    def improve(
+    def update_best(
         self,
         best: Picks,
         nodes: Nodes,
@@ -136,25 +136,25 @@ class _Shelf(Generic[Item]):
         test: Callable[[Item], bool] | None,
         taken: Sequence[Picks],
     ) -> None:
-        """Put this shelf's items into `best` where they are smaller."""
+        """Put this table's items into `best` where they are smaller."""
         if self._order is None:
-            self._order = np.lexsort((self._rows.size, self._place))
+            self._order = np.lexsort((self._rows.size, self._value_hash))
         rows = self._order[self._rows.size[self._order] >= size]
         if test:
             rows = rows[self._passing(test, rows)]
         if not len(rows):
             return
-        places, keys = self._place[rows], self._keys
+        hashes, keys = self._value_hash[rows], self._keys
 
-        def place_of(node: Node) -> int:
+        def hash_of(node: Node) -> int:
             return hash(tuple(map(node.labels.get, keys)))
 
-        wanted = nodes.derive((_Shelf, keys), place_of, np.int64)
-        # Each node starts at the smallest item in its place, and steps over those that are taken.
+        wanted = nodes.derive((_Table, keys), hash_of, np.int64)
+        # Each node starts at the smallest item with its hash, and skips those that are taken.
         asking = np.flatnonzero(nodes.matches(self._rest))
-        at = np.searchsorted(places, wanted[asking])
+        at = np.searchsorted(hashes, wanted[asking])
         while len(asking):
-            there = (at < len(rows)) & (places.take(at, mode="clip") == wanted[asking])
+            there = (at < len(rows)) & (hashes.take(at, mode="clip") == wanted[asking])
             asking, at = asking[there], at[there]
             row = rows[at]
             identity, gone = self._rows.identity[row], np.zeros(len(asking), bool)
@@ -168,8 +168,8 @@ class _Shelf(Generic[Item]):
     def _passing(self, test: Callable[[Item], bool], rows: IntArray) -> BoolArray:
         results = self._results.pop(test, None)
         if results is None:
-            results = np.full(len(self._place), _UNKNOWN, np.int8)
-        self._results[test] = results  # At the end: the first is the least recently used.
+            results = np.full(len(self._value_hash), _UNKNOWN, np.int8)
+        self._results[test] = results  # Reinserted, so the first entry is the least recently used.
         if len(self._results) > _REMEMBERED_TESTS:
             del self._results[next(iter(self._results))]
         unknown = rows[results[rows] == _UNKNOWN]
@@ -177,11 +177,11 @@ class _Shelf(Generic[Item]):
         return results[rows].astype(bool)
 
     def _grow(self) -> None:
-        old = len(self._place)
+        old = len(self._value_hash)
         more = Picks.none(max(old, 4))
         self._rows = Picks._make(np.concatenate(pair) for pair in zip(self._rows, more, strict=True))
-        self._place = np.concatenate((self._place, more.identity))
-        self._vacant = list(reversed(range(old, len(self._place))))
+        self._value_hash = np.concatenate((self._value_hash, more.identity))
+        self._vacant = list(reversed(range(old, len(self._value_hash))))
         self._results.clear()
 
 
@@ -191,27 +191,27 @@ def _copy(source: Picks, rows: IntArray, target: Picks, positions: IntArray) -> 
         filled[positions] = given[rows]
 
 
-def _all_places(selectors: Sequence[Selector]) -> list[tuple[_Form, int]]:
+def _all_index_keys(selectors: Sequence[Selector]) -> list[tuple[_SelectorShape, int]]:
     values = sum([len(rule.values) or 1 for each in selectors for rule in each.requirements])
     if len(selectors) <= _MAX_SELECTORS and values <= _MAX_VALUES:
-        return [place for each in selectors for place in _places(each)]
+        return [value_hash for each in selectors for value_hash in _index_keys(each)]
     terms = tuple([NodeSelectorTerm(each.requirements) for each in selectors])
     everywhere = not all(each.requirements for each in selectors)
     return [(((), Selector() if everywhere else NodeSelector(terms)), hash(()))]
 
 
-def _places(selector: Selector) -> Iterator[tuple[_Form, int]]:
-    """The selector's form, with the hash of each combination of values that it accepts."""
+def _index_keys(selector: Selector) -> Iterator[tuple[_SelectorShape, int]]:
+    """The selector's shape, with the hash of each combination of values that it accepts."""
     listing = [each for each in selector.requirements if each.operator == "In"]
     widest = max(listing, key=lambda each: len(each.values), default=None)
     if widest is None:
         yield ((), selector), hash(())
         return
-    # Only one list is spelled out, since the combinations of several could be very many.
+    # Only one list is expanded, since the combinations of several could be very many.
     fixed = [each for each in listing if len(each.values) == 1 and each is not widest]
     looked_up = {widest, *fixed}
     rest = tuple([each for each in selector.requirements if each not in looked_up])
-    form = (widest.key, *[each.key for each in fixed]), Selector(rest)
+    shape = (widest.key, *[each.key for each in fixed]), Selector(rest)
     values = [each.values[0] for each in fixed]
     for value in dict.fromkeys(widest.values):
-        yield form, hash((value, *values))
+        yield shape, hash((value, *values))

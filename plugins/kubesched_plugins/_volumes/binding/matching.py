@@ -1,4 +1,4 @@
-"""What each node could do about a pod's claims: use their volumes, bind free ones, or have new ones made."""
+"""How each node would serve a pod's claims: with bound volumes, free volumes, or provisioning."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,8 +28,8 @@ _VOLUME_GONE = Status.unresolvable(
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
-    """What a claim asks of a free volume, besides class and size. Replicas' demands are equal."""
+class VolumeFilter:
+    """What a claim asks of a free volume, besides class and size. Equal across replicas."""
 
     access_modes: frozenset[str]
     volume_mode: str
@@ -37,10 +37,10 @@ class Demand:
     selector: Selector
 
     @staticmethod
-    def of(claim: PersistentVolumeClaim) -> "Demand":
+    def of(claim: PersistentVolumeClaim) -> "VolumeFilter":
         spec = claim.spec
         selector = Selector.compile(spec.selector) if spec.selector else Selector()
-        return Demand(spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name, selector)
+        return VolumeFilter(spec.access_modes, spec.volume_mode, spec.volume_attributes_class_name, selector)
 
     def __call__(self, volume: PersistentVolume) -> bool:
         spec = volume.spec
@@ -53,31 +53,31 @@ class Demand:
 
 
 def suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    """Whether the claim can be bound to the volume, on a node within its reach."""
+    """Whether the claim can be bound to the volume, ignoring node affinity."""
     if volume.class_name != claim.class_name or volume.size < claim.size or volume.terminating:
         return False
-    if volume.is_for(claim):  # Whoever set it aside has overruled the selector and the access modes.
-        return replace(Demand.of(claim), access_modes=frozenset(), selector=Selector())(volume)
-    return volume.free and Demand.of(claim)(volume)
+    if volume.is_for(claim):  # Pre-binding overrides the selector and the access modes.
+        return replace(VolumeFilter.of(claim), access_modes=frozenset(), selector=Selector())(volume)
+    return volume.free and VolumeFilter.of(claim)(volume)
 
 
 @dataclass(slots=True)
-class Supply:
+class ClaimMatch:
     """How each node would serve one unbound claim."""
 
     claim: PersistentVolumeClaim
     volumes: Picks
-    """Where there is none, a volume is to be provisioned."""
+    """The existing volume for each node. A node without one needs provisioning."""
     pools: Picks | None = None
     """The capacity to provision from, if the driver publishes it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    """Its arrays cover the whole cluster. The pods on a node have no bearing on them."""
+class VolumeMatches:
+    """The result of matching a pod's claims on every node. It does not depend on the nodes' pods."""
 
     rejections: Sequence[Rejection]
-    supplies: Sequence[Supply]
+    unbound: Sequence[ClaimMatch]
 
 
 class Matcher:
@@ -91,7 +91,7 @@ class Matcher:
         handle.observe(CSIStorageCapacity, self._capacity_changed)
 
     def delayed_class(self, claim: PersistentVolumeClaim) -> StorageClass | None:
-        """The claim's class, if it is for the scheduler to find the claim a volume."""
+        """The claim's class, if the claim is unbound and the class is WaitForFirstConsumer."""
         found = None if claim.spec.volume_name else self._classes.get(claim.class_name)
         return found if found and found.waits_for_consumer else None
 
@@ -99,7 +99,7 @@ class Matcher:
         """For an unbound claim: False if there is surely no node on which it could get a volume."""
         found = self.delayed_class(claim)
         return found is not None and bool(
-            found.provisions or self._free.offers(found.name) or self._set_aside(claim)
+            found.provisions or self._free.offers(found.name) or self._prebound(claim)
         )
 
     def labels_for(self, claim: PersistentVolumeClaim) -> Iterator[str]:
@@ -109,22 +109,24 @@ class Matcher:
         found = self.delayed_class(claim)
         for term in found.allowed_topologies if found else ():
             yield from (label.key for label in term.match_label_expressions)
-        for volume in self._set_aside(claim):
+        for volume in self._prebound(claim):
             for selector in alternatives(volume.spec.node_affinity.required):
                 yield from (each.key for each in selector.requirements)
 
-    def survey(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> Survey:
+    def evaluate(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> VolumeMatches:
         """Each claim must be bound, or have a `delayed_class`."""
         out_of_reach, gone = self._check_bound([claim for claim in claims if claim.bound], nodes)
-        supplies = self._match([claim for claim in claims if not claim.bound], nodes)
-        no_volume, no_space = self._check_provisioning(supplies, nodes)
+        unbound = self._match([claim for claim in claims if not claim.bound], nodes)
+        no_volume, no_space = self._check_provisioning(unbound, nodes)
         masks = {_OUT_OF_REACH: out_of_reach, NO_VOLUME: no_volume, _NO_SPACE: no_space, _VOLUME_GONE: gone}
-        return Survey([Rejection(mask, why, True) for why, mask in masks.items() if mask.any()], supplies)
+        return VolumeMatches(
+            [Rejection(mask, why, True) for why, mask in masks.items() if mask.any()], unbound
+        )
 
     def _check_bound(
         self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes
     ) -> tuple[BoolArray, BoolArray]:
-        """The nodes that cannot reach a volume, and those that get as far as one that does not exist."""
+        """Two masks: the nodes that fail a volume's affinity, and the rest if a volume is missing."""
         within_reach = np.ones(len(nodes), bool)
         for claim in claims:
             volume = self._volumes.get(claim.spec.volume_name)
@@ -133,42 +135,46 @@ class Matcher:
             within_reach &= reaching(volume, nodes, self._csi_nodes)
         return ~within_reach, np.zeros(len(nodes), bool)
 
-    def _match(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> list[Supply]:
+    def _match(self, claims: Sequence[PersistentVolumeClaim], nodes: Nodes) -> list[ClaimMatch]:
         """From the smallest claim up, each takes the smallest volume that is left on the node."""
-        supplies = [Supply(each, Picks.none(len(nodes))) for each in claims if each.selected_node is not None]
+        unbound = [
+            ClaimMatch(each, Picks.none(len(nodes))) for each in claims if each.selected_node is not None
+        ]
         for claim in sorted((each for each in claims if each.selected_node is None), key=lambda c: c.size):
-            if volume := next((each for each in self._set_aside(claim) if suits(each, claim)), None):
+            if volume := next((each for each in self._prebound(claim) if suits(each, claim)), None):
                 picks = Picks.one(volume, volume.size, within(volume.spec.node_affinity.required, nodes))
             else:
-                taken = [each.volumes for each in supplies if each.claim.class_name == claim.class_name]
-                picks = self._free.smallest(nodes, claim.class_name, claim.size, Demand.of(claim), taken)
-            supplies.append(Supply(claim, picks))
-        return supplies
+                taken = [each.volumes for each in unbound if each.claim.class_name == claim.class_name]
+                picks = self._free.smallest(
+                    nodes, claim.class_name, claim.size, VolumeFilter.of(claim), taken
+                )
+            unbound.append(ClaimMatch(claim, picks))
+        return unbound
 
-    def _check_provisioning(self, supplies: Sequence[Supply], nodes: Nodes) -> tuple[BoolArray, BoolArray]:
+    def _check_provisioning(self, unbound: Sequence[ClaimMatch], nodes: Nodes) -> tuple[BoolArray, BoolArray]:
         """The nodes where a missing volume cannot be made, and those that only lack the space for it.
 
         The first claim that fails on a node gives the reason.
         """
         no_volume, no_space = np.zeros((2, len(nodes)), bool)
-        for supply in supplies:
-            if (selected := supply.claim.selected_node) is not None:
+        for match in unbound:
+            if (selected := match.claim.selected_node) is not None:
                 no_volume |= ~nodes.named([selected])
-        for supply in supplies:
-            claim, storage_class = supply.claim, self.delayed_class(supply.claim)
+        for match in unbound:
+            claim, storage_class = match.claim, self.delayed_class(match.claim)
             assert storage_class
-            needed = ~(supply.volumes.found | no_volume | no_space)
+            needed = ~(match.volumes.found | no_volume | no_space)
             if not storage_class.provisions:
                 no_volume |= needed
                 continue
             if topology := storage_class.topology:
                 no_volume |= needed & ~nodes.matches(topology)
             if self._publishes_capacity(storage_class):
-                supply.pools = self._pools.smallest(nodes, storage_class.name, claim.size)
-                no_space |= needed & ~no_volume & ~supply.pools.found
+                match.pools = self._pools.smallest(nodes, storage_class.name, claim.size)
+                no_space |= needed & ~no_volume & ~match.pools.found
         return no_volume, no_space
 
-    def _set_aside(self, claim: PersistentVolumeClaim) -> Collection[PersistentVolume]:
+    def _prebound(self, claim: PersistentVolumeClaim) -> Collection[PersistentVolume]:
         return self._volumes.lookup(_by_claim, (claim.namespace, claim.name))
 
     def _publishes_capacity(self, storage_class: StorageClass) -> bool:

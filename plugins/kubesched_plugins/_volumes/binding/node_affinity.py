@@ -1,4 +1,4 @@
-"""The nodes from which a volume can be used."""
+"""A volume's node affinity: the nodes from which it can be used."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def _by_labels(affinity: NodeSelector | None) -> NodeSelector | Selector:
 
 
 def reaching(volume: PersistentVolume, nodes: Nodes, csi_nodes: Store[CSINode]) -> BoolArray:
-    """For a bound volume. A node that has migrated its in-tree plugin is judged by the driver's labels."""
+    """The nodes that can use a bound volume. A node migrated to CSI is matched by the driver's labels."""
     mask, plugin = within(volume.spec.node_affinity.required, nodes), in_tree(volume.spec)
     if plugin is None or not plugin.zone_label:
         return mask

@@ -1,4 +1,4 @@
-"""VolumeBinding: a node must reach a pod's bound volumes, and be able to get those that it still lacks."""
+"""VolumeBinding: a node must have access to a pod's bound volumes, and be able to bind its other claims."""
 
 import asyncio
 from collections.abc import Iterable
@@ -23,8 +23,8 @@ from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._shared.shape import Shape, ShapePoint, score_table
 from kubesched_plugins._volumes.binding.capacity_score import capacity_scores
 from kubesched_plugins._volumes.binding.hints import BindingHints
-from kubesched_plugins._volumes.binding.matching import NO_VOLUME, Matcher, Survey
-from kubesched_plugins._volumes.binding.reservation import BindingError, Choice, Reservation
+from kubesched_plugins._volumes.binding.matching import NO_VOLUME, Matcher, VolumeMatches
+from kubesched_plugins._volumes.binding.reservation import BindingError, Choice, VolumeReservation
 from kubesched_plugins._volumes.objections import binding_objections
 from kubesched_plugins._volumes.shared.claims import SKIP, usable_claims
 from kubesched_plugins._volumes.shared.kinds import (
@@ -66,37 +66,38 @@ class VolumeBinding(Plugin):
             return SKIP
         if not all(claim.bound or self._matcher.delayed_class(claim) for claim in claims):
             return _UNBOUND
-        state.write(self._matcher.survey(claims, nodes))
+        state.write(self._matcher.evaluate(claims, nodes))
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        for mask, status, cumulative in state.read(Survey).rejections:
+        for mask, status, cumulative in state.read(VolumeMatches).rejections:
             yield Rejection(nodes.take(mask), status, cumulative)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        survey = state.get(Survey) if self._scoring else None
-        return None if survey and survey.supplies else SKIP
+        matches = state.get(VolumeMatches) if self._scoring else None
+        return None if matches and matches.unbound else SKIP
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        survey = state.get(Survey) if self._scoring else None
-        return capacity_scores(survey.supplies if survey else (), nodes, self._score_table)
+        matches = state.get(VolumeMatches) if self._scoring else None
+        return capacity_scores(matches.unbound if matches else (), nodes, self._score_table)
 
     def reserve_tentatively(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        choices = self._choices(state, node_name)
-        return None if not choices or Reservation(self.handle, node_name).try_out(choices) else NO_VOLUME
+        if not (choices := self._choices(state, node_name)):
+            return None
+        return None if VolumeReservation(self.handle, node_name).assume_tentatively(choices) else NO_VOLUME
 
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if not (choices := self._choices(state, node_name)):
             return None
-        state.write(reservation := Reservation(self.handle, node_name))
+        state.write(reservation := VolumeReservation(self.handle, node_name))
         return None if reservation.assume(choices) else NO_VOLUME
 
     def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        if reservation := state.get(Reservation):
+        if reservation := state.get(VolumeReservation):
             reservation.release()
 
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        reservation = state.get(Reservation)
+        reservation = state.get(VolumeReservation)
         if reservation is None:
             return None
         try:
@@ -116,8 +117,8 @@ class VolumeBinding(Plugin):
         return BindingHints(self.handle, self._matcher).events()
 
     def _choices(self, state: CycleState, node_name: str) -> list[Choice]:
-        survey = state.get(Survey)
-        if survey is None or not survey.supplies:
+        matches = state.get(VolumeMatches)
+        if matches is None or not matches.unbound:
             return []
         position = self.handle.nodes.named([node_name]).argmax()
-        return [(each.claim, each.volumes.items[position]) for each in survey.supplies]
+        return [(each.claim, each.volumes.items[position]) for each in matches.unbound]

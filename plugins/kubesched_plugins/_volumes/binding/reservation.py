@@ -1,10 +1,10 @@
-"""A pod's unbound claims on their way to being bound.
+"""Reserving and binding a pod's unbound claims.
 
     Reserve:  assume that the volume names its claim, or that the claim names the node to provision for
     PreBind:  write that to the API server, then wait for the volume controller or the provisioner
 
 Each write is conditional on the version that was checked, so no scheduler can give a volume away twice.
-Nothing that was written is taken back: the next attempt finds it, and goes on from there.
+Writes are never rolled back: the next attempt continues from them.
 """
 
 import asyncio
@@ -40,31 +40,28 @@ class BindingError(Exception):
     """The claims will not be bound as planned."""
 
 
-class _Holds(Counter[tuple[str, str]]):
-    """How many reservations rely on each assumption, by UID and version. Pods can share a claim."""
-
-
-def _holds(handle: Handle) -> _Holds:
-    return _Holds()
+def _holds(handle: Handle) -> Counter[tuple[str, str]]:
+    """How many reservations rely on each assumed object, by UID and version. Pods can share a claim."""
+    return Counter()
 
 
 @dataclass(frozen=True, slots=True)
 class _Step:
     claim: PersistentVolumeClaim
     wanted: _Written
-    """The volume with its claim, or the claim with its node."""
+    """The desired object: the volume with its claimRef, or the claim with its selected node."""
     patch: Manifest
 
 
-class Reservation:
+class VolumeReservation:
     def __init__(self, handle: Handle, node_name: str) -> None:
         self._handle, self._holds, self._node_name = handle, handle.shared(_holds), node_name
         self._claims, self._volumes = handle.store(PersistentVolumeClaim), handle.store(PersistentVolume)
         self._steps: list[_Step] = []
         self._held: list[_Written] = []
 
-    def try_out(self, choices: Sequence[Choice]) -> bool:
-        """Like `assume`, inside a transaction. That undoes the assumptions, so they are not counted."""
+    def assume_tentatively(self, choices: Sequence[Choice]) -> bool:
+        """Like `assume`, without reference counts: the transaction rolls its assumptions back itself."""
         for claim, volume in choices:
             if (step := self._step(claim, volume)) is None:
                 return False
@@ -72,13 +69,13 @@ class Reservation:
         return True
 
     def assume(self, choices: Sequence[Choice]) -> bool:
-        """False if another pod has reserved something since the choice was made, as one of a gang can."""
+        """Update the cached objects. False if another pod, such as a gang member, took one meanwhile."""
         for claim, volume in choices:
             if (step := self._step(claim, volume)) is None:
                 return False
             self._steps.append(step)
             wanted = step.wanted
-            if _version(wanted) in self._holds or not self._agrees(step, self._shown(wanted)):
+            if _version(wanted) in self._holds or not self._agrees(step, self._cached(wanted)):
                 self._holds[_version(wanted)] += 1
                 self._held.append(wanted)
                 self._handle.store(type(wanted)).assume(wanted, hold=True)
@@ -92,7 +89,7 @@ class Reservation:
             self._holds[version] -= 1
             if not self._holds[version]:
                 del self._holds[version]
-                if (shown := self._shown(wanted)) and _version(shown) == version:
+                if (cached := self._cached(wanted)) and _version(cached) == version:
                     self._handle.store(type(wanted)).restore(wanted)
 
     async def write(self) -> None:
@@ -102,7 +99,7 @@ class Reservation:
         self.release()
 
     async def wait(self) -> None:
-        """Until every claim is bound. Only the stores are polled."""
+        """Wait until every claim is bound. This polls the cache, not the API server."""
         delay = _FIRST_POLL
         while sum(map(self._done, self._steps)) < len(self._steps):  # Any of them may raise.
             await asyncio.sleep(delay)
@@ -152,11 +149,11 @@ class Reservation:
             current = await api.get(type(current), current.name, current.namespace)
             if self._agrees(step, current):  # A pod that shares the claim has written the same.
                 return current
-            if not _still_open(step, current):
+            if not _still_applies(step, current):
                 break
         raise BindingError(f'{current.kind.lower()} "{current.name}" has been changed by someone else')
 
-    def _shown(self, obj: _Written) -> _Written | None:
+    def _cached(self, obj: _Written) -> _Written | None:
         return self._handle.store(type(obj)).get(obj.name, obj.namespace)
 
     def _agrees(self, step: _Step, obj: _Written | None) -> bool:
@@ -173,7 +170,7 @@ class Reservation:
         claim = self._claims.get(step.claim.name, step.claim.namespace)
         if claim is None or claim.uid != step.claim.uid:
             raise BindingError(f'persistentvolumeclaim "{step.claim.name}" was deleted')
-        if not self._agrees(step, self._shown(wanted)):
+        if not self._agrees(step, self._cached(wanted)):
             # A provisioner that gives up on a node removes the annotation, to ask for another.
             raise BindingError(
                 f'ClaimRef got reset for pv "{wanted.name}"'
@@ -190,8 +187,8 @@ def _version(obj: _Written) -> tuple[str, str]:
     return obj.uid, obj.metadata.resource_version
 
 
-def _still_open(step: _Step, current: _Written) -> bool:
-    """Whether the step is as good for a later version of its object."""
+def _still_applies(step: _Step, current: _Written) -> bool:
+    """Whether the step is still valid for a later version of its object."""
     wanted = step.wanted
     if current.uid != wanted.uid or current.terminating:
         return False

@@ -1,7 +1,7 @@
 """How many more volumes each node can attach.
 
-That depends on the node's pods and on five kinds of objects. A change only marks the nodes that it
-concerns, and those are counted again when next a pod asks.
+That depends on the node's pods and on five kinds of objects. A change only marks the affected nodes as
+stale. They are recounted when a pod next needs them.
 """
 
 from collections import Counter
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kubesched import Handle, Pod
 from kubesched.objects import Volume
-from kubesched_plugins._volumes.shared.claims import by_volume, claim_keys, claim_name, foreign
+from kubesched_plugins._volumes.shared.claims import by_volume, claim_keys, claim_name, ownership_error
 from kubesched_plugins._volumes.shared.kinds import (
     ClaimKey,
     CSINode,
@@ -27,12 +27,12 @@ from kubesched_plugins._volumes.shared.users import StoragePods, Users
 
 class Attachable(NamedTuple):
     driver: str
-    """For an in-tree Portworx volume, the plugin: only some nodes count it as the driver's."""
+    """For an in-tree Portworx volume, the plugin's name: only migrated nodes count it under the driver."""
     handle: str | ClaimKey
     """The claim stands in for a volume that does not exist yet."""
 
 
-class Needs:
+class PodVolumes:
     """A pod's volumes, counted by driver once and not for every node."""
 
     def __init__(self, volumes: Iterable[Attachable]) -> None:
@@ -46,16 +46,16 @@ class Needs:
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class NodeVolumes:
     """One node's volumes."""
 
     mounted: frozenset[Attachable]
-    """Those that its pods use."""
+    """The volumes that the node's pods use."""
     room: Mapping[str, int]
-    """For each driver with a limit. Negative above the limit."""
+    """How many more volumes each limited driver can attach. Negative if the limit is exceeded."""
     portworx_migrated: bool = False
 
-    def admits(self, wanted: Needs) -> bool:
+    def admits(self, wanted: PodVolumes) -> bool:
         volumes, counts = wanted.migrated if self.portworx_migrated else wanted.plain
         there = Counter(each.driver for each in self.mounted & volumes)
         new = ((counts[driver] - there[driver], room) for driver, room in self.room.items())
@@ -68,10 +68,10 @@ class Attachments:
         self._classes, self._csi_nodes = handle.store(StorageClass), handle.store(CSINode)
         self._attachments = handle.store(VolumeAttachment)
         self._claim_users = Users(handle, claim_keys)
-        self._residents = Users(handle, lambda pod: [pod.node_name])
-        self._usage: dict[str, Usage] = {}
+        self._pods_by_node = Users(handle, lambda pod: [pod.node_name])
+        self._usage: dict[str, NodeVolumes] = {}
         self._by_room: dict[str, dict[int, dict[str, frozenset[Attachable]]]] = {}
-        """By driver, room and node: what is mounted there."""
+        """The mounted volumes, indexed by driver, then by free slots, then by node name."""
         self._stale: set[str] = set()
         handle.shared(StoragePods).observe(self._pod_changed)
         handle.observe(CSINode, self._csi_node_changed)
@@ -81,21 +81,21 @@ class Attachments:
         handle.observe(StorageClass, lambda old, new: self._mark(self.nodes_of_class(old, new)))
 
     def of_pod(self, pod: Pod) -> set[Attachable]:
-        """Without those whose claim is missing, or another pod's."""
+        """The pod's volumes, except those whose claim is missing or belongs to another pod."""
         found = set()
         for volume in pod.spec.volumes:
             if (name := claim_name(pod, volume)) is None:
                 found.add(_migrated(volume, {}))
-            elif (claim := self._claims.get(name, pod.namespace)) and not foreign(pod, volume, claim):
+            elif (claim := self._claims.get(name, pod.namespace)) and not ownership_error(pod, volume, claim):
                 found.add(self._of_claim(claim))
         return {each for each in found if each}
 
     def volumes_like(self, pod: Pod) -> list[PersistentVolume]:
-        """Those that are the same disk as one of the pod's."""
+        """The PersistentVolumes that refer to the same disk as one of the pod's volumes."""
         disks = as_migrated(self.of_pod(pod))
         return [volume for disk in disks for volume in self._volumes.lookup(_by_attachable, disk)]
 
-    def full_nodes(self, wanted: Needs) -> list[str]:
+    def full_nodes(self, wanted: PodVolumes) -> list[str]:
         """The nodes that cannot take these volumes."""
         while self._stale:
             self._recount(self._stale.pop())
@@ -110,18 +110,18 @@ class Attachments:
             if (alike_everywhere and mounted.isdisjoint(volumes)) or not self._usage[name].admits(wanted)
         ]
 
-    def admits(self, node_name: str, wanted: Needs) -> bool:
+    def admits(self, node_name: str, wanted: PodVolumes) -> bool:
         if node_name in self._stale:
             self._stale.remove(node_name)
             self._recount(node_name)
         return node_name not in self._usage or self._usage[node_name].admits(wanted)
 
-    def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
+    def usage(self, node_name: str, pods: Iterable[Pod]) -> NodeVolumes:
         """What the node would have attached with these pods on it."""
         csi_node = self._csi_nodes.get(node_name)
         room = csi_node.limits if csi_node else {}
         if not csi_node or not room:
-            return Usage(frozenset(), room)
+            return NodeVolumes(frozenset(), room)
         mounted = frozenset[Attachable]().union(*[self.of_pod(pod) for pod in pods if pod.spec.volumes])
         if portworx_migrated := PORTWORX.plugin in csi_node.migrated_plugins:
             mounted = as_migrated(mounted)
@@ -130,7 +130,7 @@ class Attachments:
         for each in mounted.union(filter(None, attached)):
             if each.driver in room:
                 room[each.driver] -= 1
-        return Usage(mounted, room, portworx_migrated)
+        return NodeVolumes(mounted, room, portworx_migrated)
 
     # The nodes whose count a change may alter.
 
@@ -138,7 +138,7 @@ class Attachments:
         self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
     ) -> set[str]:
         claim = new or old
-        if claim is None or (old and new and _claim_facts(old) == _claim_facts(new)):
+        if claim is None or (old and new and _relevant_fields(old) == _relevant_fields(new)):
             return set()
         return {pod.node_name for pod in self._claim_users.of((claim.namespace, claim.name))}
 
@@ -199,7 +199,7 @@ class Attachments:
                     del rooms[room]
                 if not rooms:
                     del self._by_room[driver]
-        new = self.usage(name, self._residents.of(name))
+        new = self.usage(name, self._pods_by_node.of(name))
         if new.room:
             self._usage[name] = new
         for driver, room in new.room.items():
@@ -207,7 +207,7 @@ class Attachments:
 
 
 def as_migrated(volumes: Iterable[Attachable]) -> frozenset[Attachable]:
-    """As on a node that has migrated the Portworx plugin."""
+    """The volumes as counted on a node that has migrated the Portworx plugin."""
     return frozenset(
         each._replace(driver=PORTWORX.driver) if each.driver == PORTWORX.plugin else each for each in volumes
     )
@@ -227,7 +227,7 @@ def _migrated(source: Volume | VolumeSpec, labels: Mapping[str, str]) -> Attacha
     return Attachable(_driver(plugin), volume_handle(plugin, source, labels)) if plugin else None
 
 
-def _claim_facts(claim: PersistentVolumeClaim) -> tuple[object, ...]:
+def _relevant_fields(claim: PersistentVolumeClaim) -> tuple[object, ...]:
     return claim.spec.volume_name, claim.class_name, claim.controller
 
 

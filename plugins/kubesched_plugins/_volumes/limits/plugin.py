@@ -22,13 +22,13 @@ from kubesched import (
     WakeOn,
 )
 from kubesched_plugins._objections.limit import first_few
-from kubesched_plugins._volumes.limits.attachments import Attachments, Needs, as_migrated
+from kubesched_plugins._volumes.limits.attachments import Attachments, PodVolumes, as_migrated
 from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
 from kubesched_plugins._volumes.shared.claims import (
     SKIP,
     claim_name,
     existing_claims,
-    foreign,
+    ownership_error,
     retargeted,
     uses,
 )
@@ -42,11 +42,11 @@ from kubesched_plugins._volumes.shared.kinds import (
 from kubesched_plugins._volumes.shared.migration import PORTWORX
 from kubesched_plugins._volumes.shared.topics import (
     INLINE,
+    by_claim,
+    by_claims,
+    changed_claim,
     claims_naming,
-    sharing,
     storage_topics,
-    the_claim,
-    touching,
 )
 from kubesched_plugins._volumes.shared.users import uses_storage
 
@@ -55,10 +55,10 @@ _FULL = Status.unschedulable("node(s) exceed max volume count")
 
 @dataclass(frozen=True, slots=True)
 class _Wanted:
-    volumes: Needs
+    volumes: PodVolumes
     full: BoolArray
-    """Over the whole cluster, as it really is."""
-    is_newcomer: Callable[[Pod], bool]
+    """For every node of the cluster, ignoring simulated changes."""
+    is_added: Callable[[Pod], bool]
     objection: Status | None
 
 
@@ -81,8 +81,8 @@ class NodeVolumeLimits(Plugin):
             return [Rejection(np.ones(len(nodes), bool), wanted.objection)]
         full = nodes.take(wanted.full)
         if wanted.volumes and nodes.hypothetical:
-            # Only a pod that comes can fill a node, and only a full one has anything to gain.
-            unsure = (nodes.delta(wanted.is_newcomer) > 0) | (full & (nodes.delta(uses_storage) != 0))
+            # Recount only where the result can change: a pod was added, or a full node's pods differ.
+            unsure = (nodes.delta(wanted.is_added) > 0) | (full & (nodes.delta(uses_storage) != 0))
             full = full.copy()
             for position in np.flatnonzero(unsure).tolist():
                 node = nodes[position]
@@ -97,23 +97,23 @@ class NodeVolumeLimits(Plugin):
     def wake_on(self) -> Iterable[WakeOn]:
         return [
             WakeOn(Node, Change.ADD, lambda pod, old, new: self._fits(pod, [new.name])),
-            WakeOn(Pod, Change.DELETE, self._pod_left, Topics(_one_topic, _if_it_had_storage)),
-            WakeOn(Pod, Change.ADD, self._pod_came, sharing(self._sharers)),
+            WakeOn(Pod, Change.DELETE, self._pod_deleted, Topics(_one_topic, _if_it_had_storage)),
+            WakeOn(Pod, Change.ADD, self._pod_added, by_claims(self._shared_volume_topics)),
             WakeOn(CSINode, Change.UPDATE | Change.DELETE, self._limit_changed),
             WakeOn(VolumeAttachment, Change.DELETE, self._detached),
-            WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed, touching(self._touched_by_claim)),
-            WakeOn(PersistentVolume, Change.ANY, self._volume_changed, touching(self._touched_by_volume)),
+            WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed, by_claim(self._touched_by_claim)),
+            WakeOn(PersistentVolume, Change.ANY, self._volume_changed, by_claim(self._touched_by_volume)),
             WakeOn(StorageClass, Change.DELETE, self._class_deleted),
         ]
 
     def _wanted(self, pod: Pod, cluster: Nodes) -> _Wanted:
-        def is_newcomer(other: Pod) -> bool:
+        def is_added(other: Pod) -> bool:
             node = self.handle.node(other.node_name) if uses_storage(other) else None
             return node is not None and other.uid not in node.memo(_uids)
 
-        volumes = Needs(self._attachments.of_pod(pod))
+        volumes = PodVolumes(self._attachments.of_pod(pod))
         full = cluster.named(self._attachments.full_nodes(volumes))
-        return _Wanted(volumes, full, is_newcomer, self._objection(pod))
+        return _Wanted(volumes, full, is_added, self._objection(pod))
 
     def _objection(self, pod: Pod) -> Status | None:
         for volume in pod.spec.volumes:
@@ -123,27 +123,27 @@ class NodeVolumeLimits(Plugin):
                 return Status.unresolvable(
                     f'looking up PVC {pod.namespace}/{name}: persistentvolumeclaim "{name}" not found'
                 )
-            if complaint := foreign(pod, volume, claim):
-                return Status.error(complaint)
+            if error := ownership_error(pod, volume, claim):
+                return Status.error(error)
         return None
 
     def _fits(self, pod: Pod, node_names: Collection[str]) -> bool:
-        needs = Needs(self._attachments.of_pod(pod)) if node_names else None
+        needs = PodVolumes(self._attachments.of_pod(pod)) if node_names else None
         return needs is not None and any(self._attachments.admits(name, needs) for name in node_names)
 
     def _drivers(self, pod: Pod) -> set[str]:
         return {each.driver for each in as_migrated(self._attachments.of_pod(pod))}
 
-    def _pod_left(self, pod: Pod, old: Pod, new: None) -> bool:
+    def _pod_deleted(self, pod: Pod, old: Pod, new: None) -> bool:
         # Even if the node is still full: the pod may now be able to preempt the rest.
         return uses_storage(old) and not self._drivers(old).isdisjoint(self._drivers(pod))
 
-    def _pod_came(self, pod: Pod, old: None, new: Pod) -> bool:
-        """A volume that another pod has brought to a node takes no more room there."""
+    def _pod_added(self, pod: Pod, old: None, new: Pod) -> bool:
+        """A volume that another pod has attached to a node needs no further slot there."""
         of_pod = self._attachments.of_pod
         return uses_storage(new) and not as_migrated(of_pod(new)).isdisjoint(as_migrated(of_pod(pod)))
 
-    def _sharers(self, old: None, new: Pod) -> list[Hashable]:
+    def _shared_volume_topics(self, old: None, new: Pod) -> list[Hashable]:
         if not uses_storage(new):
             return []
         return [
@@ -172,7 +172,9 @@ class NodeVolumeLimits(Plugin):
     def _touched_by_claim(
         self, topics: Set[Hashable], old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
     ) -> Iterable[Hashable]:
-        return topics if old and self._attachments.nodes_of_claim(old, new) else the_claim(topics, old, new)
+        return (
+            topics if old and self._attachments.nodes_of_claim(old, new) else changed_claim(topics, old, new)
+        )
 
     def _touched_by_volume(
         self, topics: Set[Hashable], old: PersistentVolume | None, new: PersistentVolume | None
@@ -188,7 +190,7 @@ class NodeVolumeLimits(Plugin):
         return self._fits(pod, self._attachments.nodes_of_volume(old, new))
 
     def _class_deleted(self, pod: Pod, old: StorageClass, new: None) -> bool:
-        """Its claims that have no volume yet no longer count, be they this pod's or others'."""
+        """The class's unbound claims no longer count towards any limit, whichever pod uses them."""
         own = any(claim.class_name == old.name for claim in existing_claims(pod, self._claims))
         return own or self._fits(pod, self._attachments.nodes_of_class(old, None))
 

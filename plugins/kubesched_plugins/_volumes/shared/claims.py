@@ -1,5 +1,7 @@
 """The claims that a pod's volumes stand for."""
 
+from collections.abc import Iterator
+
 from kubesched import Pod, Status, Store
 from kubesched.objects import Volume
 from kubesched_plugins._volumes.shared.kinds import ClaimKey, PersistentVolumeClaim
@@ -23,7 +25,7 @@ def by_volume(claim: PersistentVolumeClaim) -> list[str]:
 
 
 def named_claims(pod: Pod) -> list[str]:
-    """Each once, and without those of ephemeral volumes."""
+    """The names of the pod's distinct claims, except those of ephemeral volumes."""
     names = [source.claim_name for each in pod.spec.volumes if (source := each.persistent_volume_claim)]
     return list(dict.fromkeys(names))
 
@@ -39,6 +41,11 @@ def existing_claims(pod: Pod, store: Store[PersistentVolumeClaim]) -> list[Persi
     return [claim for name in dict.fromkeys(names) if (claim := store.get(name, pod.namespace))]
 
 
+def lookup_claims(pod: Pod, store: Store[PersistentVolumeClaim]) -> Iterator[PersistentVolumeClaim]:
+    """Those of `named_claims` that exist."""
+    return filter(None, (store.get(name, pod.namespace) for name in named_claims(pod)))
+
+
 def retargeted(old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
     """Whether the claim is new, or has got a volume or a class."""
     return old is None or (old.spec.volume_name, old.class_name) != (new.spec.volume_name, new.class_name)
@@ -48,8 +55,8 @@ def not_found(resource: str, name: str) -> Status:
     return Status.unresolvable(f'{resource} "{name}" not found')
 
 
-def foreign(pod: Pod, volume: Volume, claim: PersistentVolumeClaim) -> str | None:
-    """The complaint, if the claim only happens to have the name of the pod's ephemeral volume."""
+def ownership_error(pod: Pod, volume: Volume, claim: PersistentVolumeClaim) -> str | None:
+    """An error message if the claim has the name of the pod's ephemeral volume but another owner."""
     if volume.ephemeral is None or (claim.controller and claim.controller.uid == pod.uid):
         return None
     return f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
@@ -73,7 +80,7 @@ def usable_claims(pod: Pod, store: Store[PersistentVolumeClaim]) -> list[Persist
             )
         if claim.terminating:
             return Status.unresolvable(f"{subject} is being deleted")
-        if complaint := foreign(pod, volume, claim):
-            return Status.unresolvable(complaint)
+        if error := ownership_error(pod, volume, claim):
+            return Status.unresolvable(error)
         claims[name] = claim
     return list(claims.values())

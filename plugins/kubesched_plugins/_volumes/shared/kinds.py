@@ -31,13 +31,13 @@ class _Phase(Struct, frozen=True):
     phase: str = "Pending"
 
 
-class _Requests(Struct, frozen=True):
+class _ClaimResources(Struct, frozen=True):
     requests: Resources = field(default_factory=lambda: _NOTHING)
 
 
 class ClaimSpec(Struct, frozen=True):
     access_modes: frozenset[str] = frozenset()
-    resources: _Requests = _Requests()
+    resources: _ClaimResources = _ClaimResources()
     selector: LabelSelector | None = None
     storage_class_name: str = ""
     volume_attributes_class_name: str = ""
@@ -125,7 +125,7 @@ class PersistentVolume(Object, frozen=True):
         return self.spec.claim_ref is None and self.status.phase == "Available" and not self.terminating
 
     def is_for(self, claim: PersistentVolumeClaim) -> bool:
-        """Whether it is bound to the claim, or set aside for it. An administrator may leave out the UID."""
+        """Whether it is bound to the claim, or pre-bound to it. An administrator may leave out the UID."""
         ref = self.spec.claim_ref
         return (
             ref is not None

@@ -1,4 +1,4 @@
-"""In-tree volumes as the CSI drivers that have replaced their plugins see them."""
+"""CSI migration: translating in-tree volumes for the drivers that replace their plugins."""
 
 import re
 from collections.abc import Mapping
@@ -67,7 +67,7 @@ def volume_handle(plugin: InTree, source: Volume | VolumeSpec, labels: Mapping[s
 
 
 def migrated_affinity(volume: PersistentVolume, zone_label: str) -> NodeSelector | None:
-    """Its node affinity in the driver's labels. Where that names no zone, the volume's own label does."""
+    """The volume's node affinity in the driver's labels. The zone defaults to the volume's zone label."""
     required = volume.spec.node_affinity.required
     terms = [term.match_expressions for term in required.terms] if required else []
     keys = {requirement.key for term in terms for requirement in term}

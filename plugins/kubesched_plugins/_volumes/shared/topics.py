@@ -1,4 +1,4 @@
-"""Waiting pods are filed under their claims, since most changes to storage concern one claim."""
+"""Waiting pods are indexed by their claims, since most changes to storage concern one claim."""
 
 from collections.abc import Callable, Hashable, Iterable, Set
 from typing import Any
@@ -17,12 +17,13 @@ def storage_topics(pod: Pod) -> list[Hashable]:
     return [*claim_keys(pod), *([INLINE] if any(map(is_disk, pod.spec.volumes)) else ())]
 
 
-def touching(touched: Callable[[Set[Any], Any, Any], Iterable[Hashable]]) -> Topics:
+def by_claim(touched: Callable[[Set[Any], Any, Any], Iterable[Hashable]]) -> Topics:
+    """`touched` gives the claims that a change affects."""
     return Topics(storage_topics, touched)
 
 
-def sharing(touched: Callable[[Any, Any], list[Hashable]]) -> Topics:
-    """For a change that can touch many claims. If the pod has many too, its hint is asked once for all."""
+def by_claims(touched: Callable[[Any, Any], list[Hashable]]) -> Topics:
+    """For a change that can affect many claims. If the pod has many too, its hint runs only once."""
 
     def of_pod(pod: Pod) -> list[Hashable]:
         own = storage_topics(pod)
@@ -35,7 +36,7 @@ def sharing(touched: Callable[[Any, Any], list[Hashable]]) -> Topics:
     return Topics(of_pod, of_change)
 
 
-def the_claim(
+def changed_claim(
     topics: object, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
 ) -> list[ClaimKey]:
     return [(each.namespace, each.name) for each in (old, new) if each]

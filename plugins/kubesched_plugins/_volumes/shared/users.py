@@ -24,7 +24,7 @@ def is_disk(volume: Volume) -> bool:
 
 
 class StoragePods:
-    """The one observer of pods, so that a pod without storage costs all the indexes a single test."""
+    """Forwards changes of pods with storage to the indexes, so that other pods cost only one check."""
 
     def __init__(self, handle: Handle) -> None:
         self._pods: dict[str, Pod] = {}
@@ -47,7 +47,7 @@ class StoragePods:
 
 
 class Users(Generic[Key]):
-    """Assumed pods count, and so do pods whose node does not exist."""
+    """Pods on nodes, indexed by `keys`. Includes assumed pods, and pods whose node does not exist."""
 
     def __init__(self, handle: Handle, keys: Callable[[Pod], Iterable[Key]]) -> None:
         self._keys = keys

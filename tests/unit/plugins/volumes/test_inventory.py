@@ -1,4 +1,4 @@
-"""The join of volumes and nodes, against trying every pair."""
+"""Inventory must find the same volumes as a check of every volume against every node."""
 
 import random
 
@@ -13,13 +13,13 @@ from tests.support.builders import node
 from tests.support.storage import volume
 
 
-def random_selector(dice):
+def random_selector(rng):
     def requirement():
-        operator = dice.choice(["In"] * 4 + ["NotIn", "Exists"])
-        values = () if operator == "Exists" else tuple(dice.choices("123", k=dice.randint(0, 3)))
-        return Requirement(dice.choice("xyz"), operator, values)
+        operator = rng.choice(["In"] * 4 + ["NotIn", "Exists"])
+        values = () if operator == "Exists" else tuple(rng.choices("123", k=rng.randint(0, 3)))
+        return Requirement(rng.choice("xyz"), operator, values)
 
-    return Selector(tuple(requirement() for _ in range(dice.randint(0, 3))))
+    return Selector(tuple(requirement() for _ in range(rng.randint(0, 3))))
 
 
 def is_even(item):
@@ -28,21 +28,21 @@ def is_even(item):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_each_node_gets_its_smallest_items_in_turn(seed):
-    dice, cache, inventory, stock = random.Random(seed), Cache(), Inventory(), {}
+    rng, cache, inventory, stock = random.Random(seed), Cache(), Inventory(), {}
     for n in range(12):
-        labels = {key: dice.choice("123") for key in "xyz" if dice.random() < 0.8}
+        labels = {key: rng.choice("123") for key in "xyz" if rng.random() < 0.8}
         cache.put_node(Node.from_manifest(node(f"n{n}", labels=labels)))
     nodes = View(cache)
-    for size in dice.sample(range(200), 80):
-        if stock and dice.random() < 0.4:
-            inventory.discard(stock.pop(dice.choice(list(stock)))[0])
+    for size in rng.sample(range(200), 80):
+        if stock and rng.random() < 0.4:
+            inventory.discard(stock.pop(rng.choice(list(stock)))[0])
         item = PersistentVolume.from_manifest(volume(f"v{size}", str(size)))
-        stock[size] = item, [random_selector(dice) for _ in range(dice.randint(0, 2))]
+        stock[size] = item, [random_selector(rng) for _ in range(rng.randint(0, 2))]
         inventory.add(item, "local", size, stock[size][1])
 
         taken = []
         for _ in range(3):
-            least, test = dice.randrange(100), dice.choice((None, is_even))
+            least, test = rng.randrange(100), rng.choice((None, is_even))
             picks = inventory.smallest(nodes, "local", least, test, taken)
             for position, info in enumerate(nodes):
                 usable = [

@@ -196,37 +196,37 @@ async def test_what_wakes_a_pod_whose_disk_is_taken(change, wakes):
         assert bool(rig.node_of("p")) == wakes
 
 
-def alteration(dice, cluster, manifest):
+def alteration(rng, cluster, manifest):
     """A change that the API server would allow, or None."""
-    zone, plugin = dice.choice(ZONES), dice.choice(list(PLUGINS))
-    limits = {driver: dice.randint(0, 6) for driver in (DRIVER, *PLUGINS.values())}
+    zone, plugin = rng.choice(ZONES), rng.choice(list(PLUGINS))
+    limits = {driver: rng.randint(0, 6) for driver in (DRIVER, *PLUGINS.values())}
     choices = {
         "Node": [
             {"metadata": {"labels": {ZONE: zone}}},
-            {"metadata": {"labels": {"rack": dice.choice("12")}}},
+            {"metadata": {"labels": {"rack": rng.choice("12")}}},
         ],
         "CSINode": [
             {"spec": csi_node("n", limits)["spec"]},
             {"metadata": {"annotations": {MIGRATED: plugin}}},
         ],
         "PersistentVolume": [
-            {"metadata": {"labels": {ZONE: zone, "tier": dice.choice("ab")}}},
+            {"metadata": {"labels": {ZONE: zone, "tier": rng.choice("ab")}}},
             {"spec": {"claimRef": None}, "status": {"phase": "Available"}},
-            {"spec": {"capacity": {"storage": f"{dice.randint(1, 10**5)}Mi"}}},
+            {"spec": {"capacity": {"storage": f"{rng.randint(1, 10**5)}Mi"}}},
         ],
         "PersistentVolumeClaim": [
-            {"metadata": {"annotations": {SELECTED_NODE: dice.choice((None, *cluster.nodes))}}}
+            {"metadata": {"annotations": {SELECTED_NODE: rng.choice((None, *cluster.nodes))}}}
         ],
-        "StorageClass": [{"allowedTopologies": dice.choice((None, topologies(ZONE, zone)))}],
-        "CSIDriver": [{"spec": {"storageCapacity": dice.random() < 0.5}}],
-        "CSIStorageCapacity": [{"capacity": f"{dice.randint(1, 60)}Gi"}],
+        "StorageClass": [{"allowedTopologies": rng.choice((None, topologies(ZONE, zone)))}],
+        "CSIDriver": [{"spec": {"storageCapacity": rng.random() < 0.5}}],
+        "CSIStorageCapacity": [{"capacity": f"{rng.randint(1, 60)}Gi"}],
     }.get(manifest["kind"])
-    return merge(manifest, dice.choice(choices)) if choices else None
+    return merge(manifest, rng.choice(choices)) if choices else None
 
 
 @pytest.mark.parametrize("seed", range(5))
 async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true(seed, monkeypatch):
-    cluster, dice, events, helped = StorageCluster(seed, probes=30), random.Random(seed), [], 0
+    cluster, rng, events, helped = StorageCluster(seed, probes=30), random.Random(seed), [], 0
     names = [each["metadata"]["name"] for each in cluster.probes]
     async with watching(*cluster.objects, *cluster.probes) as rig:
         monkeypatch.setattr(rig.engine.queue, "notify", events.append)
@@ -235,14 +235,14 @@ async def test_no_change_that_lets_a_pod_fit_is_missed_and_the_indexes_stay_true
         before = [await rig.judge(name) for name in names]
         for _ in range(60):
             events.clear()
-            kind = dice.choice(kinds)
+            kind = rng.choice(kinds)
             candidates = [each for each in present if each["kind"] == kind]
-            if absent and (not candidates or dice.random() < 0.25):
-                present.append(absent.pop(dice.randrange(len(absent))))
+            if absent and (not candidates or rng.random() < 0.25):
+                present.append(absent.pop(rng.randrange(len(absent))))
                 await rig.put(present[-1])
             else:
-                present.remove(chosen := dice.choice(candidates))
-                if dice.random() < 0.6 and (changed := alteration(dice, cluster, chosen)):
+                present.remove(chosen := rng.choice(candidates))
+                if rng.random() < 0.6 and (changed := alteration(rng, cluster, chosen)):
                     present.append(changed)
                     await rig.put(changed)
                 else:
