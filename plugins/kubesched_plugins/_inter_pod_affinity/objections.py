@@ -15,7 +15,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NAMED, _LISTED = 2, 5
 
 
-class ConflictingPods(NamedTuple):
+class Conflicts(NamedTuple):
     """The pods that keep a pod out of the domains of some nodes."""
 
     mask: BoolArray
@@ -24,9 +24,9 @@ class ConflictingPods(NamedTuple):
     remedies: list[Remedy]
 
 
-def conflicting_pods(
+def conflicts(
     nodes: Nodes, mask: BoolArray, key: str, on_node: IntArray, weigh: Callable[[Pod], int]
-) -> ConflictingPods:
+) -> Conflicts:
     """`on_node` is the number of conflicting pods on each node of the cluster."""
     cluster, near = nodes.cluster, only(nodes, mask)
     domains, own = cluster.domains(key), near.domains(key)
@@ -39,12 +39,10 @@ def conflicting_pods(
     pods = _pods(only(cluster, hosts & np.isin(domains, single_pod_domains[:1])), weigh)
     remedies = [remedy for each in pods for remedy in removal(each)]
     total = len(names) if len(placed) < _NAMED else int(on_node[hosts].sum()) + len(nominees)
-    return ConflictingPods(mask, key, some(names, _NAMED, of=total), remedies)
+    return Conflicts(mask, key, some(names, _NAMED, of=total), remedies)
 
 
-def anti_affinity_objection(
-    pod: Pod, written: Manifest, term: AffinityTerm, by: ConflictingPods
-) -> Objection:
+def own_conflict(pod: Pod, written: Manifest, term: AffinityTerm, by: Conflicts) -> Objection:
     soften = _preferring(
         pod, written, [term], f"make the anti-affinity to {selector(term.selector)} preferred"
     )
@@ -52,13 +50,13 @@ def anti_affinity_objection(
     return Objection(text, [soften, *by.remedies], mask=by.mask)
 
 
-def existing_anti_affinity_objection(by: ConflictingPods) -> Objection:
+def existing_conflict(by: Conflicts) -> Objection:
     return Objection(
         f"kept out of the {topology(by.key)} by the anti-affinity of {by.names}", by.remedies, mask=by.mask
     )
 
 
-def affinity_objection(
+def unmet_affinity(
     pod: Pod,
     written: Manifest,
     terms: Sequence[AffinityTerm],

@@ -35,10 +35,10 @@ from kubesched_plugins._inter_pod_affinity.counts import (
 )
 from kubesched_plugins._inter_pod_affinity.hints import Hints
 from kubesched_plugins._inter_pod_affinity.objections import (
-    affinity_objection,
-    anti_affinity_objection,
-    conflicting_pods,
-    existing_anti_affinity_objection,
+    conflicts,
+    existing_conflict,
+    own_conflict,
+    unmet_affinity,
 )
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
@@ -47,8 +47,8 @@ from kubesched_plugins._shared.scores import largest, smallest
 
 _MANY_TERMS = 1000
 _AFFINITY_UNMET = Status.unresolvable("node(s) didn't match pod affinity rules")
-_ANTI_AFFINITY_UNMET = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
-_EXISTING_ANTI_AFFINITY = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+_OWN_CONFLICT = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
+_EXISTING_CONFLICT = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class _Required:
     attracting: list[Count]
     """For each affinity term's key, the pods that match all the terms."""
     repelling: AntiAffinityCounts
-    existing_anti_affinity: list[Count]
+    existing: list[Count]
     """Placed pods whose own anti-affinity matches this pod."""
     self_matches: int | None
     """If the pod matches its own affinity terms, the sum of the `attracting` counts over all domains."""
@@ -100,11 +100,11 @@ class InterPodAffinity(Plugin):
         def terms_with_key(key: str, other: Pod) -> int:
             return anti_affinity_keys(other, pod, labels).get(key, 0)
 
-        existing_anti_affinity, pace = [], Pacer()
+        existing, pace = [], Pacer()
         for key, on_node in placed.repelling.items():
             await pace()
-            existing_anti_affinity.append(Count.of(key, nodes, on_node, partial(terms_with_key, key)))
-        if not own and not any(np.count_nonzero(count.in_domain) for count in existing_anti_affinity):
+            existing.append(Count.of(key, nodes, on_node, partial(terms_with_key, key)))
+        if not own and not any(np.count_nonzero(count.in_domain) for count in existing):
             return Status.skip()
 
         attracting, self_matches = list[Count](), None
@@ -119,9 +119,7 @@ class InterPodAffinity(Plugin):
             node = nodes.get(other.node_name) if keys else None
             return node is not None and bool((keys.keys() & node.labels.keys()) - placed.repelling.keys())
 
-        state.write(
-            _Required(attracting, repelling, existing_anti_affinity, self_matches, nominated_conflict)
-        )
+        state.write(_Required(attracting, repelling, existing, self_matches, nominated_conflict))
         return None
 
     async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
@@ -129,17 +127,11 @@ class InterPodAffinity(Plugin):
         if required.attracting:
             rejections.append(Rejection(await _affinity_unmet(required, nodes), _AFFINITY_UNMET))
         if required.repelling.counts:
-            rejections.append(Rejection(await required.repelling.any_in_domain(nodes), _ANTI_AFFINITY_UNMET))
-        if required.existing_anti_affinity:
-            rejections.append(
-                Rejection(
-                    await any_in_domain(required.existing_anti_affinity, nodes), _EXISTING_ANTI_AFFINITY
-                )
-            )
+            rejections.append(Rejection(await required.repelling.any_in_domain(nodes), _OWN_CONFLICT))
+        if required.existing:
+            rejections.append(Rejection(await any_in_domain(required.existing, nodes), _EXISTING_CONFLICT))
         if nodes.hypothetical:
-            rejections.append(
-                Rejection(nodes.delta(required.nominated_conflict) > 0, _EXISTING_ANTI_AFFINITY)
-            )
+            rejections.append(Rejection(nodes.delta(required.nominated_conflict) > 0, _EXISTING_CONFLICT))
         return rejections
 
     async def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
@@ -209,7 +201,7 @@ class InterPodAffinity(Plugin):
         written = pod.manifest()["spec"]["affinity"] if own else {}
         if unmet is not None:
             matching = required.attracting[0]
-            yield affinity_objection(
+            yield unmet_affinity(
                 pod,
                 written,
                 [term for term in own if not term.anti],
@@ -224,14 +216,14 @@ class InterPodAffinity(Plugin):
                 selector = pod_selector(self.handle, term)
                 count = Count.of(key, cluster, cluster.count(selector), selector.matches)
                 if (near := count.any_in_domain(nodes)).any():
-                    yield anti_affinity_objection(
-                        pod, written, term, conflicting_pods(nodes, near, key, count.on_node, count.weigh)
+                    yield own_conflict(
+                        pod, written, term, conflicts(nodes, near, key, count.on_node, count.weigh)
                     )
-        for count in required.existing_anti_affinity:
+        for count in required.existing:
             yield None
             if (near := count.any_in_domain(nodes)).any():
-                yield existing_anti_affinity_objection(
-                    conflicting_pods(nodes, near, count.topology_key, count.on_node, count.weigh)
+                yield existing_conflict(
+                    conflicts(nodes, near, count.topology_key, count.on_node, count.weigh)
                 )
 
 

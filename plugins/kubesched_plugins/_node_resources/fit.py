@@ -24,7 +24,7 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Resources
-from kubesched_plugins._node_resources.free_resources import FreeResources, ResourceRequest
+from kubesched_plugins._node_resources.free_resources import FreeResources, PodRequest
 from kubesched_plugins._node_resources.names import (
     BASIC,
     DEFAULT_RESOURCES,
@@ -145,14 +145,12 @@ class NodeResourcesFit(Plugin):
         )
         return listed and is_extended(resource)
 
-    def _request(self, pod: Pod) -> ResourceRequest:
+    def _request(self, pod: Pod) -> PodRequest:
         """Only the first `MANY_RESOURCES` requests: a node that fails those also fails the whole pod."""
-        return ResourceRequest(pod.priority, (*self._wanted(pod, MANY_RESOURCES), ("pods", 1)))
+        return PodRequest(pod.priority, (*self._wanted(pod, MANY_RESOURCES), ("pods", 1)))
 
-    def _size_class(self, pod: Pod) -> list[ResourceRequest]:
-        return [
-            ResourceRequest(0, ()) if self.handle.nominated_node(pod) else self._request(pod).rounded_down()
-        ]
+    def _size_class(self, pod: Pod) -> list[PodRequest]:
+        return [PodRequest(0, ()) if self.handle.nominated_node(pod) else self._request(pod).rounded_down()]
 
     def _node_grew(self, pod: Pod, old: Node | None, new: Node) -> bool:
         request, now = self._request(pod), new.status.allocatable
@@ -174,16 +172,16 @@ class NodeResourcesFit(Plugin):
         )
         return freed and self._has_room(pod, old.node_name, request)
 
-    def _has_room(self, pod: Pod, node_name: str, request: ResourceRequest) -> bool:
+    def _has_room(self, pod: Pod, node_name: str, request: PodRequest) -> bool:
         room = FreeResources(self.handle.node(node_name))
         if len(pod.requests) <= MANY_RESOURCES:
             return room.fits(request)
         each = ((name, amount) for name, amount in pod.requests.items() if self._counts(name, amount))
-        return room.fits(request) and all(room.fits(ResourceRequest(pod.priority, (one,))) for one in each)
+        return room.fits(request) and all(room.fits(PodRequest(pod.priority, (one,))) for one in each)
 
     def _with_room(
-        self, requests: Iterable[ResourceRequest], old: Node | Pod | None, new: Node | Pod | None
-    ) -> list[ResourceRequest]:
+        self, requests: Iterable[PodRequest], old: Node | Pod | None, new: Node | Pod | None
+    ) -> list[PodRequest]:
         changed = new or old
         assert changed
         room = FreeResources(

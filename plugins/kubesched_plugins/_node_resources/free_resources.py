@@ -5,13 +5,13 @@ from typing import NamedTuple
 from kubesched import NodeInfo
 
 
-class ResourceRequest(NamedTuple):
+class PodRequest(NamedTuple):
     priority: int
     amounts: tuple[tuple[str, int], ...]
 
-    def rounded_down(self) -> "ResourceRequest":
+    def rounded_down(self) -> "PodRequest":
         """Round into one of few size classes. A node that fits the pod also fits its class."""
-        return ResourceRequest(
+        return PodRequest(
             self.priority, tuple((name, _leading_bits(amount)) for name, amount in self.amounts)
         )
 
@@ -21,7 +21,7 @@ class FreeResources:
         self._node = node
         self._free: dict[int, _FreeAfterPreemption] = {}
 
-    def fits(self, request: ResourceRequest) -> bool:
+    def fits(self, request: PodRequest) -> bool:
         if self._node is None:
             return not request.amounts  # A nominated pod's class is empty, so that it always wakes.
         if request.priority not in self._free:

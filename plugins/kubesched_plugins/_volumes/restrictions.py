@@ -106,19 +106,11 @@ class VolumeRestrictions(Plugin):
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
-            WakeOn(
-                Pod,
-                Change.DELETE,
-                self._user_left,
-                by_claims(lambda old, new: storage_topics(old)),
-            ),
+            WakeOn(Pod, Change.DELETE, self._user_left, by_claims(lambda old, new: storage_topics(old))),
             WakeOn(Node, Change.ADD, lambda pod, old, new: bool(_disks(pod))),
             WakeOn(Node, Change.DELETE, self._node_left),
             WakeOn(
-                PersistentVolumeClaim,
-                Change.ADD | Change.UPDATE,
-                _claim_appeared,
-                by_claim(changed_claim),
+                PersistentVolumeClaim, Change.ADD | Change.UPDATE, _claim_appeared, by_claim(changed_claim)
             ),
         ]
 
