@@ -44,8 +44,8 @@ async def claims(options):
 
 
 async def _decisions(stage, pod, count):
-    (profile,), dice, start = stage.engine.profiles.values(), random.Random(0), 0
+    (profile,), rng, start = stage.engine.profiles.values(), random.Random(0), 0
     for _ in range(count):
         began = stage.clock()
-        start += (await decide(profile, pod, stage.engine.cache, dice, start=start)).examined
+        start += (await decide(profile, pod, stage.engine.cache, rng, start=start)).examined
         yield stage.clock() - began

@@ -35,13 +35,13 @@ class _Figures(NamedTuple):
 def _stuck(number):
     """One of a thousand applications' pods, with the claim that it needs. Nothing in the churn helps it."""
     name, index = f"waiting-{number}", number % _APPS
-    app, dice, claims = f"stuck-{index}", random.Random(index), []
-    cpu, memory, spec = f"{dice.randrange(10, 300)}m", f"{dice.randrange(64, 900)}Mi", {}
+    app, rng, claims = f"stuck-{index}", random.Random(index), []
+    cpu, memory, spec = f"{rng.randrange(10, 300)}m", f"{rng.randrange(64, 900)}Mi", {}
     match index % 10:
         case 0:  # Only an empty node would do.
-            cpu = f"{dice.randrange(3990, 4001)}m"
+            cpu = f"{rng.randrange(3990, 4001)}m"
         case 1:
-            memory = f"{dice.randrange(33, 200)}Gi"
+            memory = f"{rng.randrange(33, 200)}Gi"
         case 2:
             spec = {"nodeSelector": {"pool": f"retired-{index}"}}
         case 3:

@@ -44,11 +44,11 @@ def _replicas(**spec):
 
 
 def _mixed(number):
-    dice = random.Random(number)
-    index = dice.randrange(200)
+    rng = random.Random(number)
+    index = rng.randrange(200)
     app, pool = f"app-{index}", {"nodeSelector": {"pool": f"pool-{index // 5 % POOLS}"}}
     rule = ({}, pool, spread(app), rather_apart(app), apart(app))[index % 5]
-    cpu, memory = f"{dice.randrange(10, 300)}m", f"{dice.randrange(64, 900)}Mi"
+    cpu, memory = f"{rng.randrange(10, 300)}m", f"{rng.randrange(64, 900)}Mi"
     return [replica(f"measured-{number}", app, cpu, memory, **rule)]
 
 

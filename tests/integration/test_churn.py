@@ -17,7 +17,7 @@ SECONDS = float(os.environ.get("CHURN_SECONDS", 120))
 NODES, PODS = 100, 600
 
 
-def some_pod(serial, dice):
+def some_pod(serial, rng):
     app = f"app-{serial // 5}"
     rules = [
         {},
@@ -32,7 +32,7 @@ def some_pod(serial, dice):
         },
         {"tolerations": [{"key": app, "operator": "Exists"}]},
     ]
-    fields = {"cpu": f"{dice.randrange(100, 900)}m", **dice.choice(rules)}
+    fields = {"cpu": f"{rng.randrange(100, 900)}m", **rng.choice(rules)}
     return pod(f"pod-{serial}", labels={"app": app}, terminationGracePeriodSeconds=0, **fields)
 
 
@@ -49,7 +49,7 @@ async def test_memory_stays_flat_and_the_cache_true(plane, admin, processes):
         if len(existing) > limit:
             await admin.delete(existing.popleft())
 
-    endpoints, dice, now = Endpoints(), random.Random(0), asyncio.get_running_loop().time
+    endpoints, rng, now = Endpoints(), random.Random(0), asyncio.get_running_loop().time
     await admin.create(priority_class("churn", 10))
     processes.append(plane.start_scheduler(*endpoints.flags))
     await endpoints.wait_for("/readyz")
@@ -57,7 +57,7 @@ async def test_memory_stays_flat_and_the_cache_true(plane, admin, processes):
     for serial in itertools.count():
         if serial < NODES or serial % 10 == 0:
             await replace(nodes, node(f"node-{serial}", zone=f"zone-{serial % 3}"), NODES)
-        await replace(pods, some_pod(serial, dice), PODS)
+        await replace(pods, some_pod(serial, rng), PODS)
         if now() - began >= (len(megabytes) + 1) * SECONDS / 10:
             megabytes.append(round(await metric("process_resident_memory_bytes") / 2**20, 1))
             if len(megabytes) == 10:

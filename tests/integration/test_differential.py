@@ -106,16 +106,16 @@ def contrast(ours, theirs, path=""):
 
 async def differences(comparison, seed):
     """Build a cluster, then alternate between judging pods and changing it. One seed in ten is large."""
-    dice = random.Random(seed)
-    features = dice.sample(FEATURES, dice.choice((1, 2, 2, 3, 5))) + ["priorities"] * (seed % 3 > 0)
-    generator = Generator(dice, features, [each["schedulerName"] for each in PROFILES])
-    nodes = dice.randint(101, 130) if seed % 10 == 0 else dice.randint(2, 8)
-    steps = generator.populate(nodes, nodes * (1 if nodes > 100 else dice.randint(2, 5)))
+    rng = random.Random(seed)
+    features = rng.sample(FEATURES, rng.choice((1, 2, 2, 3, 5))) + ["priorities"] * (seed % 3 > 0)
+    generator = Generator(rng, features, [each["schedulerName"] for each in PROFILES])
+    nodes = rng.randint(101, 130) if seed % 10 == 0 else rng.randint(2, 8)
+    steps = generator.populate(nodes, nodes * (1 if nodes > 100 else rng.randint(2, 5)))
     await asyncio.gather(*map(comparison.take, steps))
     for turn in range(12):
         for _ in range(3):
             probe = generator.pending()
-            if dice.random() < 0.2 and "metadata.name" not in json.dumps(probe):  # A known difference.
+            if rng.random() < 0.2 and "metadata.name" not in json.dumps(probe):  # A known difference.
                 probe = generator.nominated(probe)
             ours, theirs = await comparison.compare(with_positive_namespace_selectors(probe))
             if ours != theirs:

@@ -20,17 +20,17 @@ WRITE_FAULTS = ("throttled", "refused", "lost", "misreported")
 WATCH_FAULTS = ("cut", "expired", "late")
 
 
-def sometimes(dice, faults, chance):
+def sometimes(rng, faults, chance):
     """In turn, so that each of them gets injected."""
     turns = itertools.cycle(faults)
-    return lambda *_: next(turns) if dice.random() < chance else None
+    return lambda *_: next(turns) if rng.random() < chance else None
 
 
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(1, 4))]
 )
 async def test_seeded_faults(plane, admin, processes, seed):
-    dice, judge = random.Random(seed), Judge(admin, nodes=12)
+    rng, judge = random.Random(seed), Judge(admin, nodes=12)
     await judge.add_nodes()
     await judge.feed(60, 16)
     writes = sometimes(random.Random(seed), WRITE_FAULTS, 0.4)
@@ -47,7 +47,7 @@ async def test_seeded_faults(plane, admin, processes, seed):
                 stop(processes[-1])
                 start()
             bound, _ = await judge.audit()
-            doomed = dice.sample(bound, min(len(bound), 12))
+            doomed = rng.sample(bound, min(len(bound), 12))
             goal = proxy.bindings + min(5, len(doomed))
             await admin.delete(*doomed)
             # Under their old names, with new UIDs.

@@ -12,8 +12,8 @@ EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 class Rules:
-    def __init__(self, dice, features):
-        self.dice, self.features = dice, features
+    def __init__(self, rng, features):
+        self.rng, self.features = rng, features
         self._node_names = []
 
     def _toleration(self):
@@ -89,20 +89,20 @@ class Rules:
         return {key: self._pick(*values) for key, values in vocabulary.items() if self._chance(chance)}
 
     def _weight(self):
-        return self.dice.randint(1, 100)
+        return self.rng.randint(1, 100)
 
     def _uses(self, feature, chance):
         return feature in self.features and self._chance(chance)
 
     def _chance(self, chance):
-        return self.dice.random() < chance
+        return self.rng.random() < chance
 
     def _few(self, most):
-        return self.dice.randint(0, most)
+        return self.rng.randint(0, most)
 
     def _pick(self, *options):
-        return self.dice.choice(options)
+        return self.rng.choice(options)
 
     def _sample(self, options, count):
         options = list(options)
-        return self.dice.sample(options, min(count, len(options)))
+        return self.rng.sample(options, min(count, len(options)))

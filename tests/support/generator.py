@@ -42,8 +42,8 @@ def _ports(container):
 class Generator(Rules):
     """A cluster uses some of the features, since with all of them at once hardly any pod fits."""
 
-    def __init__(self, dice, features, profiles=("default-scheduler",)):
-        super().__init__(dice, features)
+    def __init__(self, rng, features, profiles=("default-scheduler",)):
+        super().__init__(rng, features)
         self.profiles = profiles
         self.nodes, self.pods, self.others = [], [], []
         self._serial = itertools.count()
@@ -137,7 +137,7 @@ class Generator(Rules):
 
     def _change_other(self):
         if self.others and self._chance(0.4):
-            return [Step("delete", self.others.pop(self.dice.randrange(len(self.others))))]
+            return [Step("delete", self.others.pop(self.rng.randrange(len(self.others))))]
         if self._uses("workloads", 0.6):
             return [self._add_workload()]
         if self._uses("priorities", 0.5):
@@ -228,7 +228,7 @@ class Generator(Rules):
         pod = manifest("v1", "Pod", f"pod-{serial}", metadata=metadata, spec=spec | {"affinity": affinity})
         if placed:
             # No two start together: kube-scheduler orders such victims by chance.
-            started = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(self.dice.randrange(99), serial)
+            started = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(self.rng.randrange(99), serial)
             names = self._node_names  # Each node gets one pod before any gets more.
             self._place(pod["spec"], names[serial] if serial < len(names) else self._pick(*names))
             pod["status"] = {"phase": "Running", "startTime": started.strftime("%Y-%m-%dT%H:%M:%SZ")}

@@ -110,18 +110,18 @@ async def reference(admin, **configuration):
     plane, witness, group = admin.plane, Witness(), "rbac.authorization.k8s.io"
     rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}
     await admin.create(
-        manifest(f"{group}/v1", "ClusterRole", "onlooker", rules=[rule]),
+        manifest(f"{group}/v1", "ClusterRole", "read-only", rules=[rule]),
         manifest(
-            f"{group}/v1", "ClusterRoleBinding", "onlooker",
-            roleRef={"apiGroup": group, "kind": "ClusterRole", "name": "onlooker"},
-            subjects=[{"apiGroup": group, "kind": "User", "name": "onlooker"}],
+            f"{group}/v1", "ClusterRoleBinding", "read-only",
+            roleRef={"apiGroup": group, "kind": "ClusterRole", "name": "read-only"},
+            subjects=[{"apiGroup": group, "kind": "User", "name": "read-only"}],
         ),
     )  # fmt: skip
     async with witness.serving() as extender:
         process = plane.start_scheduler(
             "--vmodule=schedule_one=10,preemption=2,default_binder=3",
             command=[plane.bin / "kube-scheduler"],
-            kubeconfig=plane.write_kubeconfig("onlooker", {"token": plane.token, "as": "onlooker"}),
+            kubeconfig=plane.write_kubeconfig("read-only", {"token": plane.token, "as": "read-only"}),
             extenders=[extender],
             podInitialBackoffSeconds=3600,
             podMaxBackoffSeconds=3600,

@@ -28,20 +28,20 @@ class StorageCluster:
     """`objects` and `probes` are manifests. Where kube-scheduler would choose by chance, there is no tie."""
 
     def __init__(self, seed, probes=40):
-        self.dice = dice = random.Random(seed)
-        self.nodes = [f"n{n}" for n in range(dice.randint(3, 6))]
+        self.rng = rng = random.Random(seed)
+        self.nodes = [f"n{n}" for n in range(rng.randint(3, 6))]
         self.objects = [priority_class(name, value) for name, value in (("low", 1), ("mid", 5), ("high", 9))]
         self._plugin = list(PLUGINS)[seed % len(PLUGINS)]
         self._bound, self._count = [], 0
         self._add_nodes()
         self._add_classes()
-        for size in dice.sample(range(1, 60), dice.randint(4, 24)):
+        for size in rng.sample(range(1, 60), rng.randint(4, 24)):
             self.objects.append(self.free_volume(size))
         for name in self.nodes:
-            for priority in dice.sample(("low", "mid", "high"), dice.randint(0, 3)):
+            for priority in rng.sample(("low", "mid", "high"), rng.randint(0, 3)):
                 sources = self._sources(self._held)
                 self.objects.append(storage.user(self._name(), *sources, on=name, priorityClassName=priority))
-            for each in dice.sample(self._bound, min(len(self._bound), dice.randint(0, 2))):
+            for each in rng.sample(self._bound, min(len(self._bound), rng.randint(0, 2))):
                 self.objects.append(storage.attachment(f"pv-{each}", name))
         self.probes = [
             storage.user(
@@ -51,58 +51,58 @@ class StorageCluster:
         ]
 
     def free_volume(self, size):
-        dice = self.dice
+        rng = self.rng
         return storage.volume(
             self._name(),
             f"{size}Gi",
-            of=dice.choice(("local", "local", "dynamic")),
-            phase=dice.choice(["Available"] * 9 + ["Released"]),
-            metadata={"labels": {"tier": dice.choice("ab")}},
-            accessModes=dice.choice((["ReadWriteOnce"], ["ReadWriteOnce", "ReadWriteMany"])),
+            of=rng.choice(("local", "local", "dynamic")),
+            phase=rng.choice(["Available"] * 9 + ["Released"]),
+            metadata={"labels": {"tier": rng.choice("ab")}},
+            accessModes=rng.choice((["ReadWriteOnce"], ["ReadWriteOnce", "ReadWriteMany"])),
             **self._maybe(0.15, volumeMode="Block"),
             **self._maybe(0.1, volumeAttributesClassName="gold"),
             **self._maybe(0.92, nodeAffinity=self._affinity()),
         )
 
     def _add_nodes(self):
-        dice = self.dice
+        rng = self.rng
         for name in self.nodes:
-            zone = dice.choice(ZONES)
-            labels = {key: zone for key in (ZONE, BETA_ZONE, *DRIVER_ZONES) if dice.random() < 0.65}
-            labels |= {key: "r" for key in (REGION, BETA_REGION) if dice.random() < 0.4}
-            self.objects.append(node(name, labels=labels | {"rack": dice.choice("12")}))
-            if dice.random() < 0.85:
-                limits = {DRIVER: dice.choice((None, 2, 3, 5, 9)), PLUGINS[self._plugin]: dice.randint(0, 3)}
-                migrated = [self._plugin] if dice.random() < 0.6 else ()
+            zone = rng.choice(ZONES)
+            labels = {key: zone for key in (ZONE, BETA_ZONE, *DRIVER_ZONES) if rng.random() < 0.65}
+            labels |= {key: "r" for key in (REGION, BETA_REGION) if rng.random() < 0.4}
+            self.objects.append(node(name, labels=labels | {"rack": rng.choice("12")}))
+            if rng.random() < 0.85:
+                limits = {DRIVER: rng.choice((None, 2, 3, 5, 9)), PLUGINS[self._plugin]: rng.randint(0, 3)}
+                migrated = [self._plugin] if rng.random() < 0.6 else ()
                 self.objects.append(storage.csi_node(name, limits, migrated=migrated))
 
     def _add_classes(self):
-        dice = self.dice
-        allowed = storage.topologies(ZONE, *dice.sample(ZONES, 2))
+        rng = self.rng
+        allowed = storage.topologies(ZONE, *rng.sample(ZONES, 2))
         self.objects += [
             storage.local_class(),
             storage.storage_class("dynamic", **self._maybe(0.4, allowedTopologies=allowed)),
             storage.storage_class("other"),
             storage.storage_class("in-tree", self._plugin),
             storage.storage_class("immediate", mode="Immediate"),
-            storage.csi_driver(capacity=dice.random() < 0.8),
+            storage.csi_driver(capacity=rng.random() < 0.8),
             storage.pool("nowhere", "1Ti", None),
         ]
         for of in ("dynamic", "other"):
-            for name in dice.sample(self.nodes, len(self.nodes) - 1):
-                largest = self._maybe(0.3, maximumVolumeSize=f"{dice.randint(5, 40)}Gi")
-                size = f"{dice.randint(5, 90)}Gi"
+            for name in rng.sample(self.nodes, len(self.nodes) - 1):
+                largest = self._maybe(0.3, maximumVolumeSize=f"{rng.randint(5, 40)}Gi")
+                size = f"{rng.randint(5, 90)}Gi"
                 self.objects.append(storage.pool(f"{of}-{name}", size, {HOST: name}, of=of, **largest))
 
     def _affinity(self):
-        dice = self.dice
-        host, zone = dice.choice(self.nodes), dice.choice(ZONES)
+        rng = self.rng
+        host, zone = rng.choice(self.nodes), rng.choice(ZONES)
         by_name = {"matchFields": [requires("metadata.name", host)]}
-        return dice.choice(
+        return rng.choice(
             [
                 *[affinity([requires(HOST, host)])] * 4,
-                affinity([requires(HOST, *dice.sample(self.nodes, 2)), requires("rack", "1")]),
-                affinity([requires(ZONE, *dice.sample(ZONES, 2)), requires("rack", "1", "2")]),
+                affinity([requires(HOST, *rng.sample(self.nodes, 2)), requires("rack", "1")]),
+                affinity([requires(ZONE, *rng.sample(ZONES, 2)), requires("rack", "1", "2")]),
                 affinity([requires(HOST, host)], [requires(ZONE, zone)]),
                 affinity([requires(BETA_ZONE, zone), requires(BETA_REGION, "r")]),
                 affinity([requires(ZONE, zone, operator="NotIn")], []),
@@ -113,25 +113,25 @@ class StorageCluster:
 
     def _sources(self, source):
         """Distinct, since kube-scheduler would look for two volumes for a claim that is named twice."""
-        sources = [source() for _ in range(self.dice.choice((1, 1, 2, 2, 3)))]
+        sources = [source() for _ in range(self.rng.choice((1, 1, 2, 2, 3)))]
         return [each for n, each in enumerate(sources) if each not in sources[:n]]
 
     def _held(self):
-        return self.dice.choice([self._bound_claim] * 4 + [self._inline, self._unbound_claim])()
+        return self.rng.choice([self._bound_claim] * 4 + [self._inline, self._unbound_claim])()
 
     def _asked(self):
-        if self._bound and self.dice.random() < 0.2:
-            return self.dice.choice(self._bound)
+        if self._bound and self.rng.random() < 0.2:
+            return self.rng.choice(self._bound)
         kinds = (
             [self._unbound_claim] * 12 + [self._bound_claim] * 6 + [self._inline] * 3 + [self._broken_claim]
         )
-        return self.dice.choice(kinds)()
+        return self.rng.choice(kinds)()
 
     def _disk(self):
-        name = f"vol-{self.dice.randrange(4)}"
+        name = f"vol-{self.rng.randrange(4)}"
         return {
             "kubernetes.io/aws-ebs": {
-                "awsElasticBlockStore": {"volumeID": self.dice.choice((name, f"aws://us-west1-a/{name}"))}
+                "awsElasticBlockStore": {"volumeID": self.rng.choice((name, f"aws://us-west1-a/{name}"))}
             },
             "kubernetes.io/gce-pd": {
                 "gcePersistentDisk": {"pdName": name, **self._maybe(0.5, readOnly=True)}
@@ -144,21 +144,21 @@ class StorageCluster:
         }[self._plugin]
 
     def _inline(self):
-        dice, read_only = self.dice, self._maybe(0.5, readOnly=True)
-        iscsi = {"targetPortal": "192.0.2.1", "iqn": "iqn.2001-04.com.example:a", "lun": dice.randrange(2)}
-        rbd = {"monitors": dice.sample("abc", dice.randint(1, 2)), "image": "i", **self._maybe(0.3, pool="p")}
-        return dice.choice(
+        rng, read_only = self.rng, self._maybe(0.5, readOnly=True)
+        iscsi = {"targetPortal": "192.0.2.1", "iqn": "iqn.2001-04.com.example:a", "lun": rng.randrange(2)}
+        rbd = {"monitors": rng.sample("abc", rng.randint(1, 2)), "image": "i", **self._maybe(0.3, pool="p")}
+        return rng.choice(
             (self._disk(), self._disk(), {"iscsi": iscsi | read_only}, {"rbd": rbd | read_only})
         )
 
     def _bound_claim(self):
-        dice, name = self.dice, self._name()
-        zones = "__".join(dice.sample(ZONES, dice.randint(1, 2)))
-        labels = self._maybe(0.35, **{dice.choice((ZONE, BETA_ZONE)): zones})
-        labels |= self._maybe(0.1, **{dice.choice((REGION, BETA_REGION)): "r"})
+        rng, name = self.rng, self._name()
+        zones = "__".join(rng.sample(ZONES, rng.randint(1, 2)))
+        labels = self._maybe(0.35, **{rng.choice((ZONE, BETA_ZONE)): zones})
+        labels |= self._maybe(0.1, **{rng.choice((REGION, BETA_REGION)): "r"})
         self.objects += storage.bound(
             name,
-            mode=dice.choice(("ReadWriteOnce", "ReadWriteOnce", "ReadWriteOncePod")),
+            mode=rng.choice(("ReadWriteOnce", "ReadWriteOnce", "ReadWriteOncePod")),
             metadata={"labels": labels},
             **self._maybe(0.4, nodeAffinity=self._affinity()),
             **self._maybe(0.45, **self._disk()),
@@ -167,13 +167,13 @@ class StorageCluster:
         return name
 
     def _unbound_claim(self):
-        dice, name = self.dice, self._name()
-        of = dice.choice(("local", "local", "dynamic", "dynamic", "other", "in-tree"))
-        selected = {"annotations": {storage.SELECTED_NODE: dice.choice(self.nodes)}}
+        rng, name = self.rng, self._name()
+        of = rng.choice(("local", "local", "dynamic", "dynamic", "other", "in-tree"))
+        selected = {"annotations": {storage.SELECTED_NODE: rng.choice(self.nodes)}}
         self.objects.append(
             storage.claim(
                 name,
-                f"{dice.randint(1, 30)}Gi",
+                f"{rng.randint(1, 30)}Gi",
                 of=of,
                 **self._maybe(0.1, metadata=selected),
                 **self._maybe(0.15, selector={"matchLabels": {"tier": "a"}}),
@@ -182,15 +182,15 @@ class StorageCluster:
                 **self._maybe(0.05, volumeAttributesClassName="gold"),
             )
         )
-        if dice.random() < 0.12:
-            set_aside = self.free_volume(dice.randint(10, 60))
+        if rng.random() < 0.12:
+            set_aside = self.free_volume(rng.randint(10, 60))
             set_aside["spec"]["claimRef"] = {"namespace": "default", "name": name}
             self.objects.append(set_aside)
         return name
 
     def _broken_claim(self):
         name, done = self._name(), {"annotations": {storage.BIND_COMPLETED: "yes"}}
-        self.objects += self.dice.choice(
+        self.objects += self.rng.choice(
             [
                 [],
                 [storage.claim(name, of="immediate")],
@@ -203,7 +203,7 @@ class StorageCluster:
         return name
 
     def _maybe(self, chance, **fields):
-        return fields if self.dice.random() < chance else {}
+        return fields if self.rng.random() < chance else {}
 
     def _name(self):
         self._count += 1

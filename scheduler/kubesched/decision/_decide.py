@@ -83,7 +83,7 @@ async def decide(
     profile: Profile,
     pod: Pod,
     cache: Cache,
-    dice: random.Random,
+    rng: random.Random,
     *,
     start: int = 0,
     exhaustive: bool = False,
@@ -113,7 +113,7 @@ async def decide(
                 if decision.node is None or exhaustive:
                     await _search(decision, filters, cache, start, exhaustive)
         if len(decision.feasible):
-            best = await _best(decision, filters, dice)
+            best = await _best(decision, filters, rng)
             decision.node = decision.node or best
         elif decision.node is None:
             with profile.timers.point("PostFilter") as stopwatch:
@@ -150,8 +150,10 @@ async def _search(decision: Decision, filters: Filters, cache: Cache, start: int
     else:
         order = cache.node_table.order_from(0)
         order = np.roll(order[nodes.named(filters.names)[order]], -start)
-    choosy = profile.score or any(extender.chooses for extender in profile.extenders)
-    wanted = len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if choosy else 1
+    ranks_nodes = profile.score or any(extender.chooses for extender in profile.extenders)
+    wanted = (
+        len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if ranks_nodes else 1
+    )
 
     if filters.names is None:
         decision.verdicts, found = await filters.run(decision.state, nodes, order, wanted)
@@ -166,13 +168,13 @@ async def _search(decision: Decision, filters: Filters, cache: Cache, start: int
         decision.verdicts.adopt(order, verdicts)
         found = order[positions]
 
-    decision.examined = _reach(order, found) if 0 < len(found) == wanted else len(order)
+    decision.examined = _examined(order, found) if 0 < len(found) == wanted else len(order)
     decision.feasible = await _ask_extenders(decision, nodes, found, decision.verdicts)
     if len(found) and not len(decision.feasible):
         decision.verdicts.reject(decision.verdicts.feasible, _NOT_EXAMINED)
 
 
-def _reach(order: IntArray, found: IntArray) -> int:
+def _examined(order: IntArray, found: IntArray) -> int:
     if order[len(found) - 1] == found[-1]:
         return len(found)
     return int((order == found[-1]).argmax()) + 1
@@ -190,13 +192,13 @@ async def _ask_extenders(decision: Decision, nodes: View, found: IntArray, verdi
     return found
 
 
-async def _best(decision: Decision, filters: Filters, dice: random.Random) -> str:
+async def _best(decision: Decision, filters: Filters, rng: random.Random) -> str:
     pod, profile = decision.pod, decision.profile
     nodes = decision.nodes.select(decision.feasible)
     if len(nodes) == 1:
         return nodes[0].name
-    vetted = None if filters.walked or profile.extenders else decision.verdicts
-    decision.scores = await score(profile, decision.state, pod, nodes, vetted)
+    complete = None if filters.ran_per_node or profile.extenders else decision.verdicts
+    decision.scores = await score(profile, decision.state, pod, nodes, complete)
     if asked := [each for each in profile.extenders if each.config.prioritize_verb and each.concerns(pod)]:
         candidates = [info.node for info in nodes]
         answers = await asyncio.gather(*(extender.prioritize(pod, candidates) for extender in asked))
@@ -206,7 +208,7 @@ async def _best(decision: Decision, filters: Filters, dice: random.Random) -> st
     for scores in decision.scores.values():
         totals += scores
     (tied,) = (totals == totals[totals.argmax()]).nonzero()  # Twice as fast as max().
-    return nodes[tied[dice.randrange(len(tied))]].name
+    return nodes[tied[rng.randrange(len(tied))]].name
 
 
 def _equivalence_key(decision: Decision, filters: Filters) -> Hashable:
@@ -247,7 +249,7 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
             break
         remarks += status.reasons
     # What stands in the way of preemption may go without freeing any room, so its plugin must listen too.
-    obstacles = () if decision.plan else filters.later_objectors
+    obstacles = () if decision.plan else filters.post_filter_rejecters
     decision.failure = Failure(
         f"{message} {', '.join(remarks)}" if remarks else message,
         frozenset({*(status.plugin for status in statuses), *filters.narrowed_by, *obstacles}),

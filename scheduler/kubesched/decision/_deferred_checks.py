@@ -13,7 +13,7 @@ from kubesched.runtime._hook import Hook
 _Check: TypeAlias = Callable[[NodeInfo], Awaitable[Status | None]]
 
 
-class Referrals(dict[Hook, dict[_Check, set[str]]]):
+class DeferredChecks(dict[Hook, dict[_Check, set[str]]]):
     """For one run of the filters: by hook and check, the names of the nodes."""
 
     def add(self, hook: Hook, check: _Check, nodes: Nodes, mask: BoolArray) -> None:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from kubesched.decision._deferred_checks import Referrals
+from kubesched.decision._deferred_checks import DeferredChecks
 from kubesched.decision._node_walk import NodeWalk
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import IntArray
@@ -15,7 +16,7 @@ from kubesched.framework._verdicts import Rejection, Verdicts
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
-from kubesched.runtime._signatures import Answers
+from kubesched.runtime._signatures import ResultCache
 from kubesched.state.cache._view import View
 
 _LARGE_POD_BYTES = 300_000  # Each plugin may take a while over such a pod, so the loop runs between them.
@@ -37,9 +38,9 @@ class Filters:
     names: Set[str] | None = None
     """It can fit only on these nodes, says `narrowed_by`."""
     narrowed_by: list[str] = field(default_factory=list)
-    walked: bool = False
+    ran_per_node: bool = False
     """Per-node filters have run, so a node without a verdict may not have been asked about."""
-    later_objectors: set[str] = field(default_factory=set)
+    post_filter_rejecters: set[str] = field(default_factory=set)
     """The plugins that rejected PostFilter's hypotheses. On the real nodes another may have spoken first."""
 
     @staticmethod
@@ -78,22 +79,22 @@ class Filters:
         asked no more than was needed.
         """
         # Nominated pods must still fit, but the pod may not rely on them: it has to pass with and without.
-        crowded, contested = nodes.with_nominees(self.pod) or (nodes, None)
-        referrals = Referrals()
-        verdicts = await self._by_columns(state, crowded, referrals)
-        if contested is not None:
-            again = np.unique(contested[verdicts.feasible[contested]])
+        with_nominated, nominated_at = nodes.with_nominees(self.pod) or (nodes, None)
+        deferred = DeferredChecks()
+        verdicts = await self._by_columns(state, with_nominated, deferred)
+        if nominated_at is not None:
+            again = np.unique(nominated_at[verdicts.feasible[nominated_at]])
             if len(again):
-                verdicts.adopt(again, await self._by_columns(state, nodes.select(again), referrals))
+                verdicts.adopt(again, await self._by_columns(state, nodes.select(again), deferred))
         found = order[verdicts.feasible[order]] if verdicts._rejects_any else order
 
-        hooks = [*referrals.among(self.hooks)] if referrals else self.hooks
+        hooks = [*deferred.among(self.hooks)] if deferred else self.hooks
         if per_node := [hook for hook in hooks if not hook.columns]:
-            self.walked = True
-            walk = NodeWalk(self.profile, state, self.pod, nodes, crowded, verdicts)
+            self.ran_per_node = True
+            walk = NodeWalk(self.profile, state, self.pod, nodes, with_nominated, verdicts)
             found = await walk.run(per_node, found, wanted)
             if not len(found) or wanted >= len(order):
-                for earlier, positions in list(self._overtaken(hooks, verdicts, order)):
+                for earlier, positions in list(self._earlier_filters(hooks, verdicts, order)):
                     await walk.run(earlier, positions, len(positions))
         return verdicts, found[:wanted]
 
@@ -105,42 +106,40 @@ class Filters:
             reason = f"node(s) didn't satisfy {who if len(self.narrowed_by) > 1 else f'plugin {plugin}'}"
             self.rejection = Status.unresolvable(reason)._from(plugin)
 
-    async def _by_columns(self, state: CycleState, nodes: View, referrals: Referrals) -> Verdicts:
+    async def _by_columns(self, state: CycleState, nodes: View, deferred: DeferredChecks) -> Verdicts:
         verdicts, large = Verdicts(len(nodes)), len(self.pod._json) > _LARGE_POD_BYTES
         for hook in self.hooks:
             if not hook.columns:
                 continue
             if large:
                 await asyncio.sleep(0)
-            if answers := self.profile.signatures.answers(hook, self.pod, nodes):
-                await self._recall(state, hook, answers, nodes, verdicts, referrals)
+            if cache := self.profile.signatures.cache_for(hook, self.pod, nodes):
+                numbers = await cache.get(nodes, partial(self._for_cache, state, hook, cache, deferred))
+                if checks := deferred.get(hook):  # These nodes have no result yet.
+                    cache.forget(nodes.rows[nodes.named(set[str]().union(*checks.values()))])
+                (undecided,) = verdicts.feasible.nonzero()
+                verdicts._set_each(undecided, *cache.distinct(numbers[undecided]))
             else:
                 arguments = state, self.pod, nodes
                 rejections = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
-                _record(hook, rejections, nodes, verdicts, referrals)
+                _record(hook, rejections, nodes, verdicts, deferred)
         return verdicts
 
-    async def _recall(
+    async def _for_cache(
         self,
         state: CycleState,
         hook: Hook,
-        answers: Answers,
+        cache: ResultCache,
+        deferred: DeferredChecks,
         nodes: View,
-        verdicts: Verdicts,
-        referrals: Referrals,
-    ) -> None:
-        numbers, stale = answers.recall(nodes)
-        if len(stale):
-            changed, fresh = nodes.select(stale), Verdicts(len(stale))
-            _record(hook, await hook(state, self.pod, changed), changed, fresh, referrals)
-            numbers[stale] = answers.numbers([None, *fresh._statuses[1:]])[fresh._index]
-            settled = stale[~changed.named(set[str]().union(*referrals.get(hook, {}).values()))]
-            answers.keep(nodes, settled, numbers[settled])
-        (undecided,) = verdicts.feasible.nonzero()
-        verdicts._set_each(undecided, *answers.distinct(numbers[undecided]))
+        positions: IntArray,
+    ) -> IntArray:
+        changed, verdicts = nodes.select(positions), Verdicts(len(positions))
+        _record(hook, await hook(state, self.pod, changed), changed, verdicts, deferred)
+        return cache.numbers([None, *verdicts._statuses[1:]])[verdicts._index]
 
     @staticmethod
-    def _overtaken(
+    def _earlier_filters(
         hooks: list[Hook], verdicts: Verdicts, order: IntArray
     ) -> Iterator[tuple[list[Hook], IntArray]]:
         """Columns ran first. The per-node plugins that stand before a rejecting one have the first word."""
@@ -149,7 +148,9 @@ class Filters:
                 yield earlier, order[verdicts._rejected_by(hook.plugin)[order]]
 
 
-def _record(hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, referrals: Referrals) -> None:
+def _record(
+    hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, deferred: DeferredChecks
+) -> None:
     if rejections is None:
         return
     if not isinstance(rejections, list) and (
@@ -163,7 +164,7 @@ def _record(hook: Hook, rejections: object, nodes: View, verdicts: Verdicts, ref
                     f"a Rejection's mask must be an array of {len(verdicts)} booleans, one for each node"
                 )
             if callable(answer):
-                referrals.add(hook, answer, nodes, mask & verdicts.feasible)
+                deferred.add(hook, answer, nodes, mask & verdicts.feasible)
             elif np.count_nonzero(mask) and (status := hook.status(answer)):
                 (verdicts._accumulate if cumulative else verdicts.reject)(mask, status)
     except Exception as error:

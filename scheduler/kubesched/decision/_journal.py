@@ -55,7 +55,7 @@ class Ranking(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Record:
+class AttemptRecord:
     """One attempt. It keeps no object of the cluster alive."""
 
     pod: str
@@ -108,20 +108,18 @@ class Journal:
     """Placements and the rest are kept apart, so that a flood of either leaves the other to be read."""
 
     def __init__(self) -> None:
-        self._placed: deque[Record] = deque(maxlen=KEPT)
-        self._others: deque[Record] = deque(maxlen=KEPT)
+        self._placed: deque[AttemptRecord] = deque(maxlen=KEPT)
+        self._others: deque[AttemptRecord] = deque(maxlen=KEPT)
         self._numbers = count(1)
 
-    def add(self, record: Record) -> Record:
+    def add(self, record: AttemptRecord) -> AttemptRecord:
         record.number = next(self._numbers)
         placed = record.node and record.result in ("binding", "feasible", "skipped")
         (self._placed if placed else self._others).append(record)
         return record
 
-    def newest_first(self, of_each_sort: int = KEPT) -> list[Record]:
-        latest = [
-            each for sort in (self._placed, self._others) for each in islice(reversed(sort), of_each_sort)
-        ]
+    def newest_first(self, per_kind: int = KEPT) -> list[AttemptRecord]:
+        latest = [each for kind in (self._placed, self._others) for each in islice(reversed(kind), per_kind)]
         return sorted(latest, key=attrgetter("number"), reverse=True)
 
     def interrupt(self) -> None:

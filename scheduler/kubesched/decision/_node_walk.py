@@ -1,7 +1,8 @@
 """Asking per-node filters about one node after another, until enough have passed."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from time import perf_counter
 
@@ -15,6 +16,7 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
+from kubesched.runtime._signatures import NodeFilter, ResultCache
 from kubesched.runtime._supervisor import Supervisor
 from kubesched.state.cache._view import View
 
@@ -28,14 +30,14 @@ class NodeWalk:
     state: CycleState
     pod: Pod
     nodes: View
-    crowded: View
+    with_nominated: View
     """The same nodes with their nominated pods. A node that has any must pass in both views."""
     verdicts: Verdicts
 
     async def run(self, hooks: Sequence[Hook], positions: IntArray, wanted: int) -> IntArray:
         """The positions that pass, in order. The others get their verdicts."""
         if any(hook.is_async for hook in hooks):
-            return np.array(await self._side_by_side(hooks, positions.tolist(), wanted), np.int64)
+            return np.array(await self._concurrently(hooks, positions.tolist(), wanted), np.int64)
         spent = dict.fromkeys(hooks, 0.0)
         passed, asked = positions[:0], 0
         while len(positions) and len(passed) < wanted:
@@ -44,29 +46,37 @@ class NodeWalk:
             per_pass = min(asked / len(passed), _MAX_GROWTH) if len(passed) else 1
             size = max(int((wanted - len(passed)) * per_pass), _MIN_BATCH)
             asked += size
-            batch, positions = self._sift(spent, positions[:size], self.crowded), positions[size:]
-            if self.crowded is not self.nodes:
-                self._sift(spent, batch[[*map(self._has_nominees, batch.tolist())]], self.nodes)
+            batch, positions = (
+                await self._filter_batch(spent, positions[:size], self.with_nominated),
+                positions[size:],
+            )
+            if self.with_nominated is not self.nodes:
+                await self._filter_batch(spent, batch[[*map(self._has_nominees, batch.tolist())]], self.nodes)
                 batch = batch[self.verdicts.feasible[batch]]
             passed = np.concatenate((passed, batch))
         for hook, seconds in spent.items():
             hook.ran_batch(seconds)
         return passed
 
-    def _sift(self, spent: dict[Hook, float], batch: IntArray, view: View) -> IntArray:
+    async def _filter_batch(self, spent: dict[Hook, float], batch: IntArray, view: View) -> IntArray:
+        """The positions that pass every hook. Each hook's time is added to `spent`."""
         for hook in spent:
             began = perf_counter()
-            if answers := self.profile.signatures.answers(hook, self.pod, view):
-                numbers, stale = answers.recall(nodes := view.select(batch))
-                if len(stale):
-                    statuses, which = self._ask(hook, view, batch[stale])
-                    numbers[stale] = answers.numbers(statuses)[which]
-                    answers.keep(nodes, stale, numbers[stale])
-                batch = self.verdicts._set_each(batch, *answers.distinct(numbers))
+            if cache := self.profile.signatures.cache_for(hook, self.pod, view):
+                numbers = await cache.get(
+                    view.select(batch), partial(self._for_cache, hook, cache, view, batch)
+                )
+                batch = self.verdicts._set_each(batch, *cache.distinct(numbers))
             else:
                 batch = self.verdicts._set_each(batch, *self._ask(hook, view, batch))
             spent[hook] += perf_counter() - began
         return batch
+
+    async def _for_cache(
+        self, hook: Hook, cache: ResultCache, view: View, batch: IntArray, _: View, stale: IntArray
+    ) -> IntArray:
+        statuses, which = self._ask(hook, view, batch[stale])
+        return cache.numbers(statuses)[which]
 
     def _ask(self, hook: Hook, view: View, batch: IntArray) -> tuple[list[Status | None], IntArray]:
         """The distinct answers, and for each node the index of its own."""
@@ -80,46 +90,35 @@ class NodeWalk:
         _, first, which = np.unique(identities, return_index=True, return_inverse=True)
         return [hook.status(results[index]) for index in first.tolist()], which
 
-    async def _side_by_side(self, hooks: Sequence[Hook], positions: list[int], wanted: int) -> list[int]:
-        turns: list[int] = []
-        crowded = [self._judge(hook, self.crowded) for hook in hooks]
-        both = (
-            crowded if self.crowded is self.nodes else crowded + [self._judge(h, self.nodes) for h in hooks]
-        )
+    async def _concurrently(self, hooks: Sequence[Hook], positions: list[int], wanted: int) -> list[int]:
+        passed: list[int] = []
+        filters = both = [self._node_filter(hook, self.with_nominated) for hook in hooks]
+        if self.with_nominated is not self.nodes:
+            both = filters + [self._node_filter(hook, self.nodes) for hook in hooks]
 
-        async def check(turn: int, supervisor: Supervisor) -> None:
-            position = positions[turn]
-            for judge in both if self._has_nominees(position) else crowded:
-                if status := await judge(position, supervisor):
+        async def check(index: int, supervisor: Supervisor) -> None:
+            position = positions[index]
+            for node_filter in both if self._has_nominees(position) else filters:
+                if status := await node_filter(position, supervisor):
                     self.verdicts._set(position, status)
                     return
-            turns.append(turn)
+            passed.append(index)
 
-        await self.profile.fan_out.run(check, takewhile(lambda _: len(turns) < wanted, range(len(positions))))
-        return [positions[turn] for turn in sorted(turns)]
+        await self.profile.fan_out.run(
+            check, takewhile(lambda _: len(passed) < wanted, range(len(positions)))
+        )
+        return [positions[index] for index in sorted(passed)]
 
-    def _judge(self, hook: Hook, view: View) -> Callable[[int, Supervisor], Awaitable[Status | None]]:
-        info, answers = _infos(view), self.profile.signatures.answers(hook, self.pod, view)
+    def _node_filter(self, hook: Hook, view: View) -> NodeFilter:
+        info, cache = _infos(view), self.profile.signatures.cache_for(hook, self.pod, view)
 
         async def ask(position: int, supervisor: Supervisor) -> Status | None:
             return hook.status(await hook.under(supervisor, self.state, self.pod, info(position)))
 
-        if answers is None:
-            return ask
-        numbers, stale = answers.recall(view)
-        numbers[stale] = -1
-
-        async def recall(position: int, supervisor: Supervisor) -> Status | None:
-            if (number := numbers.item(position)) >= 0:
-                return answers.statuses[number]
-            status = await ask(position, supervisor)
-            answers.keep(view, np.array([position]), answers.numbers([status]))
-            return status
-
-        return recall
+        return cache.wrap(view, ask) if cache else ask
 
     def _has_nominees(self, position: int) -> bool:
-        return self.crowded is not self.nodes and bool(self.crowded[position].added)
+        return self.with_nominated is not self.nodes and bool(self.with_nominated[position].added)
 
 
 def _infos(view: View) -> Callable[[int], NodeInfo]:

@@ -12,7 +12,6 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
-from kubesched.runtime._signatures import Answers
 from kubesched.runtime._supervisor import Supervisor
 from kubesched.state.cache._view import View
 
@@ -20,14 +19,14 @@ _INT64 = np.dtype(np.int64)
 
 
 async def score(
-    profile: Profile, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None = None
+    profile: Profile, state: CycleState, pod: Pod, nodes: View, verdicts: Verdicts | None = None
 ) -> dict[str, IntArray]:
-    """Each plugin's weighted score for each node. `vetted` are complete verdicts on the whole cluster."""
+    """Each plugin's weighted score for each node. Give `verdicts` only if they cover the whole cluster."""
     with profile.timers.point("PreScore"):
         skipped = await _prepare(profile, state, pod, nodes)
     with profile.timers.point("Score"):
         return {
-            hook.plugin: await _weighted(profile, hook, state, pod, nodes, vetted)
+            hook.plugin: await _weighted(profile, hook, state, pod, nodes, verdicts)
             for hook in profile.score
             if hook.plugin not in skipped
         }
@@ -46,14 +45,15 @@ async def _prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -
 
 
 async def _weighted(
-    profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View, vetted: Verdicts | None
+    profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View, verdicts: Verdicts | None
 ) -> IntArray:
-    if answers := profile.signatures.answers(hook, pod, nodes):
-        scores, stale = answers.recall(nodes)
-        if len(stale):
-            due = _outdated(answers, nodes, stale, vetted if hook.columns else None)
-            answers.keep(due, np.arange(len(due)), await _raw(profile, hook, state, pod, due))
-            scores, _ = answers.recall(nodes)
+    if cache := profile.signatures.cache_for(hook, pod, nodes):
+        # A column hook costs the same for one node as for a few, so it also scores those of later samples.
+        scores = await cache.get(
+            nodes,
+            lambda view, positions: _raw(profile, hook, state, pod, view.select(positions)),
+            prefetch=verdicts if hook.columns else None,
+        )
     else:
         scores = await _raw(profile, hook, state, pod, nodes)
     if normalize := profile.normalize_score.get(hook.plugin):
@@ -63,16 +63,6 @@ async def _weighted(
         raise hook.error(f"gave {nodes[worst].name} the score {scores[worst]}, not one from 0 to {MAX_SCORE}")
     weight = profile.spec.weights[hook.plugin]
     return scores if weight == 1 else scores * weight
-
-
-def _outdated(answers: Answers, nodes: View, stale: IntArray, vetted: Verdicts | None) -> View:
-    """A call in column form costs the same for one node as for a few, so it serves the next samples too."""
-    if vetted is None:
-        return nodes.select(stale)
-    cluster, known = nodes.cluster, answers.stamps[: len(vetted)]
-    due = (known != cluster.stamps) & (known > 0) & vetted.feasible
-    due[nodes.rows[stale]] = True
-    return cluster.select(due.nonzero()[0])
 
 
 async def _raw(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:

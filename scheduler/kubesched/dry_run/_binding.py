@@ -6,7 +6,7 @@ import numpy as np
 
 from kubesched.decision._decide import Decision
 from kubesched.decision._decider import Decider
-from kubesched.decision._journal import Record
+from kubesched.decision._journal import AttemptRecord
 from kubesched.decision._transaction import Transaction, transaction
 from kubesched.objects import Pod
 from kubesched.runtime._profile import Profile
@@ -21,10 +21,10 @@ class ObservedBinding:
     """How many pending pods had been seen by the time of the binding."""
     wait: float = 0.0
     """The last wait for another look."""
-    _doubt: Record | None = None
+    _doubt: AttemptRecord | None = None
     _neighbours: list[Pod] = field(default_factory=list)
 
-    async def judge(self, decider: Decider) -> Record:
+    async def judge(self, decider: Decider) -> AttemptRecord:
         """On every node, and leaving no trace."""
         async with decider.lock:
             with transaction(decider) as tentative:
@@ -42,7 +42,7 @@ class ObservedBinding:
                     self._doubt, self._neighbours = record, [*entry.pods] if entry else []
         return record
 
-    def verdict(self, last: Record) -> tuple[Record, bool]:
+    def verdict(self, last: AttemptRecord) -> tuple[AttemptRecord, bool]:
         """The record to keep, given the last look, and whether it overturns the first."""
         if self._doubt is None or last.result == "error":
             return last, False
@@ -51,8 +51,8 @@ class ObservedBinding:
         last.end("feasible", f"it fitted only at a later look. At first: {self._doubt.message}")
         return last, True
 
-    def unjudged(self, decider: Decider, why: str) -> Record:
-        record = Record(self.pod.key, self.pod.uid, self._profile(decider).name, self.node)
+    def unjudged(self, decider: Decider, why: str) -> AttemptRecord:
+        record = AttemptRecord(self.pod.key, self.pod.uid, self._profile(decider).name, self.node)
         record.end("skipped", f"{why}. It was in doubt: {self._doubt.message}" if self._doubt else why)
         return record
 
@@ -74,9 +74,9 @@ class ObservedBinding:
             for each in gone:
                 tentative.put(each, self.node)
 
-    def _record(self, decision: Decision) -> Record:
+    def _record(self, decision: Decision) -> AttemptRecord:
         fits, row = decision.node == self.node, decision.nodes.position(self.node)
-        record = Record.of(decision)
+        record = AttemptRecord.of(decision)
         record.node = self.node
         if decision.failure and not decision.failure.rejected_by:
             record.end("error", decision.failure.message)

@@ -6,7 +6,7 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from kubesched.decision._journal import Journal, Record
+from kubesched.decision._journal import AttemptRecord, Journal
 
 logger = logging.getLogger(__name__)
 SAMPLING = (
@@ -16,7 +16,7 @@ SAMPLING = (
 _SKIP_WARNING_SECONDS = 10.0
 
 
-class Report:
+class DryRunReport:
     def __init__(self, journal: Journal, registry: CollectorRegistry) -> None:
         self.tally = Tally(dict.fromkeys(("feasible", "infeasible", "error", "skipped"), 0))
         """By result. Of the feasible, also those that ranked `first`, and those that were `doubted`."""
@@ -36,7 +36,7 @@ class Report:
         logger.info("Judging the bindings that other schedulers make from now on. Nothing is written.")
         logger.info(SAMPLING)
 
-    def judged(self, record: Record, doubted: bool) -> None:
+    def judged(self, record: AttemptRecord, doubted: bool) -> None:
         self._count(record)
         subject = f"{record.pod} on {record.node}"
         if record.result == "error":
@@ -52,7 +52,7 @@ class Report:
                 "%s: feasible, rank %d of %d%s%s", subject, record.rank, record.feasible, _gap(record), remark
             )
 
-    def skipped(self, record: Record, why: str) -> None:
+    def skipped(self, record: AttemptRecord, why: str) -> None:
         self._count(record)
         logger.debug("%s on %s: skipped: %s", record.pod, record.node, record.message)
         now = asyncio.get_running_loop().time()
@@ -70,13 +70,13 @@ class Report:
         if tally["first"] < tally["feasible"]:
             logger.info(SAMPLING)
 
-    def _count(self, record: Record) -> None:
+    def _count(self, record: AttemptRecord) -> None:
         self._journal.add(record)
         self.tally[record.result] += 1
         self._bindings.labels(record.result).inc()
 
 
-def _gap(record: Record) -> str:
+def _gap(record: AttemptRecord) -> str:
     if record.ranking is None or record.rank == 1:
         return ""
     own, best, *_ = record.ranking.totals()

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry
 
 from kubesched.decision._decider import Decider
-from kubesched.decision._journal import Journal, Record
+from kubesched.decision._journal import AttemptRecord, Journal
 from kubesched.dry_run._binding import ObservedBinding
-from kubesched.dry_run._report import Report
+from kubesched.dry_run._report import DryRunReport
 from kubesched.objects import Object, Pod
 
 MAX_BACKLOG = 5000
@@ -20,7 +20,7 @@ _FIRST_WAIT, _LEAST_WAIT, _LONGEST_WAIT = 0.25, 2.0, 32.0
 _CHANGES_PER_TURN = 50
 
 
-class _Change(NamedTuple):
+class _WatchedChange(NamedTuple):
     kind: type[Object]
     old: Object | None
     new: Object | None
@@ -46,9 +46,9 @@ class DryRun:
         apply: Callable[[type[Object], Object | None, Object | None], None],
     ) -> None:
         """`apply` makes a change to the cache."""
-        self.report = Report(journal, registry)
+        self.report = DryRunReport(journal, registry)
         self._decider, self._apply_change = decider, apply
-        self._backlog: deque[_Change | ObservedBinding] = deque()
+        self._backlog: deque[_WatchedChange | ObservedBinding] = deque()
         self._ready = asyncio.Event()
         self._judging: asyncio.Timeout | None = None
         self._running = self._shedding = False
@@ -79,7 +79,7 @@ class DryRun:
             self.report.ended()
 
     def receive(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
-        change = _Change(kind, old, new)
+        change = _WatchedChange(kind, old, new)
         if self._running:
             self._push(change)
             return
@@ -87,7 +87,7 @@ class DryRun:
             self._skip(binding, "the cluster had not been listed yet")
         self._apply(change)
 
-    def _push(self, item: _Change | ObservedBinding) -> None:
+    def _push(self, item: _WatchedChange | ObservedBinding) -> None:
         self._backlog.append(item)
         self._ready.set()
         if len(self._backlog) > MAX_BACKLOG and not self._shedding:
@@ -109,7 +109,7 @@ class DryRun:
         self._apply(self._backlog.popleft())
         self._shedding &= len(self._backlog) > MAX_BACKLOG // 2
 
-    async def _judge(self, binding: ObservedBinding) -> Record | None:
+    async def _judge(self, binding: ObservedBinding) -> AttemptRecord | None:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._judging:
@@ -119,7 +119,7 @@ class DryRun:
             self._judging = None
         return None
 
-    def _conclude(self, binding: ObservedBinding, record: Record) -> None:
+    def _conclude(self, binding: ObservedBinding, record: AttemptRecord) -> None:
         limit = _LONGEST_WAIT if self._may_be_overtaking(binding) else _LEAST_WAIT
         if record.result == "infeasible" and binding.wait < limit:
             if binding not in self._doubted and len(self._doubted) >= MAX_DOUBTED:
@@ -141,7 +141,7 @@ class DryRun:
         waiting = self._undecided.get(binding.pod.spec.scheduler_name)
         return waiting is not None and next(iter(waiting.values())) <= binding.arrivals
 
-    def _binding_in(self, item: _Change | ObservedBinding) -> ObservedBinding | None:
+    def _binding_in(self, item: _WatchedChange | ObservedBinding) -> ObservedBinding | None:
         if isinstance(item, ObservedBinding):
             return item
         _, old, new = item
@@ -149,7 +149,7 @@ class DryRun:
             return ObservedBinding(new.with_spec(node_name=""), new.node_name, self._arrivals)
         return None
 
-    def _apply(self, item: _Change | ObservedBinding) -> None:
+    def _apply(self, item: _WatchedChange | ObservedBinding) -> None:
         if isinstance(item, ObservedBinding):
             return
         self._apply_change(*item)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from kubesched.decision._journal import Record
+from kubesched.decision._journal import AttemptRecord
 from kubesched.runtime._profile import Profile
 from kubesched.state.queue._pending import PendingPod
 
@@ -12,7 +12,7 @@ from kubesched.state.queue._pending import PendingPod
 class Attempt:
     pending: PendingPod
     profile: Profile
-    record: Record
+    record: AttemptRecord
     """Its entry in the journal."""
     began: float
 

@@ -197,9 +197,9 @@ class Engine:
         await self.writes.drain()
         await self._events.drain()
 
-    async def abort(self, patience: float) -> None:
+    async def abort(self, grace: float) -> None:
         """With the loop stopped: release what is in flight, and drop the writes that have not left."""
-        await self.loop.abort(patience)
+        await self.loop.abort(grace)
         self.writes.withdraw()
         self._events.withdraw()
 

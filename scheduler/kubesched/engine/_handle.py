@@ -127,7 +127,7 @@ class ProfileHandle:
         # A plugin that rejected the pod in PreFilter and has no Filter cannot be asked about a hypothesis.
         if filters.rejection and all(hook.plugin != filters.rejection.plugin for hook in filters.hooks):
             verdicts.reject(verdicts.feasible, filters.rejection)
-        filters.later_objectors.update(status.plugin for status in verdicts.counts())
+        filters.post_filter_rejecters.update(status.plugin for status in verdicts.counts())
         return verdicts
 
     def extenders_review_victims(self, pod: Pod) -> bool:

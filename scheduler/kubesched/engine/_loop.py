@@ -9,7 +9,7 @@ from itertools import count
 
 from kubesched.decision._decide import Decision, Failure
 from kubesched.decision._decider import Decider
-from kubesched.decision._journal import Journal, Record
+from kubesched.decision._journal import AttemptRecord, Journal
 from kubesched.decision._unit import Unit, decide_unit, unit_of
 from kubesched.engine._attempt import Attempt
 from kubesched.engine._tasks import Tasks
@@ -70,8 +70,8 @@ class Loop:
         # 2. Take the pods that are decided together with it: none, or the rest of its gang.
         unit = await unit_of(decider, profile, first.pod)
         if unit.obstacle:
-            record = self._journal.add(Record(first.pod.key, first.pod.uid, profile.name))
-            self._turn_away(Attempt(first, profile, record, began), unit, unit.obstacle)
+            record = self._journal.add(AttemptRecord(first.pod.key, first.pod.uid, profile.name))
+            self._fail_undecided(Attempt(first, profile, record, began), unit, unit.obstacle)
             return
         taken = [first, *filter(None, (decider.queue.take(pod.uid) for pod, _ in unit.members))]
 
@@ -84,7 +84,7 @@ class Loop:
         as_tried = {each.pod.uid: each for each in result.tried.placements}  # Even if their gang then failed.
         gang = unit.group.gang.name if unit.group else ""
         for uid, decision in result.decisions.items():
-            record = self._journal.add(Record.of(as_tried.get(uid, decision), gang))
+            record = self._journal.add(AttemptRecord.of(as_tried.get(uid, decision), gang))
             attempt = Attempt(pending[uid], decision.profile, record, began)
             if decision.node or decision.plan:
                 decider.queue.placed(attempt.pending)
@@ -106,13 +106,13 @@ class Loop:
         if chosen:
             await self._binder.start(chosen, unit.group)
 
-    def _turn_away(self, attempt: Attempt, unit: Unit, obstacle: Failure) -> None:
+    def _fail_undecided(self, attempt: Attempt, unit: Unit, obstacle: Failure) -> None:
         self._failures.fail(attempt, obstacle)
         if unit.group and obstacle.nominated_node == "":  # No room is held for a gang that is not complete.
             for member in unit.members:
                 self._failures.clear_nomination(member.pod)
 
-    async def abort(self, patience: float) -> None:
+    async def abort(self, grace: float) -> None:
         """Once `run` has ended: cancel what is in flight, undo it, and put its pods back in the queue.
 
         A cancelled Bind may have been stored, so catch up with the cluster before running again.
@@ -120,7 +120,7 @@ class Loop:
         decider = self._decider
         await stop(self._tasks.in_flight)
         self._journal.interrupt()
-        await self._binder.unreserve_all(patience)
+        await self._binder.unreserve_all(grace)
         async with decider.lock:
             decider.cache.victims.clear()
             for pending in list(decider.queue):

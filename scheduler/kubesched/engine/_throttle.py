@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-_PATIENCE_SECONDS = 0.1
+_RECHECK_SECONDS = 0.1
 
 
 class BindingThrottle:
@@ -32,7 +32,7 @@ class BindingThrottle:
         self._room.clear()
         while not self._room.is_set():
             with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_RECHECK_SECONDS):
                     await self._room.wait()
                     return
             if 2 * self._unanswered() < self._limit:

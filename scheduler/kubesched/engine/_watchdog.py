@@ -13,7 +13,7 @@ class StalledError(Exception):
 
 
 def stall_limit(engine: Engine) -> float:
-    return max(_MIN_STALL_SECONDS, *(2 * profile.patience for profile in engine.profiles.values()))
+    return max(_MIN_STALL_SECONDS, *(2 * profile.total_timeout for profile in engine.profiles.values()))
 
 
 async def watch_progress(engine: Engine) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from kubesched.decision._decide import Decision
 from kubesched.decision._decider import Decider
 from kubesched.explanation._fixes import Fix, Proposals, fixes
-from kubesched.explanation._survey import Finding, Survey, abridged
+from kubesched.explanation._survey import NodeFinding, Survey, abridged
 from kubesched.explanation._what_if import what_if
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
@@ -118,7 +118,7 @@ async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[s
     rank = np.zeros(len(nodes), np.int64)
     rank[nearest] = np.arange(len(nearest))
 
-    def cause(finding: Finding) -> Cause:
+    def cause(finding: NodeFinding) -> Cause:
         positions = finding.positions[rank[finding.positions].argsort()]
         alone = int(np.count_nonzero(survey.counts[positions] == 1))
         return Cause(finding.plugin, finding.text, names[positions].tolist(), alone)

@@ -70,7 +70,7 @@ class Proposals:
 
 async def fixes(decider: Decider, pod: Pod, profile: Profile, proposals: Proposals) -> list[Fix]:
     """The proposals that work. If none does, several changes that work together on a nearest miss."""
-    search = _Search(decider, pod, profile, proposals.pod)
+    search = _FixSearch(decider, pod, profile, proposals.pod)
     for remedies in (proposals.likely, proposals.unlikely):
         distinct = [*{each.text: each for each in remedies}.values()][:_MAX_TRIES]
         if found := [fix for each in distinct if (fix := await search.verify([each]))]:
@@ -85,7 +85,7 @@ async def fixes(decider: Decider, pod: Pod, profile: Profile, proposals: Proposa
     return sorted(kinds.values(), key=lambda fix: len(fix.changes))
 
 
-class _Search:
+class _FixSearch:
     def __init__(self, decider: Decider, pod: Pod, profile: Profile, changed: Pod) -> None:
         self._subject, self._changed = (decider, pod, profile), changed
         self._now = asyncio.get_running_loop().time

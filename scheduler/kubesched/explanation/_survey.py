@@ -26,12 +26,12 @@ _MAX_REASONS = 5
 """Of a plugin that has no `explain`. One that names the node in its reason has thousands."""
 _MAX_REASONS_OF_A_NODE = 20
 # A cause puts a node 1 to 2 further away, and more if nothing is known to cure it, such as a missing GPU.
-_HOPELESS = 3
+_NO_REMEDY = 3
 _RULED_OUT = 100
 
 
 @dataclass(slots=True)
-class Finding:
+class NodeFinding:
     """An objection, with the nodes that it is about as positions in the cluster."""
 
     plugin: str
@@ -48,7 +48,7 @@ class Survey:
     decision: Decision
     verdicts: dict[str, Verdicts] = field(default_factory=dict)
     """By plugin."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[NodeFinding] = field(default_factory=list)
     """For the whole cluster."""
     _state: CycleState = field(default_factory=CycleState)
     _broken: set[str] = field(default_factory=set)
@@ -86,8 +86,8 @@ class Survey:
         """The rejected nodes, from the nearest miss on."""
         distance = _RULED_OUT * sum(self._ruled_out, np.zeros(len(self.counts)))
         for each in self.findings:
-            hopeless = (each.shortfall == 1) & ~self.verdicts[each.plugin].resolvable[each.positions]
-            distance[each.positions] += 1 + each.shortfall + hopeless * (0 if each.remedies else _HOPELESS)
+            incurable = (each.shortfall == 1) & ~self.verdicts[each.plugin].resolvable[each.positions]
+            distance[each.positions] += 1 + each.shortfall + incurable * (0 if each.remedies else _NO_REMEDY)
         order: IntArray = distance.argsort(kind="stable")
         return order[self.counts[order] > 0]
 
@@ -99,9 +99,9 @@ class Survey:
             curable &= verdicts.feasible | verdicts.resolvable
         return curable & (self.counts > 0)
 
-    async def about(self, positions: IntArray) -> list[Finding]:
+    async def about(self, positions: IntArray) -> list[NodeFinding]:
         """What the plugins say of just these nodes. Where several say the same, it is one cause."""
-        merged: dict[str, Finding] = {}
+        merged: dict[str, NodeFinding] = {}
         for plugin, verdicts in self.verdicts.items():
             rejected = positions[~verdicts.feasible[positions]]
             for finding in await self._findings(plugin, rejected) if len(rejected) else ():
@@ -148,22 +148,27 @@ class Survey:
             status = self.decision.verdicts[position]
             self._verdicts_of(status.plugin)._set(position, status)
 
-    async def _findings(self, plugin: str, positions: IntArray) -> list[Finding]:
+    async def _findings(self, plugin: str, positions: IntArray) -> list[NodeFinding]:
         decision, findings = self.decision, []
-        speaks = plugin in decision.profile.plugins and plugin not in self._broken
-        if speaks and (hook := decision.profile.hook(plugin, "explain")):
+        can_explain = plugin in decision.profile.plugins and plugin not in self._broken
+        if can_explain and (hook := decision.profile.hook(plugin, "explain")):
             nodes = decision.nodes.select(positions)
-            crowded, _ = nodes.with_nominees(decision.pod) or (nodes, None)
+            with_nominated, _ = nodes.with_nominees(decision.pod) or (nodes, None)
             try:
-                findings = list(_checked(hook, await hook(self._state, decision.pod, crowded), positions))
+                findings = list(
+                    _checked(hook, await hook(self._state, decision.pod, with_nominated), positions)
+                )
             except AttemptError as error:
                 logger.warning("%s", error)
                 self._broken.add(plugin)
-        told = np.concatenate([positions[:0], *(each.positions for each in findings)])
-        return [*findings, *_reasons(plugin, self.verdicts[plugin], positions[~np.isin(positions, told)])]
+        explained = np.concatenate([positions[:0], *(each.positions for each in findings)])
+        return [
+            *findings,
+            *_reasons(plugin, self.verdicts[plugin], positions[~np.isin(positions, explained)]),
+        ]
 
 
-def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[Finding]:
+def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[NodeFinding]:
     if result is None:
         return
     if not isinstance(result, Iterable):
@@ -179,7 +184,9 @@ def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[Findin
         if shortfall.dtype.kind not in "fiub":
             raise hook.error("an Objection's shortfall must be numbers")
         if mask.any():
-            yield Finding(hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies)
+            yield NodeFinding(
+                hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies
+            )
 
 
 def abridged(reasons: tuple[str, ...]) -> tuple[str, ...]:
@@ -188,7 +195,7 @@ def abridged(reasons: tuple[str, ...]) -> tuple[str, ...]:
     return (*reasons[:_MAX_REASONS_OF_A_NODE], f"and {rest:,} more reasons") if rest > 1 else reasons
 
 
-def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[Finding]:
+def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[NodeFinding]:
     by_status = defaultdict(list)
     for position, number in zip(positions.tolist(), verdicts._index[positions].tolist(), strict=True):
         by_status[number].append(position)
@@ -203,4 +210,4 @@ def _reasons(plugin: str, verdicts: Verdicts, positions: IntArray) -> Iterator[F
         others = sorted({position for _, each in rest for position in each})
         groups.append((f"one of {len(rest):,} reasons, such as: {rest[0][0]}", others))
     for reason, group in groups:
-        yield Finding(plugin, reason, np.array(group, np.int64), np.ones(len(group)))
+        yield NodeFinding(plugin, reason, np.array(group, np.int64), np.ones(len(group)))

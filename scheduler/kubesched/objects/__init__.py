@@ -6,7 +6,8 @@ Only the fields that scheduling reads are modelled; `Object.manifest()` reaches 
 from kubesched.objects._affinity import AffinityTerm, TopologySpreadConstraint
 from kubesched.objects._node import Node, Taint, Toleration
 from kubesched.objects._object import Manifest, Metadata, Namespace, Object, Struct
-from kubesched.objects._pod import Container, Pod, Volume
+from kubesched.objects._pod import Pod
+from kubesched.objects._pod_parts import Container, Volume
 from kubesched.objects._quantity import Resources, parse_quantity
 from kubesched.objects._selectors import (
     LabelSelector,

@@ -32,13 +32,8 @@ class Toleration(Struct, frozen=True):
             return False
         if self.operator in ("Gt", "Lt"):
             numbers = all(map(_DECIMAL.fullmatch, (self.value, taint.value)))
-            return (
-                compare
-                and numbers
-                and Requirement("", "Gt" if self.operator == "Gt" else "Lt", (self.value,)).accepts(
-                    taint.value
-                )
-            )
+            comparison = Requirement("", "Gt" if self.operator == "Gt" else "Lt", (self.value,))
+            return compare and numbers and comparison.accepts(taint.value)
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
@@ -53,8 +48,8 @@ class TolerationIndex:
             if operator in ("Gt", "Lt"):  # Only the widest comparison matters.
                 if not _DECIMAL.fullmatch(each.value) or integer(each.value) is None:
                     continue
-                rival = self._filed.get(place)
-                if rival and (int(rival.value) < int(each.value)) == (operator == "Gt"):
+                kept = self._filed.get(place)
+                if kept and (int(kept.value) < int(each.value)) == (operator == "Gt"):
                     continue
             self._filed[place] = each
         self._keys = {each.key for each in self._filed.values()}

@@ -10,9 +10,8 @@ from msgspec.structs import force_setattr
 from kubesched.objects._quantity import Resources
 
 Manifest: TypeAlias = dict[str, Any]
-Int32: TypeAlias = Annotated[
-    int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)
-]  # Bounded, since they go into columns.
+# Bounded, since they go into int64 columns.
+Int32: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
 Size: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 62), lt=1 << 62)]
 
 

@@ -1,115 +1,20 @@
 """Pods."""
 
 from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import force_setattr, replace
 
-from kubesched.objects._affinity import Affinity, AffinityTerm, TopologySpreadConstraint
-from kubesched.objects._node import Condition, Taint, Toleration, TolerationIndex
-from kubesched.objects._object import Int32, Manifest, Object, Struct
-from kubesched.objects._quantity import Resources, no_resources
+from kubesched.objects._affinity import AffinityTerm
+from kubesched.objects._node import Condition, Taint, TolerationIndex
+from kubesched.objects._object import Object
+from kubesched.objects._pod_parts import PodSpec as PodSpec
+from kubesched.objects._pod_parts import PodStatus
+from kubesched.objects._quantity import Resources
 from kubesched.objects._requests import pod_requests, scoring_requests
 from kubesched.objects._requirements import LONG
 from kubesched.objects._term_set import Affinities, TermSet, is_large, summed
-
-
-class ResourceRequirements(Struct, frozen=True):
-    requests: Resources = field(default_factory=no_resources)
-    limits: Resources = field(default_factory=no_resources)
-
-
-class ContainerPort(Struct, frozen=True):
-    host_port: int = 0
-    host_ip: str = field(default="", name="hostIP")
-    protocol: str = "TCP"
-
-
-class Container(Struct, frozen=True):
-    name: str = ""
-    image: str = ""
-    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
-    ports: tuple[ContainerPort, ...] = ()
-    restart_policy: str = ""
-
-    @property
-    def is_sidecar(self) -> bool:
-        """For an init container: whether it keeps running beside the others."""
-        return self.restart_policy == "Always"
-
-
-class ClaimVolumeSource(Struct, frozen=True):
-    claim_name: str
-    read_only: bool = False
-
-
-class Volume(Struct, frozen=True):
-    """The sources that bear on scheduling. Inline disks are rare, so they stay plain dictionaries."""
-
-    name: str
-    persistent_volume_claim: ClaimVolumeSource | None = None
-    ephemeral: Struct | None = None
-    aws_elastic_block_store: Manifest | None = None
-    azure_disk: Manifest | None = None
-    azure_file: Manifest | None = None
-    cinder: Manifest | None = None
-    gce_persistent_disk: Manifest | None = None
-    iscsi: Manifest | None = None
-    portworx_volume: Manifest | None = None
-    rbd: Manifest | None = None
-    vsphere_volume: Manifest | None = None
-
-
-class PodResourceClaim(Struct, frozen=True):
-    name: str
-    resource_claim_name: str | None = None
-    resource_claim_template_name: str | None = None
-
-
-class SchedulingGate(Struct, frozen=True):
-    name: str
-
-
-class SchedulingGroup(Struct, frozen=True):
-    pod_group_name: str = ""
-
-
-class PodSpec(Struct, frozen=True):
-    containers: tuple[Container, ...] = ()
-    init_containers: tuple[Container, ...] = ()
-    resources: ResourceRequirements | None = None
-    overhead: Resources = field(default_factory=no_resources)
-    scheduler_name: str = "default-scheduler"
-    scheduling_gates: tuple[SchedulingGate, ...] = ()
-    scheduling_group: SchedulingGroup | None = None
-    priority: Int32 = 0
-    priority_class_name: str = ""
-    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
-    node_name: str = ""
-    node_selector: dict[str, str] = {}
-    affinity: Affinity = Affinity()
-    tolerations: tuple[Toleration, ...] = ()
-    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
-    volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[PodResourceClaim, ...] = ()
-
-
-class ContainerStatus(Struct, frozen=True):
-    name: str = ""
-    resources: ResourceRequirements | None = None
-    allocated_resources: Resources = field(default_factory=no_resources)
-
-
-class PodStatus(Struct, frozen=True):
-    phase: str = "Pending"
-    nominated_node_name: str = ""
-    start_time: datetime | None = None
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[ContainerStatus, ...] = ()
-    init_container_statuses: tuple[ContainerStatus, ...] = ()
-    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class Pod(Object, frozen=True):
@@ -142,7 +47,7 @@ class Pod(Object, frozen=True):
     def requests(self) -> Resources:
         """What the pod takes from a node, with init containers, sidecars, overhead and resizes."""
         if self._requests is None:
-            force_setattr(self, "_requests", pod_requests(self))
+            force_setattr(self, "_requests", pod_requests(self.spec, self.status))
         requests: Resources = self._requests
         return requests
 
@@ -150,7 +55,7 @@ class Pod(Object, frozen=True):
     def scoring_requests(self) -> Resources:
         """Like `requests`, but a container that asks for no CPU or memory counts as 100m and 200Mi."""
         if self._scoring_requests is None:
-            force_setattr(self, "_scoring_requests", scoring_requests(self))
+            force_setattr(self, "_scoring_requests", scoring_requests(self.spec, self.status, self.requests))
         requests: Resources = self._scoring_requests
         return requests
 

@@ -1,14 +1,10 @@
 """How much of each resource a pod takes. Sums are in thousandths, and rounded once at the end."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from kubesched.objects._pod_parts import Container, PodSpec, PodStatus
 from kubesched.objects._quantity import Resources
-
-if TYPE_CHECKING:
-    from kubesched.objects._pod import Container, Pod
 
 _Amounts: TypeAlias = Mapping[str, int]
 
@@ -20,28 +16,27 @@ def is_pod_level(resource: str) -> bool:
     return resource in ("cpu", "memory") or resource.startswith("hugepages-")
 
 
-def pod_requests(pod: Pod) -> Resources:
-    spec = pod.spec
-    plain = not (spec.init_containers or spec.resources or spec.overhead or pod.status.container_statuses)
+def pod_requests(spec: PodSpec, status: PodStatus) -> Resources:
+    plain = not (spec.init_containers or spec.resources or spec.overhead or status.container_statuses)
     if plain and len(spec.containers) == 1:
         return spec.containers[0].resources.requests
-    return _total(pod, {})
+    return _total(spec, status, {})
 
 
-def scoring_requests(pod: Pod) -> Resources:
-    if _pod_level(pod):
-        assumed = {name: amount for name, amount in _WHEN_MISSING.items() if name not in pod.requests}
-        return _total(pod, assumed)
-    for container in pod.spec.containers + pod.spec.init_containers:
+def scoring_requests(spec: PodSpec, status: PodStatus, requests: Resources) -> Resources:
+    if _pod_level(spec):
+        assumed = {name: amount for name, amount in _WHEN_MISSING.items() if name not in requests}
+        return _total(spec, status, assumed)
+    for container in spec.containers + spec.init_containers:
         if not container.resources.requests.keys() >= _WHEN_MISSING.keys():
-            return _total(pod, _WHEN_MISSING)
+            return _total(spec, status, _WHEN_MISSING)
     # An infeasible resize leaves a container with what it had, which may have lacked a request.
-    return _total(pod, _WHEN_MISSING) if _resize_is_infeasible(pod) else pod.requests
+    return _total(spec, status, _WHEN_MISSING) if _resize_is_infeasible(status) else requests
 
 
-def _total(pod: Pod, when_missing: _Amounts) -> Resources:
+def _total(spec: PodSpec, status: PodStatus, when_missing: _Amounts) -> Resources:
     """Sums are kept in place, so that each container costs only as much as it requests."""
-    held, infeasible = _held(pod), _resize_is_infeasible(pod)
+    held, infeasible = _held(status), _resize_is_infeasible(status)
 
     def current(container: Container) -> _Amounts:
         """Until the kubelet has carried out a resize, the larger of the two sizes is taken."""
@@ -52,37 +47,39 @@ def _total(pod: Pod, when_missing: _Amounts) -> Resources:
 
     running: dict[str, int] = {}
     start_up: dict[str, int] = {}
-    for container in pod.spec.init_containers:
+    for container in spec.init_containers:
         if container.is_sidecar:
             _add(running, current(container))
         else:
             for name, amount in {**when_missing, **container.resources.requests._milli}.items():
                 start_up[name] = max(start_up.get(name, 0), running.get(name, 0) + amount)
-    for container in pod.spec.containers:
+    for container in spec.containers:
         _add(running, current(container))
-    total = {**_max(running, start_up), **_pod_level(pod)}
-    _add(total, pod.spec.overhead._milli)
+    total = {**_max(running, start_up), **_pod_level(spec)}
+    _add(total, spec.overhead._milli)
     return Resources._from_milli(total)
 
 
-def _pod_level(pod: Pod) -> _Amounts:
-    if pod.spec.resources is None:
+def _pod_level(spec: PodSpec) -> _Amounts:
+    if spec.resources is None:
         return {}
-    return {name: amount for name, amount in pod.spec.resources.requests._milli.items() if is_pod_level(name)}
+    return {name: amount for name, amount in spec.resources.requests._milli.items() if is_pod_level(name)}
 
 
-def _held(pod: Pod) -> Mapping[str, _Amounts]:
+def _held(status: PodStatus) -> Mapping[str, _Amounts]:
     """What the kubelet has given each container."""
     return {
-        status.name: _max(status.resources.requests._milli, status.allocated_resources._milli)
-        for status in reversed(pod.status.container_statuses + pod.status.init_container_statuses)
-        if status.resources is not None
+        each.name: _max(each.resources.requests._milli, each.allocated_resources._milli)
+        for each in reversed(status.container_statuses + status.init_container_statuses)
+        if each.resources is not None
     }
 
 
-def _resize_is_infeasible(pod: Pod) -> bool:
-    pending = pod.condition("PodResizePending")
-    return pending is not None and pending.reason == "Infeasible"
+def _resize_is_infeasible(status: PodStatus) -> bool:
+    for condition in status.conditions:
+        if condition.type == "PodResizePending":
+            return condition.reason == "Infeasible"
+    return False
 
 
 def _add(total: dict[str, int], amounts: _Amounts) -> None:

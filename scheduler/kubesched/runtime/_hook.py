@@ -103,7 +103,7 @@ class Hook:
 
     def blocked(self, seconds: float) -> None:
         """Watches, bindings and the Lease all stood still for that long."""
-        if seconds > BLOCKING_SECONDS and self._is_news("blocked"):
+        if seconds > BLOCKING_SECONDS and self._should_log("blocked"):
             logger.warning(
                 "Plugin %s blocked the event loop for %.2f s in %s. Await I/O, or use asyncio.to_thread.",
                 self.plugin, seconds, self.point,
@@ -136,15 +136,15 @@ class Hook:
             return error
         if isinstance(error, ApiError):
             return self.error(str(error))
-        if self._is_news("crashed"):
+        if self._should_log("crashed"):
             logger.error("%s of plugin %s raised an exception", self.point, self.plugin, exc_info=error)
         return self.error(f"{type(error).__name__}: {error}")
 
-    def _is_news(self, fault: str) -> bool:
-        news = perf_counter() - self._logged.get(fault, -math.inf) > _REPEAT_SECONDS
-        if news:
+    def _should_log(self, fault: str) -> bool:
+        due = perf_counter() - self._logged.get(fault, -math.inf) > _REPEAT_SECONDS
+        if due:
             self._logged[fault] = perf_counter()
-        return news
+        return due
 
     def _time_out(self, supervisor: Supervisor) -> None:
         supervisor.fail(self.error(f"no answer within its timeout of {format_duration(self.timeout or 0)}"))
@@ -171,7 +171,7 @@ class Hook:
                 self.blocked(perf_counter() - began)
 
     def _abandon(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        if self._is_news("abandoned"):
+        if self._should_log("abandoned"):
             logger.error(
                 "Abandoning a call to %s of plugin %s, which ignores its cancellation. "
                 "It must let asyncio.CancelledError pass.",

@@ -52,7 +52,7 @@ class Profile:
         self.timed._link()
 
     @property
-    def patience(self) -> float:
+    def total_timeout(self) -> float:
         """The sum of the timeouts of all that an attempt may await."""
         awaited = {hook.plugin: hook.timeout or 0 for hook in self._made.values() if hook.is_async}
         return sum(awaited.values()) + sum(each.config.http_timeout for each in self.extenders)

@@ -21,7 +21,7 @@ _Versions: TypeAlias = dict[str, tuple[str, str]]
 """Each object's `namespace/name` and resource version, by UID."""
 
 
-class _Metadata(Struct, frozen=True):
+class _ListedMetadata(Struct, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
@@ -30,21 +30,21 @@ class _Metadata(Struct, frozen=True):
 
 
 class _Listed(Struct, frozen=True):
-    metadata: _Metadata
+    metadata: _ListedMetadata
 
 
-class _PodSpec(Struct, frozen=True):
+class _ListedSpec(Struct, frozen=True):
     node_name: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
 
 
-class _PodStatus(Struct, frozen=True):
+class _ListedStatus(Struct, frozen=True):
     phase: str = ""
 
 
 class _ListedPod(_Listed, frozen=True):
-    spec: _PodSpec = _PodSpec()
-    status: _PodStatus = _PodStatus()
+    spec: _ListedSpec = _ListedSpec()
+    status: _ListedStatus = _ListedStatus()
 
     def concerns(self, profiles: Container[str]) -> bool:
         if self.status.phase in ("Succeeded", "Failed"):

@@ -6,7 +6,7 @@ from typing import get_args
 
 from aiohttp import web
 
-from kubesched.decision._journal import Journal, Record, Result
+from kubesched.decision._journal import AttemptRecord, Journal, Result
 from kubesched.objects import Manifest
 from kubesched.service._pacing import stream_json
 
@@ -34,7 +34,7 @@ def decisions_route(journal: Journal) -> web.RouteDef:
     return web.get("/debug/decisions", decisions, allow_head=False)
 
 
-def as_json(record: Record) -> Manifest:
+def as_json(record: AttemptRecord) -> Manifest:
     details = {
         "gang": record.gang,
         "node": record.node,
@@ -58,7 +58,7 @@ def as_json(record: Record) -> Manifest:
     }
 
 
-def _ranking(record: Record) -> list[Manifest]:
+def _ranking(record: AttemptRecord) -> list[Manifest]:
     if record.ranking is None:
         return []
     names, plugins, scores = record.ranking

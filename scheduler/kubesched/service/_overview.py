@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kubesched.decision._journal import MAX_MESSAGE
-from kubesched.dry_run._report import SAMPLING, Report
+from kubesched.dry_run._report import SAMPLING, DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
 from kubesched.service._decisions import as_json
@@ -18,22 +18,22 @@ from kubesched.state.queue._pending import PendingPod, Pool
 MAX_GROUPS = 100
 MAX_NAMES = 10_000
 MAX_RESOURCES = 12
-DECISIONS_OF_EACH_SORT = 150
+DECISIONS_PER_KIND = 150
 _FIRST_RESOURCES = ("cpu", "memory", "pods")
 
 
 @dataclass(slots=True)
-class _Group:
+class _PendingGroup:
     pool: str
     message: str
     plugins: Sequence[str]
     pods: list[str] = field(default_factory=list)
 
 
-async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
+async def overview(engine: Engine, dry_run: DryRunReport | None = None) -> Manifest:
     """Like the other views it does not wait for the scheduling cycle, so its parts are moments apart."""
     standing_by = engine.elector is not None and not engine.elector.leading
-    records = engine.journal.newest_first(DECISIONS_OF_EACH_SORT)
+    records = engine.journal.newest_first(DECISIONS_PER_KIND)
     return {
         "role": "dry run" if dry_run else "standing by" if standing_by else "scheduling",
         "profiles": [*engine.profiles],
@@ -41,21 +41,21 @@ async def overview(engine: Engine, dry_run: Report | None = None) -> Manifest:
         "dryRun": dry_run and {"tally": dict(dry_run.tally), "note": SAMPLING},
         "pods": engine.cache.pod_count,
         "queues": {pool.value: engine.queue.size(pool) for pool in Pool},
-        "pending": await _pending(engine, onlooker=standing_by or dry_run is not None),
+        "pending": await _pending(engine, passive=standing_by or dry_run is not None),
         "nodes": await _nodes(engine.cache),
         "decisions": [as_json(each) async for each in paced(records)],
     }
 
 
-async def _pending(engine: Engine, *, onlooker: bool) -> Manifest:
-    groups: dict[tuple[Pool, str], _Group] = {}
+async def _pending(engine: Engine, *, passive: bool) -> Manifest:
+    groups: dict[tuple[Pool, str], _PendingGroup] = {}
     async for pending in paced([*engine.queue]):
-        # An onlooker tries no pod, so all stay active in its queue. Their conditions say how they fare.
-        refused = onlooker and pending.pool is Pool.ACTIVE and pending.pod.condition("PodScheduled")
+        # An passive tries no pod, so all stay active in its queue. Their conditions say how they fare.
+        refused = passive and pending.pool is Pool.ACTIVE and pending.pod.condition("PodScheduled")
         key = pool, message = Pool.UNSCHEDULABLE if refused else pending.pool, _reason(engine, pending)
         if key not in groups:
             plugins = [pending.gate.plugin] if pending.gate else sorted(pending.rejected_by)
-            groups[key] = _Group(pool.value, message[:MAX_MESSAGE], plugins)
+            groups[key] = _PendingGroup(pool.value, message[:MAX_MESSAGE], plugins)
         groups[key].pods.append(pending.pod.key)
     largest = sorted(groups.values(), key=lambda group: -len(group.pods))[:MAX_GROUPS]
     shown, names_left = list[Manifest](), MAX_NAMES
@@ -82,13 +82,13 @@ async def _nodes(cache: Cache) -> Manifest:
         for key, column in table.columns.items()
         if isinstance(key, tuple) and key[0] == "allocatable"
     })  # fmt: skip
-    names = [*dict.fromkeys([*_FIRST_RESOURCES, *sorted(+offered, key=_interest)])][:MAX_RESOURCES]
+    names = [*dict.fromkeys([*_FIRST_RESOURCES, *sorted(+offered, key=_display_order)])][:MAX_RESOURCES]
     amounts = {
         name: {"allocatable": view.allocatable(name).copy(), "requested": view.requested(name).copy()}
         for name in names
     }
     return {
-        "names": table.names[:size],
+        "names": [node.name async for node in paced(nodes)],
         "zones": [zone_of(node) async for node in paced(nodes)],
         "cordoned": [row async for row, node in paced(enumerate(nodes)) if node.spec.unschedulable],
         "resources": {
@@ -98,6 +98,6 @@ async def _nodes(cache: Cache) -> Manifest:
     }
 
 
-def _interest(resource: str) -> tuple[bool, str]:
+def _display_order(resource: str) -> tuple[bool, str]:
     """Extended resources, such as GPUs, come first."""
     return "/" not in resource, resource

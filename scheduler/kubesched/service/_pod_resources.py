@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from kubesched.objects import Pod, Resources
-from kubesched.objects._pod import ResourceRequirements
+from kubesched.objects._pod_parts import ResourceRequirements
 from kubesched.objects._requests import is_pod_level
 
 _Side: TypeAlias = Callable[[ResourceRequirements], Resources]

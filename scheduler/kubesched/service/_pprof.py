@@ -16,7 +16,7 @@ Stack: TypeAlias = tuple[Frame, ...]
 """Innermost first."""
 
 
-class Profile:
+class PprofProfile:
     def __init__(self, *value_types: tuple[str, str], period: int = 1) -> None:
         """Each sample has one value of each type and unit. Viewers show the last one by default."""
         self._strings = {"": 0}

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from kubesched.engine._engine import Engine
 from kubesched.service._pacing import paced
-from kubesched.service._pprof import Frame, Profile
+from kubesched.service._pprof import Frame, PprofProfile
 
 _MAX_SECONDS = 600
 _SAMPLE_SECONDS = 0.01
@@ -26,7 +26,7 @@ _MAX_TRACE_BYTES = 4 << 20
 
 def profiling_routes(engine: Engine) -> list[web.RouteDef]:
     async def answer(
-        take: Callable[[int], Awaitable[Profile]], default_seconds: int, request: web.Request
+        take: Callable[[int], Awaitable[PprofProfile]], default_seconds: int, request: web.Request
     ) -> web.Response:
         if not engine.config.enable_profiling:
             raise web.HTTPNotFound(text="enableProfiling is off\n")
@@ -42,13 +42,13 @@ def profiling_routes(engine: Engine) -> list[web.RouteDef]:
     ]
 
 
-async def _cpu(seconds: int) -> Profile:
+async def _cpu(seconds: int) -> PprofProfile:
     """Sample on a timer signal. A sampling thread would see only the places that release the GIL."""
     if not hasattr(signal, "SIGPROF") or threading.current_thread() is not threading.main_thread():
         raise web.HTTPNotImplemented(text="a CPU profile needs SIGPROF, and the loop on the main thread\n")
     if (before := signal.getsignal(signal.SIGPROF)) not in (signal.SIG_DFL, signal.SIG_IGN):
         raise web.HTTPConflict(text="a CPU profile is already being taken\n")
-    profile = Profile(("samples", "count"), ("cpu", "nanoseconds"), period=int(_SAMPLE_SECONDS * 1e9))
+    profile = PprofProfile(("samples", "count"), ("cpu", "nanoseconds"), period=int(_SAMPLE_SECONDS * 1e9))
     totals: defaultdict[tuple[tuple[CodeType, int], ...], list[int]] = defaultdict(lambda: [0, 0])
     used = time.thread_time_ns()
 
@@ -77,11 +77,11 @@ async def _cpu(seconds: int) -> Profile:
     return profile
 
 
-async def _heap(seconds: int) -> Profile:
+async def _heap(seconds: int) -> PprofProfile:
     """What is allocated during these seconds and still held at their end: a leak, if it keeps showing."""
     if tracemalloc.is_tracing():
         raise web.HTTPConflict(text="allocations are already being traced\n")
-    profile = Profile(("inuse_objects", "count"), ("inuse_space", "bytes"))
+    profile = PprofProfile(("inuse_objects", "count"), ("inuse_space", "bytes"))
     now = asyncio.get_running_loop().time
     deadline = now() + seconds
     tracemalloc.start(_HEAP_DEPTH)

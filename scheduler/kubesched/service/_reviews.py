@@ -18,7 +18,7 @@ MAX_REMEMBERED = 4096
 MAX_IN_FLIGHT = 32
 
 
-class User(Struct, frozen=True):
+class UserInfo(Struct, frozen=True):
     username: str = ""
     uid: str = ""
     groups: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class User(Struct, frozen=True):
 
 class _TokenStatus(Struct, frozen=True):
     authenticated: bool = False
-    user: User = User()
+    user: UserInfo = UserInfo()
 
 
 class TokenReview(Object, frozen=True):

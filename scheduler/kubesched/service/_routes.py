@@ -5,7 +5,7 @@ from collections.abc import Collection
 from aiohttp import web
 
 from kubesched.cluster._seam import Cluster
-from kubesched.dry_run._report import Report
+from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.metrics._exposition import CONTENT_TYPE, render
 from kubesched.metrics._slis import HealthMetrics
@@ -40,7 +40,9 @@ def monitoring_routes(
     ]
 
 
-def inspection_routes(engine: Engine, cluster: Cluster, dry_run: Report | None = None) -> list[web.RouteDef]:
+def inspection_routes(
+    engine: Engine, cluster: Cluster, dry_run: DryRunReport | None = None
+) -> list[web.RouteDef]:
     """What shows the cluster's objects or the scheduler's insides, and so belongs behind authorization."""
 
     async def resources(request: web.Request) -> web.StreamResponse:

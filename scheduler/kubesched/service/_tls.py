@@ -53,13 +53,13 @@ def from_files(certificate: Path, key: Path, policy: TlsPolicy) -> ssl.SSLContex
             why = error.strerror or str(error)
         raise InputError(f"cannot serve with {certificate} and {key}: {why}")
 
-    seen = _stamps(certificate, key)
+    seen = _file_versions(certificate, key)
     first = current = load()
 
     def on_handshake(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         nonlocal seen, current
-        if (stamps := _stamps(certificate, key)) != seen:
-            seen = stamps
+        if (versions := _file_versions(certificate, key)) != seen:
+            seen = versions
             try:
                 current = load()
                 logger.info("Reloaded the certificate %s", certificate)
@@ -115,18 +115,18 @@ def new_pair(address: str) -> tuple[bytes, bytes]:
 def _in_memory(content: bytes) -> Iterator[Path]:
     """A file to read once. `ssl` loads keys from files alone, and a container may have nowhere to write."""
     if Path("/dev/fd").is_dir():
-        output, intake = os.pipe()
-        with os.fdopen(output, "rb"):
-            with os.fdopen(intake, "wb") as pipe:
+        read_end, write_end = os.pipe()
+        with os.fdopen(read_end, "rb"):
+            with os.fdopen(write_end, "wb") as pipe:
                 pipe.write(content)  # Less than the one page that every pipe holds.
-            yield Path(f"/dev/fd/{output}")
+            yield Path(f"/dev/fd/{read_end}")
     else:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "secret.pem")).write_bytes(content)
             yield path
 
 
-def _stamps(*paths: Path) -> list[tuple[int, int, int]]:
+def _file_versions(*paths: Path) -> list[tuple[int, int, int]]:
     try:
         return [(each.st_ino, each.st_ctime_ns, each.st_size) for each in map(Path.stat, paths)]
     except OSError:

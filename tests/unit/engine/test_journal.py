@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kubesched import Plugin, Pod, Status
-from kubesched.decision._journal import Journal, Record
+from kubesched.decision._journal import AttemptRecord, Journal
 from kubesched.explanation._explanation import explain
 from kubesched.service._decisions import as_json
 from tests.support.builders import manifest, node, pod
@@ -92,8 +92,8 @@ async def test_each_member_of_a_gang_has_its_record(cpu, result):
 @virtual_time
 @pytest.mark.parametrize("size", [2, 3, 4, 5, 50])
 async def test_the_best_nodes_agree_with_sorting(size):
-    dice = random.Random(size)
-    nodes = [node(f"n{number}", cpu=f"{dice.randrange(2, 9)}") for number in range(size)]
+    rng = random.Random(size)
+    nodes = [node(f"n{number}", cpu=f"{rng.randrange(2, 9)}") for number in range(size)]
     async with scheduling(node("full", cpu="0"), *nodes) as rig:
         for number in range(size):
             verdicts = (await explain(rig.engine.decider, Pod.from_manifest(pod("probe")))).nodes
@@ -108,9 +108,9 @@ async def test_the_best_nodes_agree_with_sorting(size):
 
 def test_a_flood_of_failures_leaves_the_placements():
     journal = Journal()
-    placed = journal.add(Record("default/web", "", "", "a"))
+    placed = journal.add(AttemptRecord("default/web", "", "", "a"))
     for _ in range(3000):
-        journal.add(Record("default/big", "", "")).end("unschedulable", "x" * 5000)
+        journal.add(AttemptRecord("default/big", "", "")).end("unschedulable", "x" * 5000)
     *failures, oldest = journal.newest_first()
     assert oldest is placed
     assert (len(failures), len(failures[0].message)) == (1000, 2048)

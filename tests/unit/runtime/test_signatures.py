@@ -72,7 +72,7 @@ class Columnar(Signed):
         return [self._points(pod, each) for each in nodes]
 
 
-class Referring(Columnar):
+class Deferring(Columnar):
     def filter_nodes(self, state, pod, nodes):
         async def check(node):
             return self._verdict(pod, node)
@@ -85,18 +85,18 @@ FORMS = [Plain, Awaited, Columnar]
 
 async def decisions(features, plugins, seed, gates):
     """All that is decided about a few pods, again and again, while the cluster changes around them."""
-    dice, made = random.Random(seed), []
-    generator = Generator(dice, features)
+    rng, made = random.Random(seed), []
+    generator = Generator(rng, features)
     async with watching(*fixtures(), plugins=plugins, gates=gates, graceful=True) as rig:
         engine, start = rig.engine, 0
         (profile,) = engine.profiles.values()
-        for step in generator.populate(dice.randint(3, 9), dice.randint(2, 10)):
+        for step in generator.populate(rng.randint(3, 9), rng.randint(2, 10)):
             await rig.take(step)
         pods = [Pod.from_manifest(generator.pending()) for _ in range(3)]
         for turn in range(30):
-            for step in generator.change() if dice.random() < 0.4 else ():
+            for step in generator.change() if rng.random() < 0.4 else ():
                 await rig.take(step)
-            each = dice.choice(pods)
+            each = rng.choice(pods)
             each = Pod.from_manifest(
                 {**each.manifest(), "metadata": each.manifest()["metadata"] | {"uid": f"{turn}"}}
             )
@@ -109,7 +109,7 @@ async def decisions(features, plugins, seed, gates):
                 start += decision.examined
                 if decision.plan and decision.plan.nominated_node:
                     engine.cache.nominate(each, decision.plan.nominated_node)
-                elif decision.node and dice.random() < 0.6:
+                elif decision.node and rng.random() < 0.6:
                     engine.cache.assume(each, decision.node)
     return made
 
@@ -133,7 +133,7 @@ def agree(features, plugins, seed):
 @settings(max_examples=settings().max_examples // 3)
 @given(
     st.sets(st.sampled_from(FEATURES), min_size=1, max_size=3),
-    st.lists(st.sampled_from([*FORMS, Referring]), unique=True),
+    st.lists(st.sampled_from([*FORMS, Deferring]), unique=True),
     st.integers(0, 1 << 32),
 )
 def test_decisions_are_the_same_with_and_without_signatures(features, plugins, seed):
@@ -142,7 +142,7 @@ def test_decisions_are_the_same_with_and_without_signatures(features, plugins, s
 
 @pytest.mark.parametrize("plugins", [[], *([form] for form in FORMS)], ids=str)
 def test_that_comparison_notices_an_answer_that_is_out_of_date(monkeypatch, plugins):
-    monkeypatch.setattr(NodeTable, "stamp", lambda self, entry: self.columns["stamp"].fill(1))
+    monkeypatch.setattr(NodeTable, "bump_generation", lambda self, entry: self.columns["generation"].fill(1))
     assert not all(agree(["resources"], plugins, seed) for seed in range(20))
 
 

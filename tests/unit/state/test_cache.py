@@ -134,12 +134,12 @@ class CacheMachine(RuleBasedStateMachine):
         for each in about:
             assert view.carriers(each).tolist() == [terms.count(each) for terms in carried]
 
-    @rule(pod=pods(), selector=pod_selectors, dice=st.randoms(use_true_random=True))
-    def what_if(self, pod, selector, dice):
+    @rule(pod=pods(), selector=pod_selectors, rng=st.randoms(use_true_random=True))
+    def what_if(self, pod, selector, rng):
         whole = View(self.cache)
-        view = whole.select(np.array(dice.sample(range(len(whole)), dice.randint(0, len(whole))), np.int64))
+        view = whole.select(np.array(rng.sample(range(len(whole)), rng.randint(0, len(whole))), np.int64))
         residents = view.residents(below_priority=pod.priority + 1)
-        gone = np.array([dice.random() < 0.6 for _ in range(len(residents))], bool)
+        gone = np.array([rng.random() < 0.6 for _ in range(len(residents))], bool)
         removed = {residents[index].uid for index in np.flatnonzero(gone)}
         view = residents.without(gone)
         view, _ = view.with_nominees(pod) or (view, None)

@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from kubesched import Change, Status, Topics, WakeOn
 from kubesched.engine.events._hints import register
 from kubesched.objects import Node, Pod
-from kubesched.state.queue._pending import Event, Pool
+from kubesched.state.queue._pending import ClusterEvent, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 from tests.support import builders
 
@@ -43,7 +43,7 @@ def pod(uid, priority=0, gated=False, **options):
 
 
 def event(plugin):
-    return Event(Node, Change.ADD, None, Node.from_manifest(builders.node(plugin)))
+    return ClusterEvent(Node, Change.ADD, None, Node.from_manifest(builders.node(plugin)))
 
 
 uids = st.sampled_from("12345")

@@ -1,4 +1,4 @@
-"""Many pods that fit nowhere: cohorts, topics and the rationing of retries."""
+"""Many pods that fit nowhere: equivalence classes, topics and the rate limit on retries."""
 
 import asyncio
 from itertools import pairwise
@@ -27,7 +27,7 @@ def attempts(rig):
     return sum(pending.attempts for pending in rig.engine.queue)
 
 
-async def test_a_cohort_is_tried_in_order_until_one_fails():
+async def test_an_equivalence_class_is_tried_in_order_until_one_fails():
     pods = replicas(20)
     async with scheduling(TAINTED, *pods) as rig:
         assert all("untolerated taint" in rig.message(f"web-{number}") for number in range(20))
@@ -42,7 +42,7 @@ async def test_without_the_gate_each_pod_is_tried():
         assert attempts(rig) == 2 * 17
 
 
-async def test_a_deleted_scout_leaves_nobody_asleep():
+async def test_a_deleted_representative_is_replaced():
     pods = replicas(3)
     async with scheduling(TAINTED, *pods) as rig:
         await rig.remove(pods[0])
@@ -50,13 +50,13 @@ async def test_a_deleted_scout_leaves_nobody_asleep():
         assert placed(rig, pods[1:]) == ["web-1", "web-2"]
 
 
-async def test_followers_are_tried_after_five_minutes():
+async def test_represented_pods_are_tried_after_five_minutes():
     async with scheduling(TAINTED, *replicas(3)) as rig:
         await asyncio.sleep(301)
         assert [pending.attempts for pending in rig.engine.queue] == [2, 2, 2]
 
 
-async def test_a_whole_cohort_preempts():
+async def test_a_whole_equivalence_class_preempts():
     pods = replicas(3, priority=9, nodeSelector={"pool": "x"})
     nodes, old = [node(name) for name in "abc"], [pod(f"on-{name}", "3", on=name) for name in "abc"]
     async with scheduling(*nodes, *old, *pods) as rig:
@@ -108,7 +108,7 @@ class Closing(Plugin):
 
 
 @pytest.mark.parametrize("gate", [Asked, Closing])
-async def test_a_large_cohort_can_be_gated_at_once(gate):
+async def test_a_large_equivalence_class_can_be_gated_at_once(gate):
     pods = replicas(400)
     async with scheduling(TAINTED, *pods, plugins=[gate]) as rig:
         await rig.put(node("a"))

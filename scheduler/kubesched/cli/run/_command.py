@@ -10,10 +10,11 @@ from functools import cache
 
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
 from kubesched.cli._options import Commands, add_switch
-from kubesched.cli.run._config_flags import RunSettings, add_config_flags, run_settings
+from kubesched.cli.run._config_flags import add_config_flags, run_settings
 from kubesched.cli.run._ignored_flags import add_ignored_flags
 from kubesched.cli.run._reload import follow_configuration
 from kubesched.cli.run._serving_flags import add_serving_flags, serve
+from kubesched.cli.run._settings import RunSettings
 from kubesched.cli.run._signals import until_signalled
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster.http._connect import connect

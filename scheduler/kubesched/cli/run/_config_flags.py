@@ -21,8 +21,6 @@ from kubesched.config.v1._writing import effective, to_yaml
 from kubesched.engine._engine import Engine
 from kubesched.state.queue._retry_policy import MAX_UNSCHEDULABLE_SECONDS
 
-__all__ = ["RunSettings", "add_config_flags", "run_settings"]
-
 logger = logging.getLogger(__name__)
 
 
@@ -132,8 +130,8 @@ def _write(settings: RunSettings, target: str) -> None:
     config = settings.config
     # Plugins and extenders may object as they are set up.
     engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates)
-    specs = [profile.spec for profile in engine.profiles.values()]
-    text = to_yaml(effective(config, [spec.arguments for spec in specs], settings.gates))
+    arguments = [profile.spec.arguments for profile in engine.profiles.values()]
+    text = to_yaml(effective(config, arguments, settings.gates))
     try:
         Path(target).write_text(text, encoding="utf-8")
     except OSError as error:

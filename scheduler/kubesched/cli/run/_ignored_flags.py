@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 
 _STDERR = "logs go to stderr alone, unbuffered"
 _FORMAT = "--logging-format chooses the form of a log line"
@@ -24,26 +25,16 @@ _WITH_A_VALUE = {
 
 def add_ignored_flags(parser: argparse.ArgumentParser) -> None:
     """Those about serving stand with the other serving flags."""
+    add = partial(parser.add_argument, action=_Note, dest="ignored_flags", default=(), help=argparse.SUPPRESS)
     for flags, nargs in ((_SWITCHES, "?"), (_WITH_A_VALUE, None)):
-        for name in " ".join(flags.values()).split():
-            parser.add_argument(
-                f"--{name}",
-                action=_Note,
-                nargs=nargs,
-                dest="ignored_flags",
-                default=(),
-                help=argparse.SUPPRESS,
-            )
+        for reason, names in flags.items():
+            for name in names.split():
+                add(f"--{name}", nargs=nargs, const=reason)
 
 
 def ignored_flag_warnings(options: argparse.Namespace) -> Iterator[str]:
-    reasons = {
-        f"--{name}": reason
-        for reason, names in (*_SWITCHES.items(), *_WITH_A_VALUE.items())
-        for name in names.split()
-    }
-    for flag in dict.fromkeys(getattr(options, "ignored_flags", ())):
-        yield f"{flag} is kube-scheduler's and has no effect here: {reasons[flag]}"
+    for flag, reason in dict.fromkeys(getattr(options, "ignored_flags", ())):
+        yield f"{flag} is kube-scheduler's and has no effect here: {reason}"
     if not options.config:  # With a file, they are ignored like the flags that stand for its other fields.
         if options.kube_api_content_type not in (None, "", "application/json"):
             yield "--kube-api-content-type has no effect here: requests are always JSON"
@@ -55,4 +46,4 @@ class _Note(argparse.Action):
     def __call__(
         self, _: object, options: argparse.Namespace, value: object, flag: str | None = None
     ) -> None:
-        options.ignored_flags = (*options.ignored_flags, flag)
+        options.ignored_flags = (*options.ignored_flags, (flag, self.const))

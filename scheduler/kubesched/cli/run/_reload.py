@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from kubesched.cli.run._settings import RunSettings, Stamp, load_settings, stamp
+from kubesched.cli.run._settings import FileVersion, RunSettings, file_version, load_settings
 from kubesched.config._errors import InputError
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
@@ -34,13 +34,13 @@ class _PluginFiles:
     def __init__(self, plugins: Iterable[type[Plugin]]) -> None:
         modules = (sys.modules.get(base.__module__) for plugin in plugins for base in plugin.__mro__)
         paths = {Path(name) for module in modules if (name := getattr(module, "__file__", None))}
-        self._stamps = {path: stamp(path) for path in sorted(paths)}
+        self._versions = {path: file_version(path) for path in sorted(paths)}
         self._loaded = {path: _content(path) for path in paths}
 
     def warn(self, *, again: bool = False) -> None:
         # Contents are compared too, because a ConfigMap's update replaces all of its files.
-        for path, before in self._stamps.items():
-            self._stamps[path] = now = stamp(path)
+        for path, before in self._versions.items():
+            self._versions[path] = now = file_version(path)
             if (again or now != before) and _content(path) != self._loaded[path]:
                 logger.warning("%s has changed, but a plugin's code is loaded only at a restart", path)
 
@@ -75,8 +75,8 @@ async def follow_configuration(options: argparse.Namespace, settings: RunSetting
 
 
 async def _changed(
-    files: Mapping[Path, Stamp], hung_up: asyncio.Event, code: _PluginFiles
-) -> Mapping[Path, Stamp]:
+    files: Mapping[Path, FileVersion], hung_up: asyncio.Event, code: _PluginFiles
+) -> Mapping[Path, FileVersion]:
     """Wait for the signal, or until the files have changed and then stood still.
 
     Half of a file that is being written can be a valid configuration, and a very different one.
@@ -87,7 +87,7 @@ async def _changed(
             async with asyncio.timeout(_POLL_SECONDS):
                 await hung_up.wait()
         code.warn()
-        now = {path: stamp(path) for path in files}
+        now = {path: file_version(path) for path in files}
         if hung_up.is_set() or files != now == before:
             hung_up.clear()
             return now
@@ -95,8 +95,8 @@ async def _changed(
 
 
 async def _reload(
-    options: argparse.Namespace, started: RunSettings, engine: Engine, files: Mapping[Path, Stamp]
-) -> Mapping[Path, Stamp]:
+    options: argparse.Namespace, started: RunSettings, engine: Engine, files: Mapping[Path, FileVersion]
+) -> Mapping[Path, FileVersion]:
     _refuse_pipes(files)
     fresh = await load_settings(options, started.gates, started.plugins)
     changes = {name: getattr(fresh.config, name) for name in _RELOADABLE}

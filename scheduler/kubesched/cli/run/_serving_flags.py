@@ -9,14 +9,14 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from kubesched.cli._options import add_switch
-from kubesched.cli.run._config_flags import RunSettings
+from kubesched.cli._options import add_switch, flag_type
+from kubesched.cli.run._settings import RunSettings
 from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
 from kubesched.config._model import parse_duration
-from kubesched.dry_run._report import Report
+from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.metrics._process import process_metrics
 from kubesched.service._access import OPEN_PATHS, Access
@@ -86,7 +86,13 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
         "--authorization-webhook-cache-authorized-ttl",
         "--authorization-webhook-cache-unauthorized-ttl",
     ):
-        add(flag, type=_duration, default="10s", metavar="DURATION", help="default: %(default)s")
+        add(
+            flag,
+            type=flag_type(parse_duration),
+            default="10s",
+            metavar="DURATION",
+            help="default: %(default)s",
+        )
     for names in _WITHOUT_EFFECT.values():
         for name in names:
             add(f"--{name}", dest=name, nargs="?", const="true", help=argparse.SUPPRESS)
@@ -98,7 +104,7 @@ async def serve(
     settings: RunSettings,
     engine: Engine,
     cluster: Cluster,
-    dry_run: Report | None,
+    dry_run: DryRunReport | None,
 ) -> AsyncIterator[None]:
     for reason, names in _WITHOUT_EFFECT.items():
         for name in names:
@@ -175,13 +181,6 @@ def _address(text: str) -> str:
         return str(ipaddress.ip_address(text.strip() or "0.0.0.0"))
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not an IP address") from None
-
-
-def _duration(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _list(text: str) -> list[str]:

@@ -25,7 +25,7 @@ from kubesched.objects import Object
 from kubesched.objects._object import without_nulls
 from kubesched.runtime._out_of_tree import enable_everywhere
 
-Stamp: TypeAlias = tuple[int, ...] | None
+FileVersion: TypeAlias = tuple[int, ...] | None
 
 _ELECTION_FIELDS = (
     "lease_duration",
@@ -59,12 +59,12 @@ class RunSettings:
     master: str = ""
     plain_listeners: tuple[tuple[str, int], ...] = ()
     """Addresses and ports at which to serve health and metrics over plain HTTP, to anyone."""
-    files: Mapping[Path, Stamp] = field(default_factory=dict)
+    files: Mapping[Path, FileVersion] = field(default_factory=dict)
     """The files that were read, as they were just before."""
     plugins: Collection[type[Plugin]] = ()
 
 
-def stamp(path: Path) -> Stamp:
+def file_version(path: Path) -> FileVersion:
     """It changes when the file does, or the link that leads to it. None for what is not a regular file."""
     try:
         status = path.stat()
@@ -80,7 +80,7 @@ async def load_settings(
     files = {}
 
     def read(path: Path) -> Document:
-        files[path] = stamp(path)
+        files[path] = file_version(path)
         return read_document(path)
 
     flagged_policy = _policy_source(options)

@@ -18,7 +18,7 @@ from kubesched.objects import Struct
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class _Status(Struct, frozen=True):
+class _ExecStatus(Struct, frozen=True):
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -27,7 +27,7 @@ class _Status(Struct, frozen=True):
 
 class _ExecCredential(Struct, frozen=True):
     api_version: str
-    status: _Status
+    status: _ExecStatus
 
 
 async def run_plugin(plugin: Exec, cluster: ClusterEntry, authority: Pem) -> Login:

@@ -18,7 +18,7 @@ from kubesched.cluster.auth._tls import Pem, TlsSettings
 _EARLY_SECONDS = 10  # So that a token does not expire on its way.
 
 
-class _Claims(msgspec.Struct):
+class _JwtClaims(msgspec.Struct):
     exp: float = math.inf
 
 
@@ -52,7 +52,9 @@ async def oidc_login(config: Mapping[str, str]) -> tuple[Login, dict[str, str]]:
 def _expiry(token: str) -> float:
     if len(parts := token.split(".")) != 3:
         raise ValueError("the id-token is not a JWT")
-    return msgspec.json.decode(base64.urlsafe_b64decode(parts[1] + "=="), type=_Claims).exp - _EARLY_SECONDS
+    return (
+        msgspec.json.decode(base64.urlsafe_b64decode(parts[1] + "=="), type=_JwtClaims).exp - _EARLY_SECONDS
+    )
 
 
 async def _refresh(config: Mapping[str, str]) -> _Tokens:

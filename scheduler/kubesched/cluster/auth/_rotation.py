@@ -22,7 +22,7 @@ class Secrets(NamedTuple):
     """In seconds since the epoch."""
 
 
-class Source(Protocol):
+class SecretsSource(Protocol):
     async def load(self, *, refused: bool) -> Secrets:
         """`refused` says that the server did not accept the last ones. Raises OSError or ValueError."""
 
@@ -43,7 +43,7 @@ class RotatingCredential:
     One task loads for all requests, so that a request which is cancelled does not interrupt a login.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SecretsSource) -> None:
         self._source = source
         self._now = asyncio.get_running_loop().time
         self._credential: Credential

@@ -36,7 +36,7 @@ class TlsSettings(NamedTuple):
 
     def context(self) -> ssl.SSLContext:
         """Raises OSError or ValueError."""
-        context = _Context(ssl.PROTOCOL_TLS_CLIENT)
+        context = _SslContext(ssl.PROTOCOL_TLS_CLIENT)
         context.server_name = self.server_name
         context.set_ciphers(_CIPHERS)
         # Any trusted certificate may end a chain. VERIFY_X509_STRICT stays off: it demands key identifiers.
@@ -60,7 +60,7 @@ class TlsSettings(NamedTuple):
         return context
 
 
-class _Context(ssl.SSLContext):
+class _SslContext(ssl.SSLContext):
     """Applies the server name itself, since a connection through SOCKS cannot be given one."""
 
     server_name: tuple[str, str] | None = None

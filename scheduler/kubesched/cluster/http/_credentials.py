@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from yarl import URL
 
 from kubesched.cluster.auth._login import basic
-from kubesched.cluster.auth._rotation import Credential, RotatingCredential, Secrets, Source
+from kubesched.cluster.auth._rotation import Credential, RotatingCredential, Secrets, SecretsSource
 from kubesched.cluster.auth._tls import Pem, TlsSettings
 from kubesched.cluster.auth._user import User
 from kubesched.cluster.http._proxies import Proxies
@@ -85,7 +85,7 @@ async def client_credentials(configuration: "Configuration") -> Credentials:
     )
 
 
-async def _started(source: Source) -> RotatingCredential:
+async def _started(source: SecretsSource) -> RotatingCredential:
     await (rotating := RotatingCredential(source)).start()
     return rotating
 

@@ -8,24 +8,24 @@ from kubesched.framework._handle import ApiError
 from kubesched.objects import Object, Struct
 
 
-class _Resource(Struct, frozen=True):
+class _ApiResource(Struct, frozen=True):
     name: str
 
 
-class _Resources(Struct, frozen=True):
-    resources: list[_Resource] | None
+class _ApiResourceList(Struct, frozen=True):
+    resources: list[_ApiResource] | None
 
 
-class _Version(Struct, frozen=True):
+class _GroupVersion(Struct, frozen=True):
     group_version: str
 
 
-class _Group(Struct, frozen=True):
-    versions: list[_Version]
+class _ApiGroup(Struct, frozen=True):
+    versions: list[_GroupVersion]
 
 
-class _Groups(Struct, frozen=True):
-    groups: list[_Group]
+class _ApiGroupList(Struct, frozen=True):
+    groups: list[_ApiGroup]
 
 
 async def is_served(get: Callable[[str], Awaitable[bytes]], kind: type[Object]) -> bool:
@@ -37,12 +37,12 @@ async def is_served(get: Callable[[str], Awaitable[bytes]], kind: type[Object]) 
     try:
         try:
             found = msgspec.json.decode(
-                await get(f"/apis/{api}" if "/" in api else f"/api/{api}"), type=_Resources
+                await get(f"/apis/{api}" if "/" in api else f"/api/{api}"), type=_ApiResourceList
             )
         except ApiError as error:
             if error.status != 404 or api == "v1":
                 raise
-            groups = msgspec.json.decode(await get("/apis"), type=_Groups).groups
+            groups = msgspec.json.decode(await get("/apis"), type=_ApiGroupList).groups
             return any(version.group_version == api for group in groups for version in group.versions)
     except msgspec.DecodeError as error:
         raise ApiError(0, f"garbled discovery document: {error}") from None

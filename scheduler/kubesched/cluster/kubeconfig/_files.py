@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kubesched.cluster.kubeconfig._schema import (
     ClusterEntry,
     ContextEntry,
-    Document,
+    KubeconfigFile,
     UserEntry,
     convert,
     parse,
@@ -29,7 +29,7 @@ class Kubeconfig:
         self._entries: dict[tuple[str, str], tuple[Path, dict[str, Any]]] = {}
         for file in files:
             try:
-                document = convert(parse(file.read_bytes()), Document)
+                document = convert(parse(file.read_bytes()), KubeconfigFile)
             except FileNotFoundError:
                 continue
             except (OSError, ValueError) as error:

@@ -85,24 +85,24 @@ class _Named(_Kebab, frozen=True):
     context: dict[str, Any] = {}
 
 
-class Document(_Kebab, frozen=True):
+class KubeconfigFile(_Kebab, frozen=True):
     current_context: str = ""
     clusters: tuple[_Named, ...] = ()
     users: tuple[_Named, ...] = ()
     contexts: tuple[_Named, ...] = ()
 
 
-class _Loader(yaml.CSafeLoader):
+class _KubeconfigLoader(yaml.CSafeLoader):
     """Leaves timestamps as text, as Go does."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def parse(data: bytes) -> Any:
     """The first document of YAML or JSON. Raises ValueError, which never quotes the text: it has secrets."""
     try:
-        return next(yaml.load_all(data, _Loader), None)
+        return next(yaml.load_all(data, _KubeconfigLoader), None)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise ValueError("invalid YAML" + (f" on line {mark.line + 1}" if mark else "")) from None

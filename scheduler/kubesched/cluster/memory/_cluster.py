@@ -21,11 +21,11 @@ class _Name(Struct, frozen=True):
     namespace: str = ""
 
 
-class _Named(Struct, frozen=True):
+class _NamedObject(Struct, frozen=True):
     metadata: _Name
 
 
-_NAMED = msgspec.json.Decoder(_Named)
+_NAMED = msgspec.json.Decoder(_NamedObject)
 
 
 @dataclass
@@ -96,10 +96,10 @@ class MemoryCluster:
         while True:
             if seen < collection.forgotten:
                 raise ApiError(410, "too old resource version")
-            news = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(collection.history))]  # type: ignore[misc]
-            if news:
-                seen = news[0][0]
-                yield [event for _, event in reversed(news)]
+            unseen = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(collection.history))]  # type: ignore[misc]
+            if unseen:
+                seen = unseen[0][0]
+                yield [event for _, event in reversed(unseen)]
             else:
                 collection.changed.clear()
                 await collection.changed.wait()

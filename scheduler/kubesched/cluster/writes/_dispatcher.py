@@ -12,7 +12,7 @@ from kubesched.framework._handle import ApiError
 _CONCURRENCY = 32
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 30.0
-_MAX_COURTESY, _COURTESY_STEP = 1.0, 0.02
+_MAX_YIELD_SECONDS, _YIELD_STEP_SECONDS = 1.0, 0.02
 
 
 class TokenBucket:
@@ -137,7 +137,7 @@ class Dispatcher:
                     self._ready.clear()
                     await self._ready.wait()
                 while self._gives_way():  # noqa: ASYNC110 (no one event ends it)
-                    await asyncio.sleep(_COURTESY_STEP)
+                    await asyncio.sleep(_YIELD_STEP_SECONDS)
                 await self._bucket.take()
                 if lane := self._lane():  # Chosen afresh: something urgent may have come meanwhile.
                     sending.create_task(self._send_on(self._next(lane)), name="request")
@@ -149,7 +149,7 @@ class Dispatcher:
         if other is None or not (other._urgent and other._slots.locked()):
             return False
         lane = self._lane()
-        return lane is not None and self._loop.time() < lane[0].submitted + _MAX_COURTESY
+        return lane is not None and self._loop.time() < lane[0].submitted + _MAX_YIELD_SECONDS
 
     def _next(self, lane: deque[_Write]) -> _Write:
         self._turn += 1

@@ -110,12 +110,12 @@ class Elector:
         return MAX_WRITE_SECONDS + self._settings.retry_period + 2 * self._margin
 
     async def acquire(self) -> None:
-        dice = random.Random(self.identity)
+        rng = random.Random(self.identity)
         self._valid_until = -math.inf
         while True:
             if await self._try(self._settings.renew_deadline):
                 return
-            await asyncio.sleep(self._settings.retry_period * dice.uniform(1, 1.2))
+            await asyncio.sleep(self._settings.retry_period * rng.uniform(1, 1.2))
 
     async def keep(self) -> None:
         """Renew the Lease, and return once it is lost."""

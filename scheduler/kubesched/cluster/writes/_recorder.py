@@ -52,7 +52,7 @@ class Recorder:
         self._now = asyncio.get_running_loop().time
         self._host = socket.gethostname()
         self._series: OrderedDict[tuple[object, ...], _Series] = OrderedDict()
-        self._stamp = 0
+        self._name_suffix = 0
         self._warned = False
 
     def record(
@@ -79,12 +79,12 @@ class Recorder:
             if series.count == 2:
                 self._refresh(series)
             return
-        self._stamp = max(self._stamp + 1, moment)
+        self._name_suffix = max(self._name_suffix + 1, moment)
         body = {
             "apiVersion": Event.api_version,
             "kind": Event.kind,
             "metadata": {
-                "name": f"{regarding.name[:236].rstrip('.-')}.{self._stamp:x}",
+                "name": f"{regarding.name[:236].rstrip('.-')}.{self._name_suffix:x}",
                 "namespace": regarding.namespace or "default",
             },
             "eventTime": observed,

@@ -76,15 +76,15 @@ class Binder:
         for waiting in list(self.waiting.values()):
             waiting.reject(ANY_PLUGIN, "the scheduler is shutting down")
 
-    async def unreserve_all(self, patience: float) -> None:
-        """Once their tasks have ended. Hooks get their timeouts, and those without one `patience` seconds."""
+    async def unreserve_all(self, grace: float) -> None:
+        """Once their tasks have ended. Hooks get their timeouts, and those without one `grace` seconds."""
         cycles = [cycle for cycle in self.cycles.values() if not cycle.bound]
         for cycle in cycles:
             cycle.abandon()
         if unreserving := [cycle.unreserve() for cycle in cycles]:
             hooks = {hook for cycle in cycles for hook in cycle.reservation.profile.unreserve}
             timeouts = sum(hook.timeout or 0 for hook in hooks if hook.is_async)
-            await asyncio.wait(unreserving, timeout=timeouts + patience)
+            await asyncio.wait(unreserving, timeout=timeouts + grace)
             await stop(unreserving)
         self.cycles.clear()
 

@@ -7,7 +7,7 @@ from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._router import Router
 from kubesched.state.cache._cache import Cache
-from kubesched.state.queue._pending import Event, PendingPod, Pool
+from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
 
@@ -120,7 +120,7 @@ class EventHandlers:
     ) -> None:
         change = Change.ADD if old is None else Change.DELETE if new is None else update
         if change is None or change:
-            self._queue.notify(Event(kind, change or Change.OTHER, old, new))
+            self._queue.notify(ClusterEvent(kind, change or Change.OTHER, old, new))
 
 
 def _node_change(old: Node, new: Node) -> Change:

@@ -8,17 +8,17 @@ from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.state.queue._unschedulable import RegisteredHint
 
-_UNSORTED = frozenset({object()})  # The topic of pods that every change is put to.
+_CATCH_ALL = frozenset({object()})  # The topic of pods that every change is put to.
 
 
 def on_every_change(plugin: str, hint: Hint | None) -> RegisteredHint:
-    return RegisteredHint(plugin, None, Change.ANY, hint or _always, _unsorted, _every_topic)
+    return RegisteredHint(plugin, None, Change.ANY, hint or _always, _catch_all, _every_topic)
 
 
 def register(plugin: str, event: WakeOn) -> RegisteredHint:
     hint = _guarded(Hook.of(plugin, "queueing_hint", event.hint)) if event.hint else _always
     if event.topics is None:
-        return RegisteredHint(plugin, event.kind, event.changes, hint, _unsorted, _every_topic)
+        return RegisteredHint(plugin, event.kind, event.changes, hint, _catch_all, _every_topic)
     topics = _GuardedTopics(plugin, event.topics)
     return RegisteredHint(plugin, event.kind, event.changes, hint, topics.of_pod, topics.touched)
 
@@ -32,10 +32,10 @@ class _GuardedTopics:
             return dict.fromkeys(self._topics.of_pod(pod))
         except PLUGIN_FAULTS as error:
             self._hook.crashed(error)
-            return _UNSORTED
+            return _CATCH_ALL
 
     def touched(self, topics: Set[Hashable], old: object, new: object) -> Iterable[Hashable]:
-        if not topics.isdisjoint(_UNSORTED):
+        if not topics.isdisjoint(_CATCH_ALL):
             return topics
         try:
             return dict.fromkeys(self._topics.touched(topics, old, new))
@@ -59,8 +59,8 @@ def _always(pod: Pod, old: object, new: object) -> bool:
     return True
 
 
-def _unsorted(pod: Pod) -> Collection[Hashable]:
-    return _UNSORTED
+def _catch_all(pod: Pod) -> Collection[Hashable]:
+    return _CATCH_ALL
 
 
 def _every_topic(topics: Set[Hashable], old: object, new: object) -> Iterable[Hashable]:

@@ -13,7 +13,7 @@ from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._router import Router
-from kubesched.state.queue._pending import Event, PendingPod, Pool
+from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool
 from kubesched.state.queue._unschedulable import RegisteredHint
 
 _CHANGE_NAMES: Mapping[tuple[type[Object], Change], str] = {
@@ -94,7 +94,7 @@ class QueueRules:
                 self._hints[key] = [register(plugin, each) for each in events]
         return self._hints[key]
 
-    def entered(self, pool: Pool, cause: str | Event) -> None:
+    def entered(self, pool: Pool, cause: str | ClusterEvent) -> None:
         queue = Pool.UNSCHEDULABLE if pool is Pool.GATED else pool
         self._metrics.incoming_pods.inc(cause if isinstance(cause, str) else _label(cause), queue._value_)
 
@@ -133,7 +133,7 @@ class QueueRules:
         raise hook.crashed(TypeError(problem))
 
 
-def _label(event: Event) -> str:
+def _label(event: ClusterEvent) -> str:
     action = "Add" if event.old is None else "Delete" if event.new is None else "Update"
     kind = "AssignedPod" if event.kind is Pod else event.kind.kind
     return kind + _CHANGE_NAMES.get((event.kind, event.change), action)

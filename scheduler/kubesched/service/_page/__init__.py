@@ -9,7 +9,7 @@ from string import Template
 import msgspec
 from aiohttp import web
 
-from kubesched.dry_run._report import Report
+from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
 from kubesched.service._overview import overview
@@ -19,7 +19,7 @@ PAGE_PATH = "/debug/page"
 _SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "main.js")
 
 
-def page_routes(engine: Engine, dry_run: Report | None = None) -> list[web.RouteDef]:
+def page_routes(engine: Engine, dry_run: DryRunReport | None = None) -> list[web.RouteDef]:
     async def page(request: web.Request) -> web.Response:
         return empty_page()
 

@@ -38,7 +38,7 @@ class SelectorBuckets(Generic[T]):
             if not self._buckets[label]:
                 del self._buckets[label]
 
-    def rival(self, item: T, limit: int) -> T | None:
+    def overflow(self, item: T, limit: int) -> T | None:
         """The oldest item in a bucket of this one's that holds more than `limit`."""
         buckets = map(self._buckets.__getitem__, self._filed[item])
         return next((next(iter(bucket)) for bucket in buckets if len(bucket) > limit), None)

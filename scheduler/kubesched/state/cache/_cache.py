@@ -134,11 +134,8 @@ class Cache:
     def is_victim(self, pod: Pod) -> bool:
         """Whether the pod is leaving because this scheduler, or another, preempted it."""
         condition = pod.condition("DisruptionTarget") if pod.terminating else None
-        marked = condition is not None and (condition.status, condition.reason) == (
-            "True",
-            "PreemptionByScheduler",
-        )
-        return marked or pod.uid in self.victims
+        marked = condition and condition.status == "True" and condition.reason == "PreemptionByScheduler"
+        return bool(marked) or pod.uid in self.victims
 
     # Nominations
 
@@ -224,7 +221,7 @@ class Cache:
             entry.replace(slot, new)
             self.pod_table.replace(slot, new)
             if entry.row != NO_ROW:
-                self.node_table.stamp(entry)
+                self.node_table.bump_generation(entry)
         else:
             if old:
                 self._remove(old, tentative=tentative)

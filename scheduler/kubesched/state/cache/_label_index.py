@@ -69,9 +69,9 @@ class LabelIndex:
                 self._counted.remove(self._counts.popitem(last=False)[0])
             self._counts[selector] = counts
             self._counted.add(selector, selector.labels)
-            while (rival := self._counted.rival(selector, _KEPT_IN_BUCKET)) is not None:
-                self._counted.remove(rival)
-                del self._counts[rival]
+            while (overflow := self._counted.overflow(selector, _KEPT_IN_BUCKET)) is not None:
+                self._counted.remove(overflow)
+                del self._counts[overflow]
         return counts[:]
 
     def slots(self, selector: PodSelector) -> set[int]:
@@ -96,9 +96,8 @@ class LabelIndex:
         for index, each in enumerate(requirements if len(requirements) <= LONG else ()):
             if len(each.values) > 1 and each.operator in ("In", "NotIn"):
                 by_value = self._labels.get(each.key, ())
-                if len(used := tuple([value for value in each.values if value in by_value])) < len(
-                    each.values
-                ):
+                used = tuple([value for value in each.values if value in by_value])
+                if len(used) < len(each.values):
                     changed, requirements[index] = True, Requirement(each.key, each.operator, used)
         return replace(selector, labels=Selector(tuple(requirements))) if changed else None
 

@@ -47,14 +47,10 @@ class NodeEntry:
         return value
 
     def copy(self) -> "NodeEntry":
-        twin = copy.copy(self)
-        twin.placed, twin.requested, twin.scoring = (
-            self.placed.copy(),
-            self.requested.copy(),
-            self.scoring.copy(),
-        )
-        twin._memo = {}
-        return twin
+        clone = copy.copy(self)
+        clone.placed, clone._memo = self.placed.copy(), {}
+        clone.requested, clone.scoring = self.requested.copy(), self.scoring.copy()
+        return clone
 
     def set_node(self, node: Node) -> None:
         self.node, self.labels, self.allocatable = node, node.labels, node.status.allocatable
@@ -87,12 +83,8 @@ class WhatIf:
     """A node as it would be with some pods added and others removed."""
 
     def __init__(self, real: NodeEntry, added: Sequence[Pod], removed: Sequence[Pod]) -> None:
-        self.node, self.name, self.labels, self.allocatable = (
-            real.node,
-            real.name,
-            real.labels,
-            real.allocatable,
-        )
+        self.node, self.name = real.node, real.name
+        self.labels, self.allocatable = real.labels, real.allocatable
         self.added, self.removed = added, removed
         self._real = real
 

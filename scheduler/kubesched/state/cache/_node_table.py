@@ -36,11 +36,10 @@ class NodeTable:
 
     def __init__(self) -> None:
         self.entries: list[NodeEntry] = []
-        self.names: list[str] = []
         self.columns = Columns(dense=128)
         self.labels = NodeLabels()
         self.version = 0  # Counts changes to Node objects and to rows.
-        self._stamps = count(1)
+        self._generations = count(1)
         self._derived: OrderedDict[Hashable, _Derived] = OrderedDict()
         self._zones: dict[tuple[str, str], dict[str, NodeEntry]] = {}
         self._order: IntArray | None = None
@@ -48,7 +47,6 @@ class NodeTable:
     def append(self, entry: NodeEntry) -> None:
         entry.row = len(self.entries)
         self.entries.append(entry)
-        self.names.append(entry.name)
         self.columns.reserve(len(self.entries))
         self._join_zone(entry)
         self._write_row(entry)
@@ -70,13 +68,13 @@ class NodeTable:
     def remove(self, entry: NodeEntry) -> None:
         """The last row moves into the gap."""
         self._leave_zone(entry)
-        last, _ = self.entries.pop(), self.names.pop()
+        last = self.entries.pop()
         for each in {entry, last}:
             self._clear_row(each)
         self.version += 1
         if last is not entry:
             last.row = entry.row
-            self.entries[last.row], self.names[last.row] = last, last.name
+            self.entries[last.row] = last
             self._write_row(last)
         entry.row = NO_ROW
 
@@ -84,9 +82,9 @@ class NodeTable:
         """Read-only, with one entry for each node."""
         return self.columns.read(name)[: len(self.entries)]
 
-    def stamp(self, entry: NodeEntry) -> None:
+    def bump_generation(self, entry: NodeEntry) -> None:
         """Something about the node or its pods has changed."""
-        self.columns["stamp"][entry.row] = next(self._stamps)
+        self.columns["generation"][entry.row] = next(self._generations)
 
     def pod_added(self, entry: NodeEntry, pod: Pod) -> None:
         self._write_requested(entry, pod.requests)
@@ -158,13 +156,12 @@ class NodeTable:
 
     def validate(self) -> None:
         check([entry.row for entry in self.entries] == list(range(len(self.entries))), "row numbers")
-        check([entry.name for entry in self.entries] == self.names, "names of rows")
         check(sorted(self.order_from(0).tolist()) == list(range(len(self.entries))), "sampling order")
         check(all(entry.name in self._zones[zone_of(entry.node)] for entry in self.entries), "zones")
         fresh = NodeTable()
         for entry in self.entries:
             fresh.append(entry)
-        for name in (self.columns.names() | fresh.columns.names()) - {"version", "stamp"}:
+        for name in (self.columns.names() | fresh.columns.names()) - {"version", "generation"}:
             ours, theirs = (np.trim_zeros(table.columns.read(name), "b") for table in (self, fresh))
             check(np.array_equal(ours, theirs), f"column {name}")
         check(self.labels == fresh.labels, "node labels")
@@ -190,7 +187,7 @@ class NodeTable:
         for side, names in (("allocatable", entry.allocatable), ("requested", entry.requested)):
             for name in names:
                 self.columns.put((side, name), entry.row, 0)
-        for fixed in ("version", "stamp", "lowest priority", *(("scoring", name) for name in SCORED)):
+        for fixed in ("version", "generation", "lowest priority", *(("scoring", name) for name in SCORED)):
             self.columns[fixed][entry.row] = 0
 
     def _write_row(self, entry: NodeEntry) -> None:
@@ -202,13 +199,13 @@ class NodeTable:
     def _write_node(self, entry: NodeEntry) -> None:
         self.version += 1
         self.columns["version"][entry.row] = self.version
-        self.stamp(entry)
+        self.bump_generation(entry)
         for name, amount in entry.allocatable.items():
             self.columns.put(("allocatable", name), entry.row, amount)
 
     def _write_requested(self, entry: NodeEntry, resources: Iterable[str]) -> None:
         columns, row = self.columns, entry.row
-        self.stamp(entry)
+        self.bump_generation(entry)
         for name in (*resources, PODS):
             amount = entry.requested[name]
             columns.put(("requested", name), row, amount if amount < MAX_AMOUNT else MAX_AMOUNT)

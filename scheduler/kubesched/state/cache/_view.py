@@ -35,15 +35,17 @@ _KEPT_COLUMNS = 64  # A pod may ask about thousands of resources.
 class View:
     """Implements `Nodes`. Without `rows` it is the whole cluster, and its columns are not copied."""
 
-    _stamps: IntArray | None = None
+    _generations: IntArray | None = None
 
-    def __init__(self, cache: Cache, rows: IntArray | None = None, shifts: tuple[_Shift, ...] = ()) -> None:
+    def __init__(
+        self, cache: Cache, rows: IntArray | None = None, deltas: tuple[_PodDelta, ...] = ()
+    ) -> None:
         self._cache = cache
         self._table = cache.node_table
         self._entries = self._table.entries
         self._rows = rows
         self._size = len(self._table.entries) if rows is None else len(rows)
-        self._shifts = shifts
+        self._deltas = deltas
         self._columns: dict[Hashable, IntArray] = {}
 
     def __len__(self) -> int:
@@ -54,21 +56,25 @@ class View:
 
     def __getitem__(self, position: int) -> NodeInfo:
         entry = self._entries[position if self._rows is None else self._rows[position]]
-        if not self._shifts:
+        if not self._deltas:
             return entry
-        added, removed = self._shifted.get(int(position), ((), ()))
+        added, removed = self._added_and_removed.get(int(position), ((), ()))
         return WhatIf(entry, added, removed) if added or removed else entry
 
     @cached_property
     def infos(self) -> Sequence[NodeInfo]:
-        if self._shifts:
+        if self._deltas:
             return [self[position] for position in range(self._size)]
         entries = self._entries
         return entries if self._rows is None else [entries[row] for row in self._rows.tolist()]
 
     @property
+    def is_cluster(self) -> bool:
+        return self._rows is None and not self._deltas
+
+    @property
     def cluster(self) -> View:
-        return self if self._rows is None and not self._shifts else type(self)(self._cache)
+        return self if self.is_cluster else type(self)(self._cache)
 
     @property
     def cluster_size(self) -> int:
@@ -79,15 +85,15 @@ class View:
         return np.arange(self._size) if self._rows is None else self._rows
 
     @property
-    def stamps(self) -> IntArray:
+    def generations(self) -> IntArray:
         """For each node a positive number, new after any change to it or its pods, or else HYPOTHETICAL."""
-        if not self._shifts:
-            return self._column("stamp")
-        if self._stamps is None:
-            self._stamps = self._column("stamp").copy()
-            for pods, sign in self._shifts:
-                self._stamps[pods.position[sign != 0]] = HYPOTHETICAL
-        return self._stamps
+        if not self._deltas:
+            return self._column("generation")
+        if self._generations is None:
+            self._generations = self._column("generation").copy()
+            for pods, sign in self._deltas:
+                self._generations[pods.position[sign != 0]] = HYPOTHETICAL
+        return self._generations
 
     def get(self, name: str) -> NodeInfo | None:
         position = self.position(name)
@@ -106,9 +112,9 @@ class View:
     def requested(self, resource: str, *, scoring: bool = False) -> IntArray:
         if scoring and resource in SCORED:
             real = self._column(("scoring", resource))
-            return real + self.delta(lambda pod: pod.scoring_requests[resource]) if self._shifts else real
+            return real + self.delta(lambda pod: pod.scoring_requests[resource]) if self._deltas else real
         real = self._column(("requested", resource))
-        if not self._shifts or not self._cache.pod_table.columns.has(("requested", resource)):
+        if not self._deltas or not self._cache.pod_table.columns.has(("requested", resource)):
             return real
         return real + self._sum(lambda pods: pods.requests(resource))
 
@@ -137,14 +143,14 @@ class View:
 
     def count(self, selector: PodSelector) -> IntArray:
         real = self.take(frozen(self._cache.labels.count(selector, len(self._table.entries))))
-        return real + self._sum(lambda pods: pods.matches(selector)) if self._shifts else real
+        return real + self._sum(lambda pods: pods.matches(selector)) if self._deltas else real
 
     def terms_about(self, pod: Pod, namespace_labels: Mapping[str, str]) -> Sequence[AffinityTerm]:
         return self._cache.terms.about(pod, namespace_labels)
 
     def carriers(self, term: AffinityTerm) -> IntArray:
         real = self.take(frozen(self._cache.terms.carriers(term, len(self._table.entries))))
-        return real + self.delta(lambda pod: pod.affinity_terms.count(term)) if self._shifts else real
+        return real + self.delta(lambda pod: pod.affinity_terms.count(term)) if self._deltas else real
 
     def affinity_to(self, pod: Pod, namespace_labels: Mapping[str, str]) -> Affinities[IntArray]:
         totals = self._cache.terms.totals(pod, namespace_labels, self._table.labels.keys, self.cluster_size)
@@ -157,21 +163,21 @@ class View:
 
     @property
     def hypothetical(self) -> bool:
-        return bool(self._shifts)
+        return bool(self._deltas)
 
     def delta(self, weigh: Callable[[Pod], int]) -> IntArray:
         return self._sum(lambda pods: pods.weights(weigh))
 
     def select(self, positions: IntArray) -> View:
         rows = positions if self._rows is None else self._rows[positions]
-        if not self._shifts:
+        if not self._deltas:
             return type(self)(self._cache, rows)
         moved = _inverse(positions, self._size)
-        shifts = []
-        for pods, sign in self._shifts:
+        deltas = []
+        for pods, sign in self._deltas:
             kept = moved[pods.position] != NO_ROW
-            shifts.append(_Shift(PodSet(self, pods.slots[kept], moved[pods.position[kept]]), sign[kept]))
-        return type(self)(self._cache, rows, tuple(shifts))
+            deltas.append(_PodDelta(PodSet(self, pods.slots[kept], moved[pods.position[kept]]), sign[kept]))
+        return type(self)(self._cache, rows, tuple(deltas))
 
     def residents(self, *, below_priority: int) -> PodSet:
         entries, columns = self._entries, self._cache.pod_table.columns
@@ -194,10 +200,10 @@ class View:
         if not counted.any():
             return None
         nominees = PodSet(self, slots[counted], position[counted])
-        return self._shifted_by(nominees, np.ones(len(nominees), np.int64)), nominees.position
+        return self._with_delta(nominees, np.ones(len(nominees), np.int64)), nominees.position
 
-    def _shifted_by(self, pods: PodSet, sign: IntArray) -> View:
-        view = type(self)(self._cache, self._rows, (*self._shifts, _Shift(pods, sign)))
+    def _with_delta(self, pods: PodSet, sign: IntArray) -> View:
+        view = type(self)(self._cache, self._rows, (*self._deltas, _PodDelta(pods, sign)))
         view._columns = self._columns
         return view
 
@@ -213,7 +219,7 @@ class View:
 
     def _sum(self, weights: Callable[[PodSet], NDArray[Any]]) -> IntArray:
         total = np.zeros(self._size, np.int64)
-        for pods, sign in self._shifts:
+        for pods, sign in self._deltas:
             np.add.at(total, pods.position, sign * weights(pods))
         return total
 
@@ -233,9 +239,9 @@ class View:
         return _inverse(self.take(np.arange(size)), size)
 
     @cached_property
-    def _shifted(self) -> dict[int, tuple[list[Pod], list[Pod]]]:
+    def _added_and_removed(self) -> dict[int, tuple[list[Pod], list[Pod]]]:
         by_position: dict[int, tuple[list[Pod], list[Pod]]] = {}
-        for pods, sign in self._shifts:
+        for pods, sign in self._deltas:
             for index, (position, each) in enumerate(zip(pods.position.tolist(), sign.tolist(), strict=True)):
                 if each:
                     by_position.setdefault(position, ([], []))[each < 0].append(pods[index])
@@ -292,10 +298,10 @@ class PodSet:
         return self._weights[weigh]
 
     def without(self, gone: BoolArray) -> View:
-        return self._view._shifted_by(self, -gone.astype(np.int64))
+        return self._view._with_delta(self, -gone.astype(np.int64))
 
 
-class _Shift(NamedTuple):
+class _PodDelta(NamedTuple):
     """Pods, each added to its node (1), removed from it (-1) or left alone (0)."""
 
     pods: PodSet

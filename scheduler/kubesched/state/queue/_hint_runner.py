@@ -5,14 +5,14 @@ from collections.abc import Callable, Container, Iterator
 from time import perf_counter
 from typing import NamedTuple
 
-from kubesched.state.queue._pending import Event, PendingPod
+from kubesched.state.queue._pending import ClusterEvent, PendingPod
 from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
 
 _MAX_BACKLOG = 4096
 
 
-class _Job(NamedTuple):
-    event: Event
+class _HintJob(NamedTuple):
+    event: ClusterEvent
     listeners: Iterator[tuple[PendingPod, RegisteredHint]]
     helped: dict[PendingPod, bool]
 
@@ -27,20 +27,20 @@ class HintRunner:
         self,
         waiting: UnschedulableIndex,
         already_woken: Container[PendingPod],
-        wake: Callable[[Event, dict[PendingPod, bool]], None],
+        wake: Callable[[ClusterEvent, dict[PendingPod, bool]], None],
         seconds: float,
     ) -> None:
         """`wake` gets the pods that an event helps, and for each whether that ends a Pending status."""
-        self.backlog: deque[_Job] = deque()
+        self.backlog: deque[_HintJob] = deque()
         self._waiting, self._already_woken, self._wake = waiting, already_woken, wake
         self._seconds = self._left = seconds
 
-    def add(self, event: Event) -> None:
+    def add(self, event: ClusterEvent) -> None:
         if len(self.backlog) == _MAX_BACKLOG:  # Retrying every pod is now cheaper than asking.
             self.backlog.clear()
             self._wake(event, dict.fromkeys(self._waiting.listening(), False))
         else:
-            self.backlog.append(_Job(event, self._waiting.listeners(event), {}))
+            self.backlog.append(_HintJob(event, self._waiting.listeners(event), {}))
             self._run()
 
     def resume(self) -> None:
@@ -48,11 +48,11 @@ class HintRunner:
         if self.backlog:
             self._run()
 
-    def any_helps(self, pending: PendingPod, hint: RegisteredHint, events: list[Event]) -> bool:
+    def any_helps(self, pending: PendingPod, hint: RegisteredHint, events: list[ClusterEvent]) -> bool:
         """For events that a pod missed. If asking takes too long, the answer is yes."""
         deadline = perf_counter() + 10 * self._seconds
-        heard = filter(hint.hears, events)
-        return any(hint.helps(pending.pod, event) or perf_counter() > deadline for event in heard)
+        matching = filter(hint.matches, events)
+        return any(hint.helps(pending.pod, event) or perf_counter() > deadline for event in matching)
 
     def _run(self) -> None:
         deadline = perf_counter() + self._left

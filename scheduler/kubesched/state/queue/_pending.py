@@ -33,7 +33,7 @@ class Wake(IntEnum):
     NOW = 3
 
 
-class Event(NamedTuple):
+class ClusterEvent(NamedTuple):
     kind: type[Object]
     change: Change
     old: Any

@@ -13,7 +13,7 @@ from kubesched.state._columns import check
 from kubesched.state.queue._equivalence import EquivalenceClasses
 from kubesched.state.queue._heap import KeyedPriorityQueue
 from kubesched.state.queue._hint_runner import HintRunner
-from kubesched.state.queue._pending import Event, PendingPod, Pool, Wake
+from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool, Wake
 from kubesched.state.queue._retry_policy import WOKEN_AT_ONCE, RetryPolicy
 from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
 
@@ -26,7 +26,7 @@ class Rules(Protocol):
     def sort_key(self, pending: PendingPod) -> Any: ...
     def gate(self, pending: PendingPod) -> Status | None: ...
     def hints(self, profile: str, plugin: str) -> Sequence[RegisteredHint]: ...
-    def entered(self, pool: Pool, cause: str | Event) -> None: ...
+    def entered(self, pool: Pool, cause: str | ClusterEvent) -> None: ...
 
 
 class SchedulingQueue:
@@ -50,7 +50,7 @@ class SchedulingQueue:
         self._waiting, self._classes = UnschedulableIndex(rules.hints), EquivalenceClasses()
         self._hints = HintRunner(self._waiting, self.policy.deferred_wakeups, self._helped, hint_seconds)
         self._in_flight: dict[PendingPod, int] = {}  # With the count of events when each was taken.
-        self._events: deque[Event] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
+        self._events: deque[ClusterEvent] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
         self._event_count = 0
         self._idle: asyncio.Timeout | None = None
 
@@ -190,7 +190,7 @@ class SchedulingQueue:
         """A node has been found for a pod in flight, so there may be one for the pods like it."""
         self._leave_class(pending)
 
-    def notify(self, event: Event) -> None:
+    def notify(self, event: ClusterEvent) -> None:
         """Wake the pods that the event could help."""
         if self._in_flight:
             self._events.append(event)
@@ -213,7 +213,7 @@ class SchedulingQueue:
         self._waiting.validate(waiting, {each for each in waiting if not self._classes.is_represented(each)})
         check(self._in_flight or not self._events, "event log")
 
-    def _helped(self, event: Event, pods: dict[PendingPod, bool]) -> None:
+    def _helped(self, event: ClusterEvent, pods: dict[PendingPod, bool]) -> None:
         # Nodes and pods change all the time, and what the change wakes usually fails again.
         common = event.kind in (Node, Pod)
         for pending, urgent in pods.items():
@@ -245,7 +245,7 @@ class SchedulingQueue:
                     return Wake.NOW if plugin in pending.pending_on else Wake.AFTER_BACKOFF
         return Wake.NONE
 
-    def _wake(self, pending: PendingPod, cause: str | Event, wake: Wake) -> None:
+    def _wake(self, pending: PendingPod, cause: str | ClusterEvent, wake: Wake) -> None:
         self._leave(pending)
         self._admit(pending, cause, max(wake, Wake.AFTER_BACKOFF) if pending.pool is Pool.GATED else wake)
 
@@ -258,18 +258,18 @@ class SchedulingQueue:
                 return
             pending = representative
 
-    def _admit(self, pending: PendingPod, cause: str | Event, wake: Wake) -> None:
+    def _admit(self, pending: PendingPod, cause: str | ClusterEvent, wake: Wake) -> None:
         self._pre_enqueue(pending, cause, wake)
         if pending.pool is Pool.GATED:
             self._leave_class(pending)
 
-    def _pre_enqueue(self, pending: PendingPod, cause: str | Event, wake: Wake) -> None:
+    def _pre_enqueue(self, pending: PendingPod, cause: str | ClusterEvent, wake: Wake) -> None:
         pending.gate = self._rules.gate(pending)
         nominated = pending.pod.status.nominated_node_name  # Room is held for it, so it is not rate-limited.
         pending.wake = max(wake, Wake.AFTER_BACKOFF) if nominated else wake
         self._enter(pending, Pool.GATED if pending.gate else self.policy.pool_for(pending), cause)
 
-    def _enter(self, pending: PendingPod, pool: Pool, cause: str | Event) -> None:
+    def _enter(self, pending: PendingPod, pool: Pool, cause: str | ClusterEvent) -> None:
         pending.pool = pool
         self._sizes[pool] += 1
         self._rules.entered(pool, cause)

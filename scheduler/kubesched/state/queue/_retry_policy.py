@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kubesched.state._columns import check
 from kubesched.state.queue._heap import KeyedHeap
-from kubesched.state.queue._pending import Event, PendingPod, Pool, Wake
+from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool, Wake
 
 MAX_UNSCHEDULABLE_SECONDS = 300.0
 WOKEN_AT_ONCE = 32
@@ -60,7 +60,7 @@ class RetryPolicy:
         """The first and the longest, in seconds."""
         self.max_unschedulable = MAX_UNSCHEDULABLE_SECONDS
         """After how many seconds a pod is retried even though no event has helped it."""
-        self.deferred_wakeups: dict[PendingPod, Event] = {}
+        self.deferred_wakeups: dict[PendingPod, ClusterEvent] = {}
         """Pods that an event has helped. Waking thousands at once would stall the event loop."""
         self._clock, self._limiter = clock, RetryLimiter()
         self._backoffs: dict[PendingPod, _Backoff] = {}
@@ -114,13 +114,13 @@ class RetryPolicy:
         self._heap_of(pending).discard(pending.pod.metadata.uid)
         self.deferred_wakeups.pop(pending, None)
 
-    def defer(self, pending: PendingPod, event: Event) -> bool:
+    def defer(self, pending: PendingPod, event: ClusterEvent) -> bool:
         """Wake the pod later, unless its priority says that it must not wait."""
         if deferred := pending.pool is Pool.UNSCHEDULABLE and self._limiter.applies_to(pending):
             self.deferred_wakeups.setdefault(pending, event)
         return deferred
 
-    def due(self) -> Iterator[tuple[PendingPod, str | Event]]:
+    def due(self) -> Iterator[tuple[PendingPod, str | ClusterEvent]]:
         """The pods whose time has come, each with the cause. Move each one before taking the next."""
         now = self._clock()
         if self.deferred_wakeups:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from kubesched.framework._events import Change, Hint
 from kubesched.objects import Object, Pod
 from kubesched.state._columns import check
-from kubesched.state.queue._pending import Event, PendingPod, Pool
+from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,10 +23,10 @@ class RegisteredHint:
     topics: Callable[[Pod], Collection[Hashable]]
     touches: Callable[[Set[Hashable], Any, Any], Iterable[Hashable]]
 
-    def hears(self, event: Event) -> bool:
+    def matches(self, event: ClusterEvent) -> bool:
         return self.kind in (event.kind, None) and bool(self.changes._value_ & event.change._value_)
 
-    def helps(self, pod: Pod, event: Event) -> bool:
+    def helps(self, pod: Pod, event: ClusterEvent) -> bool:
         # The release of a pod's own reservation must not wake it, or it would fail in a loop.
         own = (event.new or event.old).metadata.uid == pod.metadata.uid
         return not own and self.ask(pod, event.old, event.new)
@@ -80,11 +80,11 @@ class UnschedulableIndex:
     def listening(self) -> list[PendingPod]:
         return [pending for pending, places in self._topics.items() if places]
 
-    def listeners(self, event: Event) -> Iterator[tuple[PendingPod, RegisteredHint]]:
+    def listeners(self, event: ClusterEvent) -> Iterator[tuple[PendingPod, RegisteredHint]]:
         """The pods whose topics the event touches. Pods may come and go between two steps."""
         key = event.kind, event.change._value_
         if key not in self._listeners:
-            self._listeners[key] = [hint for hint in self._by_hint if hint.hears(event)]
+            self._listeners[key] = [hint for hint in self._by_hint if hint.matches(event)]
         for hint in self._listeners[key]:
             by_topic = self._by_hint.get(hint, {})
             for topic in list(hint.touches(by_topic.keys(), event.old, event.new)):

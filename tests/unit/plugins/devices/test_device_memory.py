@@ -30,15 +30,15 @@ WANTED = [
 ]
 
 
-def anything(dice):
-    name, rack = dice.choice(NODES), dice.choice(RACKS)
-    cards = [device(f"gpu-{n}", model=dice.choice(MODELS)) for n in range(dice.randint(1, 3))]
-    pool = dice.choice([*NODES[:4], *RACKS])
-    return dice.choice(
+def anything(rng):
+    name, rack = rng.choice(NODES), rng.choice(RACKS)
+    cards = [device(f"gpu-{n}", model=rng.choice(MODELS)) for n in range(rng.randint(1, 3))]
+    pool = rng.choice([*NODES[:4], *RACKS])
+    return rng.choice(
         [
             node(name, labels={"rack": rack}),
-            resource_slice(dice.choice(NODES[:4]), cards),
-            resource_slice(rack, cards, nodeSelector=labelled(rack=dice.choice(RACKS))),
+            resource_slice(rng.choice(NODES[:4]), cards),
+            resource_slice(rack, cards, nodeSelector=labelled(rack=rng.choice(RACKS))),
             allocated(f"holds-{pool}", pool, *(each["name"] for each in cards)),
         ]
     )
@@ -51,14 +51,14 @@ async def verdicts(rig):
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_answers_after_any_changes_are_those_of_a_fresh_scheduler(seed):
-    dice, seen = random.Random(seed), []
+    rng, seen = random.Random(seed), []
     fixed = [device_class(), *WANTED, *(consumer(each["metadata"]["name"]) for each in WANTED)]
     present = {("Node", name): node(name) for name in NODES}
     async with watching(*fixed, *present.values()) as rig:
         for _ in range(30):
-            for manifest in (anything(dice) for _ in range(2)):
+            for manifest in (anything(rng) for _ in range(2)):
                 key = manifest["kind"], manifest["metadata"]["name"]
-                if key in present and dice.random() < 0.3:
+                if key in present and rng.random() < 0.3:
                     await rig.remove(present.pop(key))
                 else:
                     present[key] = manifest

@@ -69,21 +69,21 @@ def by_brute_force(problem, in_use):
 
 
 def test_shortcuts_find_the_first_solution_that_brute_force_does():
-    dice, solved = random.Random(1), 0
+    rng, solved = random.Random(1), 0
 
     def some(share):
-        return sum(1 << number for number in range(6) if dice.random() < share)
+        return sum(1 << number for number in range(6) if rng.random() < share)
 
     def option(claim_number):
-        constraints = (claim_number,) if dice.random() < 0.5 else ()
-        return Option(dice.choice([1, 1, 2]), dice.random() < 0.15, constraints, dice.choice(kinds), 0)
+        constraints = (claim_number,) if rng.random() < 0.5 else ()
+        return Option(rng.choice([1, 1, 2]), rng.random() < 0.15, constraints, rng.choice(kinds), 0)
 
     for _ in range(1500):
         kinds = [some(0.6), some(0.6), 0b111111]
-        claims = sorted(dice.choices([0, 1, 2], k=dice.randint(1, 4)))
-        needs = tuple(Need(each, tuple(option(each) for _ in range(dice.randint(1, 2)))) for each in claims)
+        claims = sorted(rng.choices([0, 1, 2], k=rng.randint(1, 4)))
+        needs = tuple(Need(each, tuple(option(each) for _ in range(rng.randint(1, 2)))) for each in claims)
         splits = [(some(0.5), some(0.9)) for _ in range(3)]
-        constraints = tuple(Grouping((has & one, has & ~one), dice.random() < 0.3) for one, has in splits)
+        constraints = tuple(Grouping((has & one, has & ~one), rng.random() < 0.3) for one, has in splits)
         problem, in_use = Problem(needs, constraints, some(0.05)), some(0.15)
         solution, _ = finished(solve(problem, in_use))
         assert solution == by_brute_force(problem, in_use), (problem, in_use)
