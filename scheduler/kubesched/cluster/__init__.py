@@ -1,1 +1,1 @@
-"""The one I/O seam, real and in memory, and what is built on it: reflectors, the dispatcher and Events."""
+"""The `Cluster` interface, over HTTP and in memory, and its users: reflectors, the dispatcher and Events."""

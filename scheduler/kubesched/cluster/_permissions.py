@@ -15,12 +15,12 @@ _UNAUTHORIZED_SECONDS = 10.0  # A rotation can cause 401s for a moment.
 
 
 def is_denial(error: ApiError) -> bool:
-    """An admission plugin or a terminating namespace answers 403 too, in other words."""
+    """Whether RBAC denied it. Admission and a terminating namespace give 403 too, with other messages."""
     return error.status == 403 and " cannot " in str(error) and ' resource "' in str(error)
 
 
 class Permissions:
-    """Implements `Cluster` around another."""
+    """Wraps a `Cluster`, and tracks which requests are denied."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -30,7 +30,7 @@ class Permissions:
         self._unauthorized = False
 
     def missing(self) -> list[str]:
-        """The RBAC rules that have been missed of late."""
+        """The RBAC rules that recently denied requests would have needed."""
         recent = self._now() - _REMEMBERED_SECONDS
         return [_rule(*action) for action, when in self._denied.items() if when > recent]
 

@@ -8,7 +8,7 @@ from kubesched.objects import Object
 
 
 class ReadOnly:
-    """Implements `Cluster` around another, and lets no write through, whatever the credentials allow."""
+    """Wraps a `Cluster`, and lets no write through, whatever the credentials allow."""
 
     def __init__(self, cluster: Cluster, questions: Collection[type[Object]] = ()) -> None:
         """`questions` are kinds that are "created" to get an answer, and that the API server never stores."""

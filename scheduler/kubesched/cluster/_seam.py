@@ -32,13 +32,13 @@ class Request(NamedTuple):
     body: Manifest | None = None
     patch_type: PatchType = "merge"
     timeout: float | None = None
-    """After how many seconds the server is to give it up. The default suits one that meets no webhook."""
+    """The server-side timeout, in seconds. The default is enough if no admission webhook is called."""
 
 
 class Cluster(Protocol):
-    """Objects cross the seam as JSON. Every failure is an ApiError.
+    """Objects are passed as JSON. Every failure is an ApiError.
 
-    404 is the API server's word that an object or a kind does not exist, never a proxy's.
+    A 404 always comes from the API server, never from a proxy: the object or the kind does not exist.
     """
 
     async def list(self, kind: type[Object], token: str = "") -> Page:

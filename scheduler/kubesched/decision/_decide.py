@@ -1,4 +1,4 @@
-"""The one decision path. It reads a snapshot, writes nothing, and returns a value."""
+"""Choosing a node for one pod. It reads the cache, changes nothing, and returns a Decision."""
 
 import asyncio
 import random
@@ -42,7 +42,7 @@ class Failure:
     retry: bool = False
     """Try again without waiting for a change."""
     equivalence_key: Hashable = None
-    """Pods that fail with an equal one wait as a cohort."""
+    """Of the pods that fail with equal keys, the queue retries only one."""
 
     @staticmethod
     def on_chosen_node(status: Status) -> "Failure":
@@ -56,7 +56,7 @@ class Failure:
 
 @dataclass(slots=True)
 class Decision:
-    """A node, or a failure with perhaps a plan. The arrays refer to `nodes`, and live as long as it does."""
+    """A node, or a failure and perhaps a plan. The arrays are valid only as long as `nodes` is."""
 
     pod: Pod
     profile: Profile
@@ -67,16 +67,16 @@ class Decision:
     failure: Failure | None = None
     plan: Plan | None = None
     obstacles: Mapping[str, int] = field(default_factory=dict)
-    """Those of a plan that found no room."""
+    """Why PostFilter found no room. See `Plan.obstacles`."""
     feasible: IntArray = field(default_factory=lambda: _NONE)
     """Positions of the feasible nodes that were found."""
     scores: dict[str, IntArray] = field(default_factory=dict)
     """Weighted, by plugin or extender, in the order of `feasible`."""
     totals: IntArray = field(default_factory=lambda: _NONE)
     examined: int = 0
-    """How far the search went, which is where the next one starts."""
+    """How many nodes the search went through. The next search starts after them."""
     equivalence_key: Hashable = None
-    """If nothing can be done for the pod: equal for the pods of which that must be true as well."""
+    """Set if the pod has no node and no plan. Pods with an equal key would fail in the same way."""
 
 
 async def decide(
@@ -92,7 +92,7 @@ async def decide(
 ) -> Decision:
     """Choose a node for the pod: `first_choice` or its nominated node if it fits there, or else the best.
 
-    With `exhaustive`, judge every node instead of a sample.
+    With `exhaustive`, filter and score every node instead of a sample.
     """
     nodes = View(cache)
     decision = Decision(pod, profile, nodes, Verdicts(len(nodes)))
@@ -248,7 +248,7 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
             remarks = [*status.reasons]
             break
         remarks += status.reasons
-    # What stands in the way of preemption may go without freeing any room, so its plugin must listen too.
+    # A plugin that blocked preemption counts as rejecting the pod, so that its hints can requeue it.
     obstacles = () if decision.plan else filters.post_filter_rejecters
     decision.failure = Failure(
         f"{message} {', '.join(remarks)}" if remarks else message,

@@ -1,4 +1,4 @@
-"""What one scheduler's decisions depend on."""
+"""The state that one scheduler's decisions share."""
 
 import random
 from dataclasses import dataclass

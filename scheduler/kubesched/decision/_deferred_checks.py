@@ -1,4 +1,4 @@
-"""The nodes that a column filter leaves to be judged one at a time."""
+"""Per-node checks that a column filter returns for nodes too costly to filter all at once."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +14,7 @@ _Check: TypeAlias = Callable[[NodeInfo], Awaitable[Status | None]]
 
 
 class DeferredChecks(dict[Hook, dict[_Check, set[str]]]):
-    """For one run of the filters: by hook and check, the names of the nodes."""
+    """The names of the nodes to check, by hook and check. It lasts for one run of the filters."""
 
     def add(self, hook: Hook, check: _Check, nodes: Nodes, mask: BoolArray) -> None:
         if names := [nodes[position].name for position in np.flatnonzero(mask).tolist()]:

@@ -19,12 +19,12 @@ from kubesched.runtime._profile import Profile
 from kubesched.runtime._signatures import ResultCache
 from kubesched.state.cache._view import View
 
-_LARGE_POD_BYTES = 300_000  # Each plugin may take a while over such a pod, so the loop runs between them.
+_LARGE_POD_BYTES = 300_000  # Plugins are slow on such a pod, so yield to the event loop between them.
 
 
 @dataclass(slots=True)
 class Filters:
-    """What PreFilter left to do for one pod. It is kept in the cycle state, for PostFilter's questions.
+    """PreFilter's results, and the filters to run. Kept in the cycle state, so PostFilter can run them.
 
     It does not refer back to the state, so that an attempt's arrays are freed without a garbage collection.
     """
@@ -34,14 +34,14 @@ class Filters:
     hooks: list[Hook] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)
     rejection: Status | None = None
-    """The pod fits nowhere."""
+    """Set if PreFilter rejected the pod for all nodes."""
     names: Set[str] | None = None
-    """It can fit only on these nodes, says `narrowed_by`."""
+    """The only nodes that the pod can fit, according to the plugins in `narrowed_by`."""
     narrowed_by: list[str] = field(default_factory=list)
     ran_per_node: bool = False
     """Per-node filters have run, so a node without a verdict may not have been asked about."""
     post_filter_rejecters: set[str] = field(default_factory=set)
-    """The plugins that rejected PostFilter's hypotheses. On the real nodes another may have spoken first."""
+    """The plugins that rejected nodes in PostFilter's simulations, such as with victims removed."""
 
     @staticmethod
     async def prepare(profile: Profile, state: CycleState, pod: Pod, nodes: View) -> "Filters":
@@ -64,7 +64,7 @@ class Filters:
                 )
             elif status := hook.status(result):
                 self.rejection = status
-            # After a rejection that preemption might cure, it needs the other plugins' state.
+            # Go on if preemption might resolve the rejection: it needs every plugin's PreFilter state.
             if self.rejection and self.rejection.code is not Code.UNSCHEDULABLE:
                 break
         self.hooks = [hook for hook in profile.filter if hook.plugin not in self.skipped]
@@ -142,7 +142,10 @@ class Filters:
     def _earlier_filters(
         hooks: list[Hook], verdicts: Verdicts, order: IntArray
     ) -> Iterator[tuple[list[Hook], IntArray]]:
-        """Columns ran first. The per-node plugins that stand before a rejecting one have the first word."""
+        """The per-node filters before each column filter, with the nodes that the column filter rejected.
+
+        Column filters run first. Running these afterwards makes the reasons follow profile order.
+        """
         for index, hook in enumerate(hooks):
             if hook.columns and (earlier := [each for each in hooks[:index] if not each.columns]):
                 yield earlier, order[verdicts._rejected_by(hook.plugin)[order]]

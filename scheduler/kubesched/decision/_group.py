@@ -1,4 +1,4 @@
-"""A gang, and how far its members have come."""
+"""A gang, and which of its members are bound or pending."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -15,7 +15,7 @@ from kubesched.state.cache._view import View
 class GroupSearch:
     """Members are placed one after another, each seeing those before it.
 
-    Only if too few fit do the others get their PostFilter. Its victims count only if the member then fits.
+    If too few fit, PostFilter runs for the rest. A plan's victims are kept only if its member then fits.
     """
 
     def __init__(self, transaction: Transaction, group: PodGroupState) -> None:

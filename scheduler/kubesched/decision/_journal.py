@@ -67,7 +67,7 @@ class AttemptRecord:
     feasible: int = 0
     ranking: Ranking | None = None
     rank: int = 0
-    """In a dry run: that of `node`, among all feasible nodes."""
+    """In a dry run: the rank of `node` among all feasible nodes."""
     gang: str = ""
     result: Result = "binding"
     message: str = ""
@@ -105,7 +105,7 @@ class AttemptRecord:
 
 
 class Journal:
-    """Placements and the rest are kept apart, so that a flood of either leaves the other to be read."""
+    """Placements and other results have separate buffers, so that neither can push the other out."""
 
     def __init__(self) -> None:
         self._placed: deque[AttemptRecord] = deque(maxlen=KEPT)

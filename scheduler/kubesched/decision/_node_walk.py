@@ -42,7 +42,7 @@ class NodeWalk:
         passed, asked = positions[:0], 0
         while len(positions) and len(passed) < wanted:
             # A comprehension over a batch costs a fraction of a loop that decides after every call.
-            # It is as large as the share that has passed so far says it must be, within reason.
+            # The batch size is estimated from the pass rate so far, up to a limit.
             per_pass = min(asked / len(passed), _MAX_GROWTH) if len(passed) else 1
             size = max(int((wanted - len(passed)) * per_pass), _MIN_BATCH)
             asked += size

@@ -15,7 +15,7 @@ from kubesched.runtime._profile import Profile
 
 
 class Changes(NamedTuple):
-    """What a transaction came to. Nothing has been done about it yet."""
+    """A transaction's placements and victims. Nothing has been bound or evicted yet."""
 
     placements: Sequence[Decision] = ()
     victims: Sequence[Pod] = ()

@@ -73,7 +73,7 @@ async def decide_unit(decider: Decider, unit: Unit) -> UnitDecision:
     for uid, decision in (search.placed | search.unplaced).items():
         plan = search.plans.get(uid)
         if failure or decision.failure:
-            # Victims are evicted only for a gang that then fits. A plan with no node has only writes.
+            # Victims are evicted only for a gang that then fits. A plan without a node evicts nobody.
             plan = plan if plan and not plan.nominated_node else None
             decision = replace(decision, node=None, failure=failure or decision.failure, plan=plan)
         elif preempts:  # Each member has its node held, whether or not it has victims of its own.

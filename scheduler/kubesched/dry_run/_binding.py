@@ -20,12 +20,12 @@ class ObservedBinding:
     arrivals: int
     """How many pending pods had been seen by the time of the binding."""
     wait: float = 0.0
-    """The last wait for another look."""
+    """The delay before the latest recheck."""
     _doubt: AttemptRecord | None = None
     _neighbours: list[Pod] = field(default_factory=list)
 
     async def judge(self, decider: Decider) -> AttemptRecord:
-        """On every node, and leaving no trace."""
+        """Decide the pod on every node, in a transaction that is rolled back."""
         async with decider.lock:
             with transaction(decider) as tentative:
                 self._rewind(tentative)
@@ -43,7 +43,7 @@ class ObservedBinding:
         return record
 
     def verdict(self, last: AttemptRecord) -> tuple[AttemptRecord, bool]:
-        """The record to keep, given the last look, and whether it overturns the first."""
+        """The record to keep after the last check, and whether that overturned the first check."""
         if self._doubt is None or last.result == "error":
             return last, False
         if last.result == "infeasible":
@@ -65,7 +65,7 @@ class ObservedBinding:
         tentative.evict(self.pod)
         for nominee in cache.nominees(self.node):  # It may have been nominated after this pod was decided.
             tentative.clear_nomination(nominee)
-        # Pods come through one watch, so those that have left since cannot have made the room that it took.
+        # Pod events arrive in order, so a pod deleted since the first check was there at the binding.
         gone = [each for each in self._neighbours if cache.pod(each.uid) is None]
         if gone and (entry := cache.node(self.node)):
             earlier = {each.uid for each in self._neighbours}

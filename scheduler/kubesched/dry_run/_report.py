@@ -19,7 +19,7 @@ _SKIP_WARNING_SECONDS = 10.0
 class DryRunReport:
     def __init__(self, journal: Journal, registry: CollectorRegistry) -> None:
         self.tally = Tally(dict.fromkeys(("feasible", "infeasible", "error", "skipped"), 0))
-        """By result. Of the feasible, also those that ranked `first`, and those that were `doubted`."""
+        """By result. Also the feasible ones that ranked `first`, or fitted only on a recheck (`doubted`)."""
         self._journal = journal
         self._warned: dict[str, float] = {}
         self._bindings = Counter(

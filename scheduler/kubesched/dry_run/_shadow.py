@@ -33,8 +33,8 @@ class DryRun:
     for as long as judging takes. When the backlog outgrows `MAX_BACKLOG`, bindings pass unjudged.
 
     A scheduler binds concurrently, so its bindings do not arrive in the order of its decisions, and each kind
-    has a watch of its own. A pod can thus seem to lack what it followed: a peer, a new node, a bound claim.
-    So a node that does not fit is only doubted at first, and looked at again after waits that double: for
+    has a watch of its own. So a binding can arrive before what it relied on: a peer, a node, a bound claim.
+    A binding that does not fit is therefore "doubted", and rechecked with exponential backoff: for
     some seconds, or for a minute while a pod that may have been decided earlier is still not bound.
     """
 

@@ -178,7 +178,7 @@ class Engine:
         return self.cluster.problems() + unlisted
 
     def not_alive(self) -> list[str]:
-        """What only a restart can cure: a stalled loop, or background tasks that have ended."""
+        """Failures that need a restart: a stalled loop, or background tasks that have ended."""
         tasks = (*self._workers, *self.watches.tasks)
         ended = [f"{task.get_name()} has stopped" for task in tasks if task.done()]
         return [self.stalled, *ended] if self.stalled else ended

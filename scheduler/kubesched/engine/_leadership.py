@@ -1,4 +1,4 @@
-"""Running an engine for good: standing by, leading, and stopping without leaving anything half done."""
+"""Running an engine under leader election: standing by, leading, and shutting down gracefully."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ async def serve(
 
 async def _take_turns(engine: Engine, elector: Elector, on_synced: Callable[[], None]) -> None:
     engine.metrics.leader.labels(elector.name).set_function(lambda: elector.leading)
-    if engine.watches.started:  # One that cannot even list must not keep the Lease from one that can.
+    if engine.watches.started:  # A replica that cannot list must not take the Lease.
         await engine.synced()
     try:
         while True:

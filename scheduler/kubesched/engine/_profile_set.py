@@ -40,7 +40,7 @@ class ProfileSet:
         """What its plugins need watched."""
         fan_out = FanOut(config.parallelism)
         for spec in specs:
-            for name, plugin in spec.classes.items():  # First, since setting up may ask for the stores.
+            for name, plugin in spec.classes.items():  # Before `setup`, which may ask for the stores.
                 watches.add(name, plugin.watches)
                 self.kinds.update(plugin.watches)
             handle = ProfileHandle(spec.name, services, self._extenders)

@@ -13,7 +13,7 @@ class BindingThrottle:
 
     Deciding is faster than binding. Unchecked, the loop would reserve room for a whole backlog, and an
     urgent pod's binding would queue behind all the others. That holds only for writes to the API server,
-    so pods that wait for a slow plugin or extender soon stop counting.
+    so pods that wait for a slow plugin or extender are dropped from the count after a moment.
 
     Cycles cost less CPU back to back. So at the limit the loop rests until half of the pods are done, and
     while many are under way it runs cycles for up to `burst` seconds without yielding.

@@ -1,4 +1,4 @@
-"""Noticing a scheduling loop that makes no progress, as under a plugin that has no timeout."""
+"""Noticing a scheduling loop that makes no progress, as when a plugin without a timeout hangs."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ def stall_limit(engine: Engine) -> float:
 
 
 async def watch_progress(engine: Engine) -> None:
-    """Raise StalledError once a cycle has stood still for the limit."""
+    """Raise StalledError once a cycle has made no progress for `stall_limit` seconds."""
     last, stood_still = None, 0
     while stood_still < stall_limit(engine):
         await asyncio.sleep(_TICK_SECONDS)

@@ -1,4 +1,4 @@
-"""A decision as plain data, which outlives the snapshot that it was made on."""
+"""A decision as plain data, which stays valid when the cache changes."""
 
 from collections.abc import Collection
 from typing import Self
@@ -53,11 +53,11 @@ class Explanation(msgspec.Struct, rename="camel"):
     bound_to: str | None = None
     """The node that the pod is on. It was judged as if it were pending."""
     causes: list[Cause] = []
-    """All of them, where `nodes` has only each node's first."""
+    """Every cause, whereas `nodes` has only the first on each node."""
     nearest: list[str] = []
     """If it fits nowhere, the few nodes that miss by least."""
     details: dict[str, list[Cause]] = {}
-    """For those and for `bound_to`, the causes with that node's own numbers."""
+    """For the `nearest` nodes and for `bound_to`, the causes with that node's own numbers."""
     fixes: list[Fix] = []
     """For a pending pod that fits nowhere. Each was confirmed by deciding again."""
     gang_member: str | None = None
@@ -108,7 +108,7 @@ async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> 
             if answer.bound_to or not answer.nearest:
                 return answer
             proposals = await Proposals.of(survey)
-    answer.fixes = await fixes(decider, pod, profile, proposals)  # A running scheduler gets turns meanwhile.
+    answer.fixes = await fixes(decider, pod, profile, proposals)  # It releases the lock between tries.
     return answer
 
 
@@ -123,7 +123,7 @@ async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[s
         alone = int(np.count_nonzero(survey.counts[positions] == 1))
         return Cause(finding.plugin, finding.text, names[positions].tolist(), alone)
 
-    # What alone keeps the pod off some nodes matters most.
+    # A cause that is the only one on some nodes comes first.
     answer.causes = sorted(map(cause, survey.findings), key=lambda each: (-each.alone, -len(each.nodes)))
     if survey.decision.pod.key != answer.pod:
         answer.gang_member = survey.decision.pod.key

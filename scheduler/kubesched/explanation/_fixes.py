@@ -43,21 +43,21 @@ class Fix(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class Proposals:
-    """What a survey suggests, as data that outlives it."""
+    """The remedies that a survey suggests. They stay valid after the cycle lock is released."""
 
     pod: Pod
-    """The one that was surveyed, which may be another member of the gang."""
+    """The pod that was surveyed, which may be another member of the gang."""
     likely: Sequence[Remedy]
     """For nodes with one cause."""
     unlikely: Sequence[Remedy]
-    """For the nearest miss that has several, which one change may yet cure."""
+    """For the nearest miss with several causes, in case one change removes them all."""
     nearest: Sequence[str]
 
     @staticmethod
     async def of(survey: Survey) -> "Proposals":
         nearest, asked = survey.nearest, []
         alone, others = nearest[survey.counts[nearest] == 1], nearest[survey.counts[nearest] > 1]
-        # Asked about just the nodes that have nothing else against them, a plugin gets its numbers right.
+        # Ask each plugin only about the nodes that it alone rejects, so that its remedy suits those.
         groups = [np.flatnonzero(np.isin(alone, each.positions)) for each in survey.findings]
         for ranks in sorted(filter(len, groups), key=lambda each: each[0])[:_MAX_CAUSES]:
             asked += [finding.remedies for finding in (await survey.about(alone[ranks]))[:1]]
@@ -96,7 +96,7 @@ class _FixSearch:
         return outcome if isinstance(outcome, Fix) else None
 
     async def combine(self, node_name: str) -> Fix | None:
-        """Cure one of the node's causes after another, then take back each change that is not needed."""
+        """Add a remedy for each of the node's causes in turn, then drop those that are not needed."""
         remedies: list[Remedy] = []
         while isinstance(outcome := await self._try(remedies, node_name), Remedy):
             if len(remedies) == _MAX_STEPS:
@@ -110,7 +110,7 @@ class _FixSearch:
         return outcome if remedies else None
 
     async def _try(self, remedies: Sequence[Remedy], node_name: str | None) -> Fix | Remedy | None:
-        """The fix if they are one, or else what to try next on the node."""
+        """A Fix if the pod fits with these remedies, or else the next remedy to try on the node."""
         await asyncio.sleep(0)
         if self._now() > self._deadline:
             return None
@@ -140,7 +140,7 @@ def _overlap(one: Remedy, other: Remedy) -> bool:
 
 
 async def _removals(survey: Survey, only: int | None = None) -> list[Remedy]:
-    """One pod whose removal is enough. All nodes give up their least important pod first, in step."""
+    """Find one pod whose removal is enough. Each round tries one pod per node, least important first."""
     decision, positions = survey.decision, survey.nearest if only is None else np.array([only])
     filters = decision.state.get(Filters)
     nodes = decision.nodes.select(positions[survey.resolvable[positions]][:_NODES_TO_REMOVE_FROM])

@@ -1,4 +1,4 @@
-"""Every cause that keeps a pod off each node. A decision stops at a node's first."""
+"""Every cause that keeps a pod off each node. A decision finds only the first on each node."""
 
 import asyncio
 import copy
@@ -23,9 +23,9 @@ from kubesched.runtime._hook import AttemptError, Hook
 
 logger = logging.getLogger(__name__)
 _MAX_REASONS = 5
-"""Of a plugin that has no `explain`. One that names the node in its reason has thousands."""
+"""For a plugin without `explain`. If its reasons name the node, there are thousands of distinct ones."""
 _MAX_REASONS_OF_A_NODE = 20
-# A cause puts a node 1 to 2 further away, and more if nothing is known to cure it, such as a missing GPU.
+# Nearest misses are ranked by distance. A cause adds 1 to 2, and more without a remedy, as for a missing GPU.
 _NO_REMEDY = 3
 _RULED_OUT = 100
 
@@ -43,7 +43,7 @@ class NodeFinding:
 
 @dataclass
 class Survey:
-    """Each plugin is asked on its own. It is valid for as long as the decision is."""
+    """Each plugin's verdicts, from running it on its own. Valid for as long as the decision is."""
 
     decision: Decision
     verdicts: dict[str, Verdicts] = field(default_factory=dict)
@@ -119,7 +119,7 @@ class Survey:
         decision, alone = self.decision, copy.copy(self.decision.profile)
         alone.pre_filter = [hook for hook in alone.pre_filter if hook.plugin == plugin]
         alone.filter = [hook for hook in alone.filter if hook.plugin == plugin]
-        with suppress(AttemptError):  # It may rely on the plugins before it. Then the decision's word stands.
+        with suppress(AttemptError):  # It may need earlier plugins. Then the decision's verdicts are used.
             return await Filters.prepare(alone, self._state, decision.pod, decision.nodes)
         return None
 
@@ -133,7 +133,7 @@ class Survey:
             verdicts.reject(self._ruled_out[-1], Status.unresolvable(reason)._from(plugin))
         positions = positions[verdicts.feasible[positions]]
         if filters.hooks and len(positions):
-            await asyncio.sleep(0)  # Watches, bindings and the Lease go on.
+            await asyncio.sleep(0)  # Let watches, bindings and the Lease make progress.
             with suppress(AttemptError):
                 found, _ = await filters.run(
                     self._state, nodes.select(positions), np.arange(len(positions)), len(positions)
@@ -141,7 +141,7 @@ class Survey:
                 verdicts.adopt(positions, found)
 
     def _add_decided(self, positions: IntArray) -> None:
-        """Above all the extenders' reasons: they expect only nodes that passed, and are asked no more."""
+        """Use the decision's verdict where no plugin alone rejects a node. Extenders are not rerun."""
         for verdicts in self.verdicts.values():
             positions = positions[verdicts.feasible[positions]]
         for position in positions.tolist():

@@ -28,7 +28,7 @@ Patchable = TypeVar("Patchable", Pod, Node)
 class Judgement:
     decider: Decider
     gate: Status | None
-    """What PreEnqueue holds the pod back for. The decision is what would follow."""
+    """PreEnqueue's rejection, if any. The decision is made as if the pod had passed it."""
     decision: Decision
     """For a gang's member: the verdicts on it alone, and the result that it has with its gang."""
     gang: UnitDecision | None
@@ -39,7 +39,7 @@ class Judgement:
 
     @asynccontextmanager
     async def survey(self) -> AsyncIterator[Survey]:
-        """Of the pod or, if its gang does not fit, of a member that is left once the others are placed."""
+        """Survey the pod or, if its gang does not fit, a member that finds no node after the others."""
         decision, gang = self.decision, self.gang
         with transaction(self.decider) as tentative:
             if gang and not self.gate and (left := _left_over(gang, decision.pod)):
@@ -54,9 +54,9 @@ class Judgement:
 async def what_if(
     decider: Decider, pod: Pod, profile: Profile, remedies: Sequence[Remedy] = (), changed: Pod | None = None
 ) -> AsyncIterator[Judgement]:
-    """Judge the pod on every node. The cache stands still while the body reads.
+    """Judge the pod on every node. The cycle lock is held while the body runs.
 
-    Remedies that patch a pod are for `changed` and the members of its gang that are like it. With them it
+    Pod patches apply to `changed` and to the gang's members with the same spec. With `changed`, the pod
     must fit without preemption. Raises ValueError for a remedy whose patch breaks the object.
     """
     patches = [each.patch for each in remedies if each.patch and each.node is None]
@@ -83,7 +83,7 @@ async def what_if(
 async def _with_its_gang(
     decider: Decider, alone: Decision, revised: Callable[[Pod], Pod]
 ) -> UnitDecision | None:
-    """However a member fares alone, its result is the one that it has with its gang."""
+    """If the pod is in a gang, decide the gang, and overwrite the result in `alone` with the gang's."""
     unit = await unit_of(decider, alone.profile, alone.pod)
     if unit.obstacle:
         alone.node, alone.failure, alone.plan = None, unit.obstacle, None

@@ -1,4 +1,4 @@
-"""A plugin's way to the scheduler and the cluster."""
+"""A plugin's interface to the scheduler and the cluster."""
 
 from __future__ import annotations
 
@@ -69,8 +69,8 @@ class Store(Protocol[Kind]):
     def assume(self, obj: Kind, *, hold: bool = False) -> None:
         """Show this version instead of the watched one, until the watch delivers a newer one.
 
-        With `hold`, for what is not written yet, it outlasts newer versions: only `restore`, the next
-        `assume` or the object's deletion ends it.
+        Use `hold` for a change that is not written yet. It then outlasts newer versions: only `restore`,
+        the next `assume` or the object's deletion ends it.
         """
 
     def restore(self, obj: Kind) -> None:
@@ -120,7 +120,7 @@ class Handle(Protocol):
 
     @property
     def random(self) -> random.Random:
-        """The scheduler's source of chance, so that a seeded run is repeatable."""
+        """The scheduler's random number generator, so that a seeded run is repeatable."""
 
     @property
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
@@ -132,7 +132,7 @@ class Handle(Protocol):
         """The objects of a kind that the plugin lists in `watches`."""
 
     def observe(self, kind: type[Kind], observer: Callable[[Kind | None, Kind | None], None]) -> None:
-        """Have `observer(old, new)` told of a store's objects, or of the pods on nodes, and of every change.
+        """Call `observer(old, new)` for each object of a store, or pod on a node, and for every change.
 
         It is for indexes that `Store.lookup` cannot express. Assumptions and their undoing are changes too.
         The observer runs inside the cache, so it must be quick and may only read. It stays for as long as

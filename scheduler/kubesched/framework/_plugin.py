@@ -12,7 +12,7 @@ from kubesched.objects import Object
 
 MAX_SCORE = 100
 PLUGIN_FAULTS = (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup)
-"""What to catch around a plugin's plain function. It cannot be cancelled, so any of these is its own."""
+"""What to catch around a plugin's plain function. It cannot be cancelled, so it raised these itself."""
 
 
 class Plugin:

@@ -61,7 +61,7 @@ class Verdicts:
         np.putmask(self._index, where, self._number(status))
 
     def adopt(self, positions: IntArray, other: Verdicts) -> None:
-        """Take over the verdicts on a selection of this view."""
+        """Copy in `other`, the verdicts on the nodes at these positions."""
         numbers = np.array([0, *map(self._number, other._statuses[1:])])
         self._index[positions] = numbers[other._index]
 
@@ -96,7 +96,7 @@ class Verdicts:
         self._index[position] = self._number(status)
 
     def _set_each(self, positions: IntArray, statuses: Sequence[Status | None], which: IntArray) -> IntArray:
-        """Give each position `statuses[which]`, and return those that got None. They keep their verdicts."""
+        """Give each position `statuses[which]`, except where that is None. Returns those positions."""
         numbers = np.array([self._number(each) if each else 0 for each in statuses], np.int64)[which]
         rejected = numbers > 0
         self._index[positions[rejected]] = numbers[rejected]

@@ -1,4 +1,4 @@
-"""Nodes, their taints, and the tolerations that answer them."""
+"""Nodes, their taints, and the tolerations that match them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -38,7 +38,7 @@ class Toleration(Struct, frozen=True):
 
 
 class TolerationIndex:
-    """Many tolerations, filed so that a taint is put to few of them."""
+    """Many tolerations, indexed so that a taint is compared with few of them."""
 
     def __init__(self, tolerations: Iterable[Toleration]) -> None:
         self._filed: dict[tuple[str, str, str, str], Toleration] = {}

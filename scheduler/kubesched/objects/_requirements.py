@@ -25,7 +25,7 @@ def integer(text: str) -> int | None:
 
 
 class LongTuple(tuple[T, ...]):
-    """Equal to the plain tuple, and encoded like it. Unlike a frozen struct, it has room for an index."""
+    """Equal to the plain tuple, and encoded like it. Unlike a frozen struct, it can cache an index."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -154,7 +154,7 @@ class SelectorSet:
         self._compared_keys = {key for key, _ in compared}
 
     def relevant(self, labels: Mapping[str, str]) -> frozenset[object]:
-        """All that the selectors can see of these labels. Equal results match alike."""
+        """The part of these labels that the selectors read. Labels with equal parts match alike."""
         compared = [(key, labels[key]) for key in self._compared_keys.intersection(labels)]
         return frozenset([*self._posted(labels), *compared])
 

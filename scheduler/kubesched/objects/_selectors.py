@@ -68,7 +68,7 @@ _NOTHING = Selector((Requirement("", "In"),))
 
 
 class _Compilable(tuple[Requirement, ...]):
-    """The expressions of a long LabelSelector, which remember what they compiled to with its labels."""
+    """The expressions of a long LabelSelector, which also cache its compiled Selector."""
 
     labels: Mapping[str, str] | None = None
     compiled: Selector

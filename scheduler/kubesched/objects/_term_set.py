@@ -100,7 +100,7 @@ class TermSet(LongTuple[AffinityTerm]):
 
     @cached_property
     def _contributions(self) -> tuple[NDArray[np.object_], NDArray[np.int64]]:
-        """The distinct topology keys; and rows of each term's key's number, its field and its amount."""
+        """The distinct topology keys, and three rows with each term's key index, field and amount."""
         keys: dict[str, int] = {}
         cells = [(keys.setdefault(term.topology_key, len(keys)), *contribution(term)) for term in self]
         return np.array(list(keys), object), np.array(cells, np.int64).T

@@ -220,7 +220,7 @@ class _Tls:
             if (versions := self._versions()) != self._loaded:
                 self._loaded = versions
                 self._context = self._load()
-        except (OSError, ValueError) as error:  # As happens half-way through a rotation.
+        except (OSError, ValueError) as error:  # The files may be half-way through a rotation.
             logger.warning("Keeping an extender's old client certificate: %s", error)
         return self._context
 

@@ -1,4 +1,4 @@
-"""Calling one method of one plugin, so that whatever goes wrong has the plugin's name on it."""
+"""Calling one method of one plugin, so that every error names the plugin."""
 
 import asyncio
 import inspect
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BLOCKING_SECONDS = 0.25
-_REPEAT_SECONDS = 60  # A fault tends to strike every pod, and is logged in full only this often.
+_REPEAT_SECONDS = 60  # A fault usually recurs for every pod, so it is logged only this often.
 
 
 @dataclass(slots=True, eq=False)
@@ -96,13 +96,13 @@ class Hook:
                 self.blocked(seconds)
 
     def ran_batch(self, seconds: float) -> None:
-        """The plain `method` was called directly, for many nodes in a row."""
+        """Account for the time of calling `method` directly, for many nodes in a row."""
         self.blocked(seconds)
         if self.on_batch:
             self.on_batch(seconds)
 
     def blocked(self, seconds: float) -> None:
-        """Watches, bindings and the Lease all stood still for that long."""
+        """Warn if the plugin blocked the event loop, and so watches, bindings and the Lease, too long."""
         if seconds > BLOCKING_SECONDS and self._should_log("blocked"):
             logger.warning(
                 "Plugin %s blocked the event loop for %.2f s in %s. Await I/O, or use asyncio.to_thread.",
@@ -110,7 +110,7 @@ class Hook:
             )  # fmt: skip
 
     def status(self, result: object, *expected: Code) -> Status | None:
-        """None for success, and a rejection or an expected status under the plugin's name. Else it raises."""
+        """None for success. A rejection or an `expected` code gets the plugin's name. Others raise."""
         if result is None:
             return None
         if not isinstance(result, Status):
@@ -182,6 +182,6 @@ class Hook:
 
 
 def _cancels_the_caller(error: BaseException) -> bool:
-    """As opposed to the plugin having awaited something of its own that was cancelled."""
+    """Whether the calling task is being cancelled, rather than something that the plugin awaited."""
     task = asyncio.current_task()
     return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0

@@ -1,4 +1,4 @@
-"""Plugins that are handed to a scheduler, as opposed to installed."""
+"""Plugins that are passed to a scheduler, rather than installed under the entry point."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
@@ -13,7 +13,7 @@ GivenPlugin: TypeAlias = type[Plugin] | Plugin
 
 
 def registry_of(plugins: Iterable[GivenPlugin]) -> Registry:
-    """It has these, checked, and the installed ones. A given plugin hides an installed one of its name."""
+    """A registry of these plugins and the installed ones. These take precedence if the names clash."""
     classes: dict[str, type[Plugin]] = {}
     for plugin in plugins:
         check_plugin(plugin)
@@ -28,7 +28,7 @@ def enable_everywhere(config: Configuration, plugins: Iterable[GivenPlugin]) -> 
     """Add the plugins to every profile, at every point that they implement."""
     plugins = list(plugins)
     everywhere = [PluginRef(name=plugin.name) for plugin in plugins]
-    # Named again, they come first. After the default binder they would never be asked.
+    # Also listed under `bind`, which puts them before the default binder. After it they would never run.
     binders = [PluginRef(name=plugin.name) for plugin in plugins if hasattr(plugin, "bind")]
 
     def extended(given: PluginSet, more: list[PluginRef]) -> PluginSet:

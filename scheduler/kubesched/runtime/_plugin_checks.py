@@ -1,4 +1,4 @@
-"""Catching mistakes in a plugin before it meets a pod."""
+"""Checking a plugin's class for mistakes when it is loaded."""
 
 import difflib
 import inspect
@@ -37,7 +37,7 @@ _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop
 
 
 def check_plugin(plugin: object) -> None:
-    """Raise InputError unless this is a sound plugin class, or an instance of one."""
+    """Raise InputError unless this is a valid plugin class, or an instance of one."""
     kind = plugin if isinstance(plugin, type) else type(plugin)
     if not issubclass(kind, Plugin):
         raise InputError(f"{plugin!r} is neither a subclass of kubesched.Plugin nor an instance of one")
@@ -56,7 +56,7 @@ def _problems(kind: type[Plugin]) -> tuple[str, ...]:
 
 
 def _misspellings(kind: type[Plugin]) -> Iterator[str]:
-    """A helper may resemble a hook's name, so it must take the hook's arguments too to be suspected."""
+    """A method with a name like a hook's may be a helper, so its arguments must match the hook's too."""
     free = {name.replace("_", ""): name for name in _METHODS if not _defines(kind, name)}
     for name, _ in inspect.getmembers(kind, inspect.isfunction):
         if name in _METHODS or name.startswith("_"):

@@ -33,7 +33,7 @@ class Profile:
         self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
         self.plugins: dict[str, Plugin] = {}
         self.wake_on: dict[str, list[WakeOn]] = {}
-        """Only for plugins that say. The others' pods wake on any change."""
+        """By plugin, if it declares any. Pods that another plugin rejected are retried on any change."""
         for name, kind in spec.classes.items():
             try:
                 self._set_up(name, instances[name] if name in instances else kind(), handle)
@@ -58,19 +58,19 @@ class Profile:
         return sum(awaited.values()) + sum(each.config.http_timeout for each in self.extenders)
 
     def hook(self, name: str, method: str) -> Hook | None:
-        """One plugin's method, in whichever form it has it."""
+        """One plugin's method, in its per-node or its column form."""
         plugin = self.plugins[name]
         columns = method in COLUMN_FORMS and not hasattr(plugin, method)
         found = getattr(plugin, COLUMN_FORMS[method] if columns else method, None)
         if found is None:
             return None
         hook = Hook.of(name, method, found, columns=columns, timeout=plugin.timeout)
-        # So that the timed twin does not log a fault again.
+        # Shared with the timed copy of the profile, so that a fault is logged once.
         hook = self._made.setdefault((name, method), hook)
         return self.timers.timed(hook) if self._timing else hook
 
     async def gate(self, pod: Pod) -> Status | None:
-        """What PreEnqueue holds the pod back for."""
+        """The status with which PreEnqueue rejects the pod, if it does."""
         for hook in self.pre_enqueue:
             try:
                 if status := hook.status(await hook(pod)):

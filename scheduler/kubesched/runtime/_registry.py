@@ -80,7 +80,7 @@ class ProfileSpec:
     weights: Mapping[str, int]
     classes: Mapping[str, type[Plugin]]
     arguments: Mapping[str, BaseModel]
-    """Also for a `multiPoint` plugin that is disabled at each of its points, and so is not in `classes`."""
+    """Includes `multiPoint` plugins that are disabled at all of their points, which `classes` lacks."""
 
 
 def resolve(
@@ -168,7 +168,7 @@ class _Resolver:
                 f"only one plugin can sort the queue; disable all but one of {', '.join(sorts)}",
             )
         for point in ("queue_sort", "bind"):
-            if not points[point] and not self._unusable:  # The misspelt one may be the missing one.
+            if not points[point] and not self._unusable:  # An unknown name may be a typo for it.
                 findings.error(place(), f"a {to_camel(point)} plugin is needed")
         for point, before in (("filter", "pre_filter"), ("score", "pre_score")):
             if bare := [
@@ -199,7 +199,7 @@ class _Resolver:
             elif written[name] and not hasattr(classes[name], "Args"):
                 findings.warn(place, f"no effect, since {name} takes no arguments")
 
-        # Like kube-scheduler, judge the default plugins' arguments even where they are disabled.
+        # Like kube-scheduler, validate the default plugins' arguments even where they are disabled.
         listed = [*classes, *(ref.name for ref in multi_point(self._profile.plugins, self._gates))]
         arguments = {}
         for name in filter(self._points_of, dict.fromkeys([*listed, *(written.keys() & DEFAULT_WEIGHTS)])):

@@ -1,4 +1,4 @@
-"""Running plugins' coroutines in tasks that the scheduler can walk away from.
+"""Running plugins' coroutines in tasks that the scheduler can abandon.
 
 Python lets a coroutine swallow its cancellation, so a timeout alone cannot bound a call.
 """
@@ -16,7 +16,7 @@ ABANDONED = "abandoned, since it outlasted its cancellation"
 
 
 class AttemptError(Exception):
-    """A plugin or extender broke. It costs one pod one attempt."""
+    """A plugin or extender failed. Only the current attempt of one pod is affected."""
 
 
 async def stop(tasks: Collection[asyncio.Task[Any]]) -> bool:

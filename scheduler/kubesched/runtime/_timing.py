@@ -1,4 +1,4 @@
-"""Timing extension points always, and single plugins in a sample of attempts."""
+"""Duration metrics: for every extension point, and for each plugin in a sample of attempts."""
 
 import dataclasses
 from collections import defaultdict
@@ -15,7 +15,7 @@ _RAISED = Status.error()
 
 
 class Timers:
-    """One profile's."""
+    """Records the durations of one profile's extension points and plugins."""
 
     def __init__(self, metrics: Metrics, profile: str) -> None:
         self._metrics, self._profile = metrics, profile
@@ -37,7 +37,7 @@ class Timers:
             began, result = perf_counter(), _RAISED
             try:
                 result = method(*args)
-                if isinstance(result, GeneratorType):  # A generator has done nothing yet.
+                if isinstance(result, GeneratorType):  # A generator runs only when it is consumed.
                     result = list(result)  # type: ignore[assignment]
                 return result
             finally:

@@ -69,7 +69,7 @@ async def compare(engine: Engine, cluster: Cluster) -> Manifest:
 
 
 async def _compare(engine: Engine, cluster: Cluster, kind: type[Object]) -> Manifest:
-    """A change that is still on its way is no fault: only a difference that stands still is reported."""
+    """The watch may lag, so a difference is reported only if both sides are unchanged a moment later."""
     held, listed = await _held(engine, kind), await _listed(engine, cluster, kind)
     lasting = {uid: None async for uid in paced(chain(held, listed)) if held.get(uid) != listed.get(uid)}
     if lasting:

@@ -1,7 +1,7 @@
 """`/debug/queue`, `/debug/cache` and `/debug/tasks`.
 
-None waits for the scheduling cycle, since they are wanted most when it is stuck. So the list of items is of
-one moment, and each item is shown as it is when its turn comes.
+None waits for the scheduling cycle, since they are wanted most when it is stuck. So the items are listed at
+the start, and each one is read when it is written out.
 """
 
 import asyncio

@@ -25,7 +25,7 @@ def health_routes(engine: Engine, results: HealthMetrics) -> list[web.RouteDef]:
 async def _answer(
     endpoint: str, checks: Mapping[str, _Check], results: HealthMetrics, request: web.Request
 ) -> web.Response:
-    for _ in range(3):  # A task's death takes a turn to reach its group, and another to end the workers.
+    for _ in range(3):  # A task's failure takes a few turns of the event loop to stop the workers.
         await asyncio.sleep(0)
     excluded = request.query.getall("exclude", ())
     lines, failed = [], False

@@ -1,4 +1,4 @@
-"""What the page shows, as data. Its form is the page's own affair, and may change with it."""
+"""What the page shows, as data. The format is private to the page, and may change."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class _PendingGroup:
 
 
 async def overview(engine: Engine, dry_run: DryRunReport | None = None) -> Manifest:
-    """Like the other views it does not wait for the scheduling cycle, so its parts are moments apart."""
+    """It does not take the cycle lock, so its parts may be read at slightly different times."""
     standing_by = engine.elector is not None and not engine.elector.leading
     records = engine.journal.newest_first(DECISIONS_PER_KIND)
     return {
@@ -50,7 +50,7 @@ async def overview(engine: Engine, dry_run: DryRunReport | None = None) -> Manif
 async def _pending(engine: Engine, *, passive: bool) -> Manifest:
     groups: dict[tuple[Pool, str], _PendingGroup] = {}
     async for pending in paced([*engine.queue]):
-        # An passive tries no pod, so all stay active in its queue. Their conditions say how they fare.
+        # A standby or a dry run tries no pod, so all stay active. Their conditions show the real state.
         refused = passive and pending.pool is Pool.ACTIVE and pending.pod.condition("PodScheduled")
         key = pool, message = Pool.UNSCHEDULABLE if refused else pending.pool, _reason(engine, pending)
         if key not in groups:
@@ -74,7 +74,7 @@ def _reason(engine: Engine, pending: PendingPod) -> str:
 
 
 async def _nodes(cache: Cache) -> Manifest:
-    """In columns, which are read in one moment and are a fraction of the size of an object for each node."""
+    """The nodes as columns, which are read at one instant and are far smaller than an object per node."""
     table, view = cache.node_table, view_of(cache)
     size, nodes = len(view), [entry.node for entry in view]
     offered = Counter({

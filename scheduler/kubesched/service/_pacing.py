@@ -15,7 +15,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """The items, with a turn for other tasks every millisecond. Pass a copy of whatever those change."""
+    """The items, with a turn for other tasks every millisecond. Pass a copy if they may change meanwhile."""
     began = time.perf_counter()
     for item in items:
         yield item
@@ -25,11 +25,11 @@ async def paced(items: Iterable[T]) -> AsyncIterator[T]:
 
 
 async def stream(request: web.Request, content_type: str, parts: Iterable[bytes]) -> web.StreamResponse:
-    """Answer with parts that are made as the client takes them."""
+    """Stream a response, generating its parts as the client reads them."""
     response = web.StreamResponse(headers={"Content-Type": content_type})
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         response.enable_compression(web.ContentCoding.gzip)
-    with suppress(ConnectionError):  # The client has lost interest.
+    with suppress(ConnectionError):  # The client has disconnected.
         await response.prepare(request)
         chunk = bytearray()
         async for part in paced(parts):

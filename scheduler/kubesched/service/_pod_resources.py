@@ -67,7 +67,7 @@ def _thousandths(pod: Pod, side: _Side) -> Mapping[str, int]:
         if is_pod_level(name):
             total[name] = amount
     for name, amount in spec.overhead._milli.items():
-        if side is _REQUESTS or total[name]:  # What has no limit has none with overhead either.
+        if side is _REQUESTS or total[name]:  # Overhead is added to a limit only if there is one.
             total[name] += amount
     return total
 

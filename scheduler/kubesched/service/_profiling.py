@@ -54,7 +54,7 @@ async def _cpu(seconds: int) -> PprofProfile:
 
     def sample(number: int, frame: FrameType | None) -> None:
         nonlocal used
-        # By the clock, because the signals that arrive during one long native call count as one.
+        # Measure the CPU time, because signals that arrive during one long native call count as one.
         earlier, used = used, time.thread_time_ns()
         spent, stack = max(0, used - earlier), []
         while frame:

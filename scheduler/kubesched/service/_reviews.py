@@ -64,7 +64,7 @@ Review = TypeVar("Review", TokenReview, SubjectAccessReview)
 
 
 class NoVerdictError(Exception):
-    """The question could not be put, or got no answer. The message is fit for any caller to read."""
+    """The review could not be sent, or got no answer. The message is safe to show to any caller."""
 
 
 class Reviewer(Generic[Review]):

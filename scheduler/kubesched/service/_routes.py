@@ -43,7 +43,7 @@ def monitoring_routes(
 def inspection_routes(
     engine: Engine, cluster: Cluster, dry_run: DryRunReport | None = None
 ) -> list[web.RouteDef]:
-    """What shows the cluster's objects or the scheduler's insides, and so belongs behind authorization."""
+    """The routes that show the cluster's objects or the scheduler's state. They need authorization."""
 
     async def resources(request: web.Request) -> web.StreamResponse:
         pods = [*engine.reflectors[Pod].objects.values()]

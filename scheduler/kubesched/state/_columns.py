@@ -15,8 +15,8 @@ _FEW = 32
 class Columns(dict[Hashable, IntArray]):
     """Indexing creates a column of zeros. Growing replaces the arrays, so do not keep one.
 
-    Columns that users name are written with `put`. Such a column goes with its last non-zero cell, and
-    only the first `dense` of them, and the well filled ones, are arrays. The others are dictionaries.
+    Columns that users name, such as resources, are written with `put`, and dropped once all zero. To save
+    memory, only the first `dense` of them and the well filled ones are arrays; the rest are dictionaries.
     """
 
     def __init__(self, dense: int) -> None:
@@ -37,7 +37,7 @@ class Columns(dict[Hashable, IntArray]):
         return name in self or name in self._sparse
 
     def read(self, name: Hashable) -> IntArray:
-        """A read-only column. It is not created: pending pods may ask for any resource."""
+        """A read-only column. An unknown name is not stored, since pods may ask for any resource."""
         column = self._read_only.get(name)
         if column is not None:
             return column

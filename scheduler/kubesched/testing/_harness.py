@@ -67,7 +67,7 @@ class Harness:
         await self.settle()
 
     async def settle(self) -> None:
-        """For after a change that the harness did not make, such as allowing a waiting pod."""
+        """Wait until the scheduler is idle. Call it after an outside change, such as allowing a pod."""
         await self._box.settle()
         tried, self._tried = self._tried, []
         _require_unchanged(self._box, tried)

@@ -26,7 +26,7 @@ from kubesched.metrics._instruments import Metrics
 from kubesched.service._reviews import SubjectAccessReview, TokenReview
 
 logger = logging.getLogger(__name__)
-# Scheduling leaves no cycles behind. At the default of 700, pods in flight would set off collections.
+# Scheduling creates no reference cycles. At the default of 700, pods in flight would set off collections.
 _YOUNG_OBJECTS = 10_000
 
 
@@ -77,7 +77,7 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
         delayed = settings.config.delay_cache_until_active and not dry_run
         async with engine.watching(delayed=delayed, deliver=dry_run.receive if dry_run else None):
             engine.tasks.in_background(follow_configuration(options, settings, engine), "reload")
-            # What is loaded once the cache is full stays, and every full collection would walk it.
+            # Objects loaded by the first sync are long-lived. Freezing keeps collections from scanning them.
             on_synced = cache(gc.freeze)
             if dry_run:
                 await engine.synced()

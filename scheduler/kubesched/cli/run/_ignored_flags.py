@@ -24,7 +24,7 @@ _WITH_A_VALUE = {
 
 
 def add_ignored_flags(parser: argparse.ArgumentParser) -> None:
-    """Those about serving stand with the other serving flags."""
+    """The ignored flags about serving are in `_serving_flags.py`."""
     add = partial(parser.add_argument, action=_Note, dest="ignored_flags", default=(), help=argparse.SUPPRESS)
     for flags, nargs in ((_SWITCHES, "?"), (_WITH_A_VALUE, None)):
         for reason, names in flags.items():
@@ -35,7 +35,7 @@ def add_ignored_flags(parser: argparse.ArgumentParser) -> None:
 def ignored_flag_warnings(options: argparse.Namespace) -> Iterator[str]:
     for flag, reason in dict.fromkeys(getattr(options, "ignored_flags", ())):
         yield f"{flag} is kube-scheduler's and has no effect here: {reason}"
-    if not options.config:  # With a file, they are ignored like the flags that stand for its other fields.
+    if not options.config:  # With --config, `load_settings` warns about these two.
         if options.kube_api_content_type not in (None, "", "application/json"):
             yield "--kube-api-content-type has no effect here: requests are always JSON"
         if options.contention_profiling:

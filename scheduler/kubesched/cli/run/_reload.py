@@ -77,7 +77,7 @@ async def follow_configuration(options: argparse.Namespace, settings: RunSetting
 async def _changed(
     files: Mapping[Path, FileVersion], hung_up: asyncio.Event, code: _PluginFiles
 ) -> Mapping[Path, FileVersion]:
-    """Wait for the signal, or until the files have changed and then stood still.
+    """Wait for the signal, or until the files have changed and then stayed the same for a poll.
 
     Half of a file that is being written can be a valid configuration, and a very different one.
     """
@@ -111,7 +111,7 @@ async def _reload(
 
 
 def _refuse_pipes(paths: Iterable[Path]) -> None:
-    """Opening one again would block the scheduler."""
+    """Opening a pipe again would block the scheduler."""
     for path in paths:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: not a regular file, so it cannot be read again")

@@ -26,9 +26,9 @@ from kubesched.service._server import listening
 from kubesched.service._tls import TlsPolicy, from_files, kept_in, self_signed
 
 logger = logging.getLogger(__name__)
-# Nothing older than 1.2 is spoken, whatever the minimum.
+# TLS older than 1.2 is never used, whatever the minimum.
 _TLS_VERSIONS = ("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
-# Accepted, so that a manifest written for kube-scheduler starts. Ignoring them lets nobody in.
+# Accepted, so that a manifest written for kube-scheduler starts. Ignoring them grants no access.
 _WITHOUT_EFFECT = {
     "callers are known by bearer token alone": (
         "authentication-skip-lookup", "authentication-tolerate-lookup-failure", "client-ca-file",

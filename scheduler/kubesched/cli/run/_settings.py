@@ -1,4 +1,4 @@
-"""What `kubesched run` runs on: the file, a Policy and the flags, with kube-scheduler's precedence."""
+"""The settings of `kubesched run`: the file, a Policy and the flags, with kube-scheduler's precedence."""
 
 import argparse
 import stat
@@ -60,7 +60,7 @@ class RunSettings:
     plain_listeners: tuple[tuple[str, int], ...] = ()
     """Addresses and ports at which to serve health and metrics over plain HTTP, to anyone."""
     files: Mapping[Path, FileVersion] = field(default_factory=dict)
-    """The files that were read, as they were just before."""
+    """The files that were read, each with its version from just before the read."""
     plugins: Collection[type[Plugin]] = ()
 
 
@@ -114,7 +114,7 @@ def _flag(name: str) -> Place:
 
 
 def _implied(options: argparse.Namespace, has_policy: bool) -> Document:
-    """The file that the flags stand for."""
+    """The configuration file that is equivalent to the flags."""
     name = OWN_SCHEDULER_NAME if options.scheduler_name is None else options.scheduler_name
     if not name:
         raise InputError("--scheduler-name cannot be empty")
@@ -186,7 +186,7 @@ async def _fetch_policy(source: PolicyConfigMap, kubeconfig: str, master: str) -
 
 
 def _apply_election_flags(options: argparse.Namespace, draft: Draft) -> None:
-    """These alone win over the file."""
+    """Only these flags override the configuration file."""
     changes = {}
     for name, flag in {
         "leader_elect": "leader_elect",

@@ -13,7 +13,7 @@ _SHUTDOWN_SECONDS = 20  # Within a pod's default grace period.
 
 @asynccontextmanager
 async def until_signalled() -> AsyncIterator[None]:
-    """A signal cancels the body. If that has not ended in time, the process does."""
+    """A signal cancels the body. If the body does not end in time, the process exits."""
     loop = asyncio.get_running_loop()
     deadlines: list[threading.Timer] = []
 

@@ -1,4 +1,4 @@
-"""What a way of logging in yields."""
+"""The result of logging in, by any method."""
 
 import base64
 import math

@@ -38,7 +38,7 @@ class Credential(NamedTuple):
 
 
 class RotatingCredential:
-    """Loads it again every minute, when it expires, and when it is refused.
+    """A credential that is reloaded every minute, when it expires, and when it is refused.
 
     One task loads for all requests, so that a request which is cancelled does not interrupt a login.
     """
@@ -70,7 +70,7 @@ class RotatingCredential:
         return self._credential
 
     async def refused(self, credential: Credential) -> None:
-        """The server answered 401 to it."""
+        """Report that the server answered 401 to this credential."""
         await self._replace(credential, refused=True)
 
     async def _replace(self, old: Credential, *, refused: bool) -> None:
@@ -85,7 +85,7 @@ class RotatingCredential:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._load(refused=refused)
-        except (OSError, ValueError) as error:  # As happens half-way through a rotation.
+        except (OSError, ValueError) as error:  # The files may be half-way through a rotation.
             why = str(error) or f"no answer in {_PATIENCE_SECONDS} s"
             logger.warning("Cannot reload the credentials, so keeping the old ones: %s", why)
         finally:

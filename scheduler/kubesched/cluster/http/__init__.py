@@ -1,1 +1,1 @@
-"""The seam on a real API server: kubeconfig, credentials and connections."""
+"""`Cluster` on a real API server: requests, credentials and connections."""

@@ -1,4 +1,4 @@
-"""The seam on a real API server."""
+"""`Cluster` on a real API server."""
 
 import random
 import re
@@ -22,7 +22,7 @@ from kubesched.objects import Object, Pod, Struct
 _PAGE_SIZES = (500, 5000, 0)
 _METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-# The server gives a request up before we do, so that none takes effect after we have stopped waiting.
+# The server times a request out before we do, so that none takes effect after we have stopped waiting.
 _SERVER_SECONDS = 10
 _SEND_SECONDS = 15
 _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
@@ -103,7 +103,7 @@ class ApiServer:
                 while chunk := await response.content.read(1 << 17):
                     *lines, rest = (rest + chunk).split(b"\n")
                     events = [WatchEvent(line.type, bytes(line.object)) for line in map(_LINE.decode, lines)]
-                    if events and events[-1].type == "ERROR":  # The server's last word on a stream.
+                    if events and events[-1].type == "ERROR":  # An error is always a stream's last event.
                         yield events[:-1]
                         failure = msgspec.json.decode(events[-1].data, type=FailureStatus)
                         raise ApiError(failure.code, failure.message)
@@ -115,7 +115,7 @@ class ApiServer:
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:
-            guard()  # Also now, to spare the connection.
+            guard()  # Checked early too, to avoid connecting for nothing.
         path = _path(request.kind, request.namespace, request.name, request.subresource)
         seconds = request.timeout or _SERVER_SECONDS
         call = Call(

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import httptools
 from yarl import URL
 
-_IDLE_SECONDS = 15  # Load balancers drop quiet connections without a word.
+_IDLE_SECONDS = 15  # Load balancers drop idle connections silently.
 
 
 class Call(NamedTuple):
@@ -34,7 +34,7 @@ class Reply(NamedTuple):
 
 
 class Connections:
-    """As many as there are requests at once. A failure is an OSError, and nothing is sent twice."""
+    """One for each concurrent request. A failure is an OSError, and nothing is sent twice."""
 
     def __init__(self, url: URL, headers: Sequence[tuple[str, str]]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -82,7 +82,7 @@ class Connections:
         while idle:
             if (connection := idle.pop()).ready and connection.tls is tls:
                 return connection
-            connection.abort()  # The server would go on judging it by the old certificate.
+            connection.abort()  # It is closed, or was authenticated with an old certificate.
         return None
 
     async def _connect(self, tls: ssl.SSLContext, deadline: float) -> "_Connection":

@@ -44,7 +44,7 @@ class Credentials:
         return credential
 
     async def refused(self, credential: Credential) -> None:
-        """The server answered 401 to it."""
+        """Report that the server answered 401 to this credential."""
         if self.ask_authorization:
             credential = credential._replace(authorization=(await self.rotating.current()).authorization)
         await self.rotating.refused(credential)
@@ -68,7 +68,7 @@ async def load_credentials(kubeconfig: str | Context = "", *, master: str = "") 
 
 
 async def client_credentials(configuration: "Configuration") -> Credentials:
-    """Those of a kubernetes-asyncio client. Raises InputError."""
+    """The credentials of a kubernetes-asyncio client. Raises InputError."""
     url = _url(configuration.host or "")
     try:
         proxies = Proxies(str(configuration.proxy or ""))

@@ -29,7 +29,7 @@ class _ApiGroupList(Struct, frozen=True):
 
 
 async def is_served(get: Callable[[str], Awaitable[bytes]], kind: type[Object]) -> bool:
-    """False only on a discovery document that leaves the kind out. Raises ApiError if there is no telling.
+    """False only if a discovery document leaves the kind out. Raises ApiError if discovery fails.
 
     A 404 proves nothing, since an ingress without a backend gives one for every path.
     """

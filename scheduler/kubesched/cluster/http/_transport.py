@@ -160,7 +160,7 @@ async def whole(response: aiohttp.ClientResponse) -> Reply:
 
 
 class _Body(aiohttp.BytesPayload):
-    """Asks its guard when aiohttp has a connection and is about to write."""
+    """A request body that calls its guard when aiohttp has a connection and is about to write."""
 
     guard: Callable[[], None] | None = None
     refusal: Exception | None = None

@@ -1,4 +1,4 @@
-"""Reading a whole list, page by page, from a server that throttles, fails or forgets."""
+"""Reading a whole list, page by page, from a server that throttles, fails or expires continue tokens."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

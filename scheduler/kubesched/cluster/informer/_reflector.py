@@ -52,8 +52,8 @@ class _Difference:
 class Reflector(Generic[Kind]):
     """Lists, then watches, and lists again when the watch cannot go on.
 
-    `on_change(old, new)` hears of every difference, with None for an object that is not there. An object
-    that was re-created under its name is a deletion and an addition. `on_served` hears whether the server
+    `on_change(old, new)` is called for each change, with None for an object that is not there. An object
+    that was re-created under its name is a deletion and an addition. `on_served` is told if the server
     has the kind at all; one that it lacks counts as empty, and is asked for again from time to time.
 
     A list changes nothing until its last page has come, so the copy stays whole through any error. It is
@@ -115,7 +115,7 @@ class Reflector(Generic[Kind]):
         await listed.wait()
 
     async def clear(self) -> None:
-        """Once `run` has ended for good: let go of whoever waits for a list, and drop every object."""
+        """Once `run` has ended for good: release the callers that wait for a list, and drop every object."""
         self._await_this_list += self._await_next_list
         self._release_waiters()
         await self._remove(list(self.objects))

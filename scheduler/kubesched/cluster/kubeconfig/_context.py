@@ -97,7 +97,7 @@ def choose_context(
 
 
 def impersonation(user: UserEntry) -> list[tuple[str, str]]:
-    """The headers for `as` and its kin."""
+    """The headers for `as` and the other impersonation fields."""
     headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
     headers += [("Impersonate-Group", group) for group in user.as_groups]
     for key, values in user.as_user_extra.items():

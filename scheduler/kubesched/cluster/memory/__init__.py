@@ -1,1 +1,1 @@
-"""The seam in memory, for offline commands and tests."""
+"""`Cluster` in memory, for offline commands and tests."""

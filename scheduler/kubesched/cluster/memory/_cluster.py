@@ -1,4 +1,4 @@
-"""The seam in memory, for offline commands and tests."""
+"""`Cluster` in memory, for offline commands and tests."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -49,7 +49,7 @@ class MemoryCluster:
         """API versions to answer with 404."""
         self.graceful = False
         self.on_delete: Callable[[Manifest], None] | None = None
-        """Hears of each object that a request has deleted."""
+        """Called with each object that a request has deleted."""
         self._history = history
         self._collections: defaultdict[tuple[str, str], _Collection] = defaultdict(_Collection)
 

@@ -1,4 +1,4 @@
-"""The one way out for requests other than lists and watches."""
+"""Queueing and rate-limiting requests other than lists and watches."""
 
 import asyncio
 from collections import deque
@@ -64,7 +64,7 @@ class Dispatcher:
     wait, so that ten thousand of them do not hold up a binding. A reply that nobody awaits any more
     withdraws its request, if that is still unsent.
 
-    While the server cannot keep up with the dispatcher that this one `yields_to`, a request waits up to 1 s.
+    While the dispatcher `yields_to` has every slot busy and more waiting, a request here waits up to 1 s.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Dispatcher:
     ) -> None:
         self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
         self.elector: Elector | None = None
-        """Once set, the server is told to give each write up before the Lease can pass to another."""
+        """Once set, each write gets a server-side timeout that ends before the Lease can change hands."""
         self._loop = asyncio.get_running_loop()
         self._bucket = TokenBucket(qps, burst)
         self._chains: dict[object, deque[_Write]] = {}  # Only the head of a chain is in a lane, or sent.
@@ -204,7 +204,7 @@ class Dispatcher:
             self._finish(write)
 
     async def _attempts(self, write: _Write) -> bytes:
-        """Repeat only what the server refused for now. The slot stays taken, which slows the others too."""
+        """Retry only after a 429. The slot stays taken, which slows the others too."""
         request = write.request
 
         def guard() -> None:

@@ -54,7 +54,7 @@ class Elector:
     which is sooner.
 
     A write must be over before a rival can lead, so it gets no more time than is left of the Lease. When
-    writes need more, as behind a silent webhook, the leader puts a longer duration in the Lease, which
+    writes need more, as when a webhook hangs, the leader puts a longer duration in the Lease, which
     rivals honour.
     """
 
@@ -93,7 +93,7 @@ class Elector:
         return self._clock() + timeout + self._margin / 2 <= self._expires
 
     def extend(self) -> float:
-        """Make the Lease outlast the slowest write, for a while. Returns the seconds until it should."""
+        """Make the Lease outlast the slowest write, for a while. Returns the seconds until that applies."""
         if not self.leading or self._long_duration <= self._settings.lease_duration:
             return 0
         if self._clock() >= self._extended_until:
@@ -141,7 +141,7 @@ class Elector:
     async def _try(self, timeout: float) -> bool:
         began = self._clock()
         wanted = self._long_duration if began < self._extended_until else self._settings.lease_duration
-        # Never sooner than before: writes that are under way count on that.
+        # The Lease must not expire earlier than last promised: writes in flight rely on that.
         duration = max(wanted, self._expires - began)
         try:
             async with asyncio.timeout(timeout):
@@ -168,7 +168,7 @@ class Elector:
         if holder != self.identity:
             if self.leading:  # It was taken or deleted under us, and another may have scheduled since.
                 return False
-            # A Lease that has vanished may still be believed in by its last holder.
+            # The last holder of a deleted Lease may still think that it leads.
             last = self._lease.spec if self._lease else _LeaseSpec()
             held = last.holder_identity not in ("", self.identity)
             if held and self._clock() < self._changed + last.lease_duration_seconds:

@@ -40,7 +40,7 @@ class _Series:
 
 
 class Recorder:
-    """Writes Events on a budget of their own, and sheds them rather than let them pile up.
+    """Writes Events under a rate limit of their own, and drops them rather than let them pile up.
 
     Repeats fold into a series: the first repeat is written at once, and later counts once a minute.
     """
@@ -139,7 +139,7 @@ class Recorder:
         status = error.status if isinstance(error, ApiError) else 0
         if status == 404 and request.verb == "patch":  # It expired, or was shed.
             self._create({**event, **(request.body or {})})
-        elif status not in (403, 412) and not self._warned:  # Those two have been reported as what they are.
+        elif status not in (403, 412) and not self._warned:  # A denial or a lost Lease is logged elsewhere.
             self._warned = True
             logger.warning("Cannot record Events: %s", error)
 

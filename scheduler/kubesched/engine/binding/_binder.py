@@ -44,7 +44,7 @@ class Binder:
     cycles: dict[str, BindingCycle] = field(default_factory=dict)
 
     async def start(self, chosen: Mapping[Attempt, Decision], group: PodGroupState | None) -> None:
-        """Of a gang, no member goes on unless enough have passed Reserve and Permit."""
+        """Start binding these pods. No member of a gang goes on unless enough pass Reserve and Permit."""
         spare = len(chosen) - (group.needed() if group else 1)
         refused: dict[Attempt, Failure] = {}
         cycles = await self._reserve(chosen, refused, spare)
@@ -68,7 +68,7 @@ class Binder:
                 self._launch(cycle, barrier)
 
     def abandon(self, uid: str) -> None:
-        """The pod has left the queue."""
+        """Stop the binding cycle of a pod that has left the queue."""
         if cycle := self.cycles.get(uid):
             cycle.abandon()
 
@@ -77,7 +77,7 @@ class Binder:
             waiting.reject(ANY_PLUGIN, "the scheduler is shutting down")
 
     async def unreserve_all(self, grace: float) -> None:
-        """Once their tasks have ended. Hooks get their timeouts, and those without one `grace` seconds."""
+        """Call it once the binding tasks have ended. It waits for the hooks' timeouts plus `grace`."""
         cycles = [cycle for cycle in self.cycles.values() if not cycle.bound]
         for cycle in cycles:
             cycle.abandon()

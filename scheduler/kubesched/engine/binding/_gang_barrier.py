@@ -12,7 +12,7 @@ _MIN_BACKOFF = 1.0
 
 
 def backoff_of(group: PodGroupState) -> float:
-    """Never zero: the room that each member releases wakes the others, so they would spin."""
+    """Never zero: each member's Unreserve requeues the others, so they would retry in a tight loop."""
     return max(group.gang.backoff, _MIN_BACKOFF)
 
 

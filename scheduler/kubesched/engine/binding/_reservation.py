@@ -64,7 +64,9 @@ class Reservation:
     async def _unreserve(self) -> None:
         with self.profile.timers.point("Unreserve"):
             for hook in self.profile.unreserve:
-                with suppress(asyncio.CancelledError):  # That hook has had its time. The rest must still run.
+                with suppress(
+                    asyncio.CancelledError
+                ):  # Only this hook is cancelled. The rest must still run.
                     await self._call_logged(hook)
 
     async def _until_rejected(self, point: str, hooks: list[Hook], *expected: Code) -> Failure | None:

@@ -76,7 +76,7 @@ class EventHandlers:
             self._moved(before, self._cache.nominee(pod.uid))
 
     def _in_flight(self, pod: Pod) -> bool:
-        """Such a pod finishes its attempt, even if a reload has taken its profile away."""
+        """A pod in flight finishes its attempt, even if a reload has taken its profile away."""
         pending = self._queue.get(pod.uid)
         return pod.uid in self._cache.assumed or (pending is not None and pending.pool is Pool.IN_FLIGHT)
 

@@ -1,4 +1,4 @@
-"""A plugin's WakeOn as the queue needs it. Whatever goes wrong in the plugin, its pods are woken."""
+"""Turning a plugin's WakeOn into a hint for the queue. If the plugin raises, its pods are requeued."""
 
 from collections.abc import Collection, Hashable, Iterable, Set
 
@@ -8,7 +8,7 @@ from kubesched.objects import Pod
 from kubesched.runtime._hook import Hook
 from kubesched.state.queue._unschedulable import RegisteredHint
 
-_CATCH_ALL = frozenset({object()})  # The topic of pods that every change is put to.
+_CATCH_ALL = frozenset({object()})  # The topic of the pods whose hint runs on every change.
 
 
 def on_every_change(plugin: str, hint: Hint | None) -> RegisteredHint:

@@ -1,4 +1,4 @@
-"""Asking the profiles' plugins on behalf of the one queue that they share."""
+"""Running the profiles' PreEnqueue, QueueSort and queueing hints for the queue that they share."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence

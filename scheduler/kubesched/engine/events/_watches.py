@@ -1,4 +1,4 @@
-"""The reflectors of one scheduler, and the way of their changes into the cache."""
+"""The reflectors of one scheduler, and the delivery of their changes to the cache."""
 
 import asyncio
 import logging
@@ -37,7 +37,7 @@ class Watches:
             self._reflect(kind)
 
     def add(self, plugin: str, kinds: Iterable[type[Object]], *, stored: bool = True) -> None:
-        """Watch these kinds for a plugin. Pods and nodes get a store only if it is going to read that."""
+        """Watch these kinds for a plugin. Pods and nodes get an ObjectStore only if `stored`."""
         stores = self._stores
         for kind in kinds:
             self._users.setdefault(kind, set()).add(plugin)
@@ -97,7 +97,7 @@ class Watches:
             self._lock.apply(self._handlers.changed, kind, old, new)
 
     async def _run(self, reflector: Reflector[Any]) -> None:
-        if clearing := self._clearing.get(reflector.kind):  # Or it would remove what this one has listed.
+        if clearing := self._clearing.get(reflector.kind):  # It would remove the newly listed objects.
             await asyncio.wait([clearing])
         await reflector.run()
 
@@ -130,7 +130,7 @@ class Watches:
 
     def _served(self, kind: type[Object], served: bool) -> None:
         self._set_served(kind, served)
-        # No event may come to wake the pods that were held back while the answer was different.
+        # Pods may have been rejected because of the old state, and no event would requeue them.
         self._lock.apply(self._handlers.retry_all)
         api, users = kind.api_version, ", ".join(sorted(self._users.get(kind, ())))
         if served and api in self._unserved:

@@ -26,7 +26,7 @@ def timestamp() -> str:
 
 
 def observed(pod: Pod) -> Manifest:
-    """For a condition: which version of the pod's spec it is about."""
+    """The `observedGeneration` field of a pod's condition."""
     return {"observedGeneration": pod.metadata.generation} if pod.metadata.generation else {}
 
 

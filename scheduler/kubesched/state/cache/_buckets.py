@@ -10,7 +10,7 @@ _Label: TypeAlias = tuple[str, str] | None
 
 
 class SelectorBuckets(Generic[T]):
-    """Files each item under the values of one label that its selector requires, or under None."""
+    """Indexes each item by the values of one label that its selector requires, or by None."""
 
     def __init__(self) -> None:
         self._buckets: dict[_Label, dict[T, None]] = {}
@@ -25,7 +25,7 @@ class SelectorBuckets(Generic[T]):
             for each in selector.requirements
             if each.operator == "In"
         ]
-        # The emptiest buckets, so that a label which every selector shares is not the one.
+        # Choose the emptiest buckets: a label that every selector requires would narrow nothing down.
         choices.sort(key=lambda labels: sum(len(self._buckets.get(label, ())) for label in labels))
         labels: set[_Label] = choices[0] if choices else {None}
         self._filed[item] = labels
@@ -39,7 +39,7 @@ class SelectorBuckets(Generic[T]):
                 del self._buckets[label]
 
     def overflow(self, item: T, limit: int) -> T | None:
-        """The oldest item in a bucket of this one's that holds more than `limit`."""
+        """If one of this item's buckets holds more than `limit` items, the oldest item in it."""
         buckets = map(self._buckets.__getitem__, self._filed[item])
         return next((next(iter(bucket)) for bucket in buckets if len(bucket) > limit), None)
 

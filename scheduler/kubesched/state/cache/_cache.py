@@ -1,4 +1,4 @@
-"""The scheduler's picture of the cluster."""
+"""The scheduler cache."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -111,7 +111,7 @@ class Cache:
         return None if slot is None else self.pod_table.pods[slot]
 
     def put_pod(self, pod: Pod) -> None:
-        """The pod is on its node, whatever was assumed."""
+        """Add or update a pod that is confirmed on its node, replacing any assumed version."""
         self._set(pod.uid, pod, assumed=False)
 
     def assume(self, pod: Pod, node_name: str) -> Pod:
@@ -160,7 +160,7 @@ class Cache:
         return [self.pod_table.pods[slot] for slot in sorted(entry.nominated)] if entry else []
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """Hold a node for the pod, or with an empty name none."""
+        """Nominate the pod to a node. An empty name clears its nomination."""
         old = self.nominee(pod.uid)
         if old is None and not node_name:
             return
@@ -257,7 +257,7 @@ class Cache:
         self._release(entry)
 
     def _put_back(self, pod: Pod, slot: int, order: list[int]) -> None:
-        """Into its old place among the node's pods, whose order breaks ties between victims."""
+        """Undo a tentative removal. The order of the node's pods is restored: it breaks victims' ties."""
         self._evicted_slots.remove(slot)
         self._add(pod, slot)
         entry = self._entries[pod.node_name]

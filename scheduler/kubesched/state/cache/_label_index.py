@@ -17,7 +17,7 @@ from kubesched.state.cache._pod_table import PodTable
 _BROAD = 100  # From this many candidates, keeping a selector's counts beats counting again.
 _FEW_EXCLUDED = 200
 _KEPT_BYTES = 48 << 20
-# Every pod that comes or goes is put to the kept selectors in its buckets, so these must be few and short.
+# Every added or removed pod is matched against the cached selectors in its buckets, so those are limited.
 _KEPT_IN_BUCKET = 32
 _KEPT_SIZE = 128
 
@@ -91,7 +91,7 @@ class LabelIndex:
             check(np.array_equal(counts, np.bincount(rows, minlength=len(counts))), f"counts of {selector}")
 
     def _pruned(self, selector: PodSelector) -> PodSelector | None:
-        """Without the values that no pod has, so that selectors which differ only in those share a count."""
+        """The selector without the values that no pod has, so that more selectors share a cached count."""
         changed, requirements = False, list(selector.labels.requirements)
         for index, each in enumerate(requirements if len(requirements) <= LONG else ()):
             if len(each.values) > 1 and each.operator in ("In", "NotIn"):
@@ -106,7 +106,7 @@ class LabelIndex:
         return size_of(selector.labels) <= _KEPT_SIZE and namespaces <= _KEPT_SIZE + 4 * len(self._namespaces)
 
     def _by_subtraction(self, selector: PodSelector, rows: int) -> IntArray | None:
-        """For a broad selector that excludes a few pods. Many such share the count from which they start."""
+        """Count a broad selector by subtracting the few pods that it excludes from a cached count."""
         requirements = selector.labels.requirements
         negative = [each for each in requirements if each.accepts(None)] if len(requirements) <= LONG else ()
         if not negative:
@@ -119,7 +119,7 @@ class LabelIndex:
         counts = self.count(base, rows).copy()
         if base not in self._counts:
             return None
-        self._counted.remove(base)  # Filed anew, so that its own variants do not push it out.
+        self._counted.remove(base)  # Added again as the newest, so that its variants do not evict it.
         self._counted.add(base, positive)
         if slots := [slot for slot in set[int]().union(*excluded) if base.matches(self._table.pods[slot])]:
             np.subtract.at(counts, self._table.rows(slots), 1)

@@ -1,4 +1,4 @@
-"""Keeping the cache still during a scheduling cycle."""
+"""Keeping the cache unchanged during a scheduling cycle."""
 
 import asyncio
 from collections import deque

@@ -40,7 +40,7 @@ class NodeEntry:
 
     def memo(self, compute: Callable[[NodeInfo], T]) -> T:
         if compute not in self._memo:
-            if len(self._memo) >= 32:  # Someone passes a new function every time.
+            if len(self._memo) >= 32:  # Bounded, in case a plugin passes a new function every time.
                 self._memo.clear()
             self._memo[compute] = compute(self)
         value: T = self._memo[compute]
@@ -113,5 +113,5 @@ def _add_requests(total: Counter[str], pod: Pod, sign: int) -> None:
         if left := total[name] + sign * amount:
             total[name] = left
         else:
-            total.pop(name, None)  # Or every name that a pod ever asked for would stay.
+            total.pop(name, None)  # Otherwise every resource name ever requested would stay.
     total[PODS] += sign

@@ -20,7 +20,7 @@ class NodeLabels:
     _by_key: dict[str, int] = field(default_factory=dict)
     _by_value: dict[str, dict[str, int]] = field(default_factory=dict)
     _numeric: dict[str, tuple[list[int], list[int]]] = field(default_factory=dict, compare=False)
-    """For `Gt` and `Lt`: a label's numbers in order, and for each position the rows with an earlier one."""
+    """For `Gt` and `Lt`: a label's numeric values, sorted, and for each the rows with a smaller value."""
 
     @property
     def keys(self) -> Set[str]:

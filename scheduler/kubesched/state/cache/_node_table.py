@@ -19,12 +19,12 @@ from kubesched.state.cache._node_labels import NodeLabels, rows_of
 NO_PRIORITY = 1 << 32
 SCORED = ("cpu", "memory")
 _DERIVED_LIMIT = 512
-_RARE = 16  # A label that no more nodes have is numbered afresh each time, which is cheaper than keeping it.
+_RARE = 16  # For a label on at most this many nodes, computing the domains is cheaper than caching them.
 
 
 @dataclass(slots=True)
 class _Derived:
-    """The function is not kept: it may hold on to a pod."""
+    """A column computed from the Node objects. Its function is not stored: that could keep a pod alive."""
 
     values: NDArray[Any]
     version: int = -1
@@ -83,7 +83,7 @@ class NodeTable:
         return self.columns.read(name)[: len(self.entries)]
 
     def bump_generation(self, entry: NodeEntry) -> None:
-        """Something about the node or its pods has changed."""
+        """Invalidate the cached plugin results for a node, after a change to it or its pods."""
         self.columns["generation"][entry.row] = next(self._generations)
 
     def pod_added(self, entry: NodeEntry, pod: Pod) -> None:
@@ -138,7 +138,7 @@ class NodeTable:
         if holders.bit_count() <= _RARE and holders.bit_count() * 2 <= len(self.entries):
             self._derived.pop(key, None)
             return self._rare_domains(label, default, holders)
-        # Values of nodes that are gone pile up, above all host names.
+        # Start afresh once the values of deleted nodes, mostly host names, have piled up.
         if known is None or len(known.codes) > 2 * len(self.entries) + 64:
             known = self._derived[key] = _Derived(np.empty(0, np.int64))
         codes = known.codes

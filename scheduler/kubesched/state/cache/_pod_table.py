@@ -1,4 +1,4 @@
-"""Placed and nominated pods as slots of columns, so that a set of pods is an array of slots."""
+"""Placed and nominated pods in columns. Each pod has an index, its slot, so a set of pods is an array."""
 
 from collections.abc import Collection
 
@@ -43,7 +43,7 @@ class PodTable:
         self._free.append(slot)
 
     def follow(self, entry: NodeEntry) -> None:
-        """The entry has a new row, or none."""
+        """Update the `row` of a node's pods, after the node has got a new row or lost it."""
         self.columns["row"][[*entry.placed, *entry.nominated]] = entry.row
 
     def rows(self, slots: Collection[int]) -> IntArray:

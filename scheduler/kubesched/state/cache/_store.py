@@ -93,12 +93,12 @@ class ObjectStore(Generic[Kind]):
             if shown.uid != obj.uid:
                 self.restore(obj)
             return
-        # An assumption made from the reply to a write outlives the watch's older news.
+        # An object assumed from the reply to a write is not replaced by an older watch event.
         if shown is None or shown.uid != obj.uid or not _newer(shown, obj):
             self._show(key, obj)
 
     def remove(self, obj: Kind) -> None:
-        self.restore(obj)  # The queue must hear of what an assumption held: the deletion will not show it.
+        self.restore(obj)  # Tells the queue what the assumption held, which the deletion event would not.
         self._watched.pop(_key(obj), None)
         self._show(_key(obj), None)
 
@@ -150,7 +150,7 @@ class ObjectStore(Generic[Kind]):
 
 
 def _values(index: Callable[[Kind], Iterable[Hashable]], obj: Kind) -> set[Hashable]:
-    """An index is a plugin's function, and runs inside a watch, which it must not be able to end."""
+    """Call a plugin's index function. It runs in a watch's task, so its exceptions must not escape."""
     try:
         return set(index(obj))
     except PLUGIN_FAULTS:

@@ -22,7 +22,7 @@ class TermIndex:
         self._rows: dict[AffinityTerm, dict[int, int]] = {}
         self._arrays: dict[AffinityTerm, IntArray] = {}
         self._buckets: SelectorBuckets[AffinityTerm] = SelectorBuckets()
-        # A pod's terms stay together if they are many, and are matched all at once.
+        # A pod with many terms has them stored as one set, and matched all at once.
         self._sets: dict[TermSet, dict[int, int]] = {}
 
     def change(self, pod: Pod, row: int, sign: int) -> None:

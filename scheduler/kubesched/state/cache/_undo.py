@@ -54,7 +54,7 @@ class UndoLog:
         self._steps.append(undo)
 
     def keep_original(self, originals: dict[K, V], key: K, original: Callable[[], Any]) -> None:
-        """Have `originals` hold the value from before the transaction, for as long as that is changed."""
+        """At a key's first change, save its old value in `originals` until that change is undone."""
         if key not in originals:
             originals[key] = original()
             self.add(lambda: originals.pop(key))

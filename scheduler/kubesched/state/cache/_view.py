@@ -1,4 +1,4 @@
-"""Read-only views of the cache's rows, real or with a hypothesis on each row."""
+"""Read-only views of the cache's nodes, as they are or with pods added or removed."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class View:
 
     @property
     def generations(self) -> IntArray:
-        """For each node a positive number, new after any change to it or its pods, or else HYPOTHETICAL."""
+        """For each node, a number that changes whenever it or its pods do. HYPOTHETICAL if simulated."""
         if not self._deltas:
             return self._column("generation")
         if self._generations is None:
@@ -309,7 +309,7 @@ class _PodDelta(NamedTuple):
 
 
 def _inverse(rows: IntArray, size: int) -> IntArray:
-    """Where each row stands in `rows`. One entry longer, so that NO_ROW maps to NO_ROW."""
+    """Each row's position in `rows`. One entry longer, so that NO_ROW maps to NO_ROW."""
     positions = np.full(size + 1, NO_ROW)
     positions[rows] = np.arange(len(rows))
     return positions

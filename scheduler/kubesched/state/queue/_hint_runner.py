@@ -1,4 +1,4 @@
-"""Asking queueing hints about events, a slice at a time."""
+"""Running queueing hints on events, within a time budget."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterator

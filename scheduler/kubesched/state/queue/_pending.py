@@ -49,7 +49,7 @@ class PendingPod:
     first_attempt: float | None = None
     rejections: int = 0
     errors: int = 0
-    """In a row. Errors back off on their own count."""
+    """Consecutive errors. Their backoff is counted separately from that of rejections."""
     rejected_by: Collection[str] = ()
     pending_on: Collection[str] = ()
     gate: Status | None = None

@@ -86,7 +86,7 @@ class RetryPolicy:
         pending.errors = 0 if pending.rejected_by else pending.errors + 1
         first, longest = self.backoff
         seconds = min(first * (1 << min((pending.errors or pending.rejections) - 1, 32)), longest)
-        # Backoff keeps failing pods from crowding out others. After an error it also spares what broke.
+        # Backoff keeps failing pods from crowding out others. After an error it also limits retry load.
         self._backoffs[pending] = _Backoff(
             now + max(seconds, min_backoff), bool(pending.errors or min_backoff)
         )
