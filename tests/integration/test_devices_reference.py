@@ -6,10 +6,12 @@ from itertools import groupby
 
 import pytest
 
+from kubesched_plugins._dynamic_resources.cel.interpreter import Interpreter
 from tests.support.admin import Admin, RequestError, eventually
 from tests.support.builders import manifest, node, pod
 from tests.support.controlplane import ControlPlane
 from tests.support.device_cases import CASES, PROBE, SELECTORS, n1
+from tests.support.device_selectors import TABLE, Row
 from tests.support.devices import API, claim, consumer, device_class, request, without_empty
 from tests.support.rig import scheduling
 
@@ -79,11 +81,21 @@ async def test_rule(admin, case):
 
 
 async def test_selectors(admin):
-    await staged(admin, node("n1"), device_class(), n1(PROBE))
-    answers = {}
-    for number, expression in enumerate(SELECTORS):
-        name = f"selector-{number}"
-        await admin.create(claim(name, request("r", expression, adminAccess=True)), consumer(name))
+    rows = [*(Row(expression, result, refused=False) for expression, result in SELECTORS.items()), *TABLE]
+    names = [f"selector-{number}" for number in range(len(rows))]
+    claims = [
+        claim(name, request("r", row.expression, adminAccess=True))
+        for name, row in zip(names, rows, strict=True)
+    ]
+    host = node("n1", "64", allocatable={"pods": str(len(rows) + 1)})
+    await staged(admin, host, device_class(), n1(PROBE), *claims)
+    await admin.create(*map(consumer, names))
+    interpreter, differences = Interpreter(), {}
+    for name, row in zip(names, rows, strict=True):
         condition = (await judged(admin, consumer(name)))["status"]["conditions"][0]
-        answers[expression] = {None: True, "Unschedulable": False}.get(condition.get("reason"))
-    assert answers == SELECTORS
+        theirs = {None: True, "Unschedulable": False, "SchedulerError": None}[condition.get("reason")]
+        assert theirs is not False or "cannot allocate all claims" in condition["message"]
+        ours = row.ours(interpreter)
+        if (theirs, ours) != (row.reference, "refused" if row.refused else theirs):
+            differences[row.expression] = theirs, ours
+    assert not differences

@@ -11,8 +11,7 @@ _USE_OF_DEVICE = re.compile(
 _CALL = re.compile(r"\b(\w+)\s*\(")
 _PLAIN_MATCH = re.compile(r"""\.matches\((?:"[^"\\{]*"|'[^'\\{]*')\)""")
 """Without counted repetition or Unicode classes, a pattern compiles to a program of about its own size."""
-_MAX_QUICK_LENGTH = 1024
-# Not `indexOf`: a list that holds an optional value crashes the interpreter on its way to Python.
+_MAX_QUICK_LENGTH = 512
 # fmt: off
 _LINEAR_FUNCTIONS = frozenset({
     "in", "has", "size", "int", "uint", "double", "string", "bool", "dyn", "type", "bind",
@@ -34,7 +33,7 @@ class CelSelector(NamedTuple):
     Thousands of devices differ in their serial numbers and in little else, and so share a result.
     """
     quick: bool
-    """Compiling and evaluating it take a few milliseconds at most."""
+    """It compiles within tens of milliseconds, and evaluates within one."""
 
 
 def analyze(expression: str) -> CelSelector:
