@@ -86,7 +86,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def watching(*manifests, plugins=(), profile=None, gates=None, seed=0, graceful=False, **fields):
+async def watching(
+    *manifests, plugins=(), profile=None, gates=None, version=(1, 34), seed=0, graceful=False, **fields
+):
     """An engine that follows the cluster and can explain, but does not schedule.
 
     `plugins` are enabled after the defaults, unless `profile` or `profiles` says otherwise.
@@ -94,7 +96,12 @@ async def watching(*manifests, plugins=(), profile=None, gates=None, seed=0, gra
     fields.setdefault("profiles", [profile or enabling(*(plugin.name for plugin in plugins))])
     sources = [Source(Path("test"), copy.deepcopy(manifest)) for manifest in manifests]
     async with sandbox(
-        sources, Configuration.model_validate(fields), plugins=plugins, gates=gates, seed=seed
+        sources,
+        Configuration.model_validate(fields),
+        plugins=plugins,
+        gates=gates,
+        version=version,
+        seed=seed,
     ) as box:
         box.cluster.graceful = graceful
         yield Rig(box)

@@ -9,21 +9,43 @@ from kubesched.config._model import parse_boolean
 
 Gates: TypeAlias = Mapping[str, bool]
 
-DEFAULT_GATES: Gates = MappingProxyType(
-    {
-        "DefaultPodTopologySpread": True,
-        "DynamicResourceAllocation": True,
-        "GangScheduling": False,
-        "GenericWorkload": False,
-        "LocalStorageCapacityIsolation": True,
-        "OpportunisticBatching": True,
-        "PodSchedulingReadiness": True,
-        "ResourceLimitsPriorityFunction": False,
-        "StorageCapacityScoring": False,
-        "TaintTolerationComparisonOperators": False,
-    }
-)
-"""The gates that change what kubesched does."""
+Version: TypeAlias = tuple[int, int]
+
+OLDEST_VERSION: Version = (1, 34)
+NEWEST_VERSION: Version = (1, 37)
+
+_ON_SINCE: Mapping[str, Version | None] = {
+    "DRAConsumableCapacity": (1, 36),
+    "DRADeviceBindingConditions": (1, 36),
+    "DRADeviceTaintRules": (1, 37),
+    "DRADeviceTaints": (1, 36),
+    "DRAExtendedResource": (1, 36),
+    "DRAPartitionableDevices": (1, 36),
+    "DefaultPodTopologySpread": OLDEST_VERSION,
+    "DynamicResourceAllocation": OLDEST_VERSION,
+    "GangScheduling": None,
+    "GenericWorkload": None,
+    "InPlacePodLevelResourcesVerticalScaling": (1, 36),
+    "LocalStorageCapacityIsolation": OLDEST_VERSION,
+    "NodeDeclaredFeatures": (1, 36),
+    "NominatedNodeNameForExpectation": (1, 35),
+    "OpportunisticBatching": OLDEST_VERSION,
+    "PodSchedulingReadiness": OLDEST_VERSION,
+    "ResourceLimitsPriorityFunction": None,
+    "StorageCapacityScoring": (1, 37),
+    "TaintTolerationComparisonOperators": None,
+    "VolumeLimitScaling": (1, 37),
+}
+"""The gates that change what kubesched does, each with the version from which it is on by default."""
+
+
+def default_gates(version: Version) -> Gates:
+    return MappingProxyType(
+        {gate: since is not None and since <= version for gate, since in _ON_SINCE.items()}
+    )
+
+
+DEFAULT_GATES = default_gates(OLDEST_VERSION)
 
 _ALWAYS_ON = """
     AttachVolumeLimit CSIMigration CSIMigrationPortworx CSIStorageCapacity DRAAdminAccess DRAPrioritizedList
@@ -34,10 +56,7 @@ _ALWAYS_ON = """
     SchedulerPopFromBackoffQ SchedulerQueueingHints SidecarContainers TaintNodesByCondition
     VolumeAttributesClass VolumeScheduling
 """
-_ALWAYS_OFF = """
-    AllAlpha BalanceAttachedNodeVolumes DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints
-    DRAExtendedResource DRAPartitionableDevices NominatedNodeNameForExpectation VolumeCapacityPriority
-"""
+_ALWAYS_OFF = "AllAlpha BalanceAttachedNodeVolumes VolumeCapacityPriority"
 _FIXED_GATES: Gates = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_ALWAYS_OFF.split(), False)
 """kube-scheduler's gates that cannot be switched here, and how kubesched behaves."""
 

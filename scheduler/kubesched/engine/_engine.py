@@ -14,7 +14,7 @@ from kubesched.cluster.writes._dispatcher import Dispatcher
 from kubesched.cluster.writes._elector import Elector
 from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._errors import InputError
-from kubesched.config._gates import DEFAULT_GATES
+from kubesched.config._gates import OLDEST_VERSION, Version, default_gates
 from kubesched.config.v1._schema import Configuration
 from kubesched.decision._decider import Decider
 from kubesched.decision._journal import Journal
@@ -64,11 +64,12 @@ class Engine:
         *,
         plugins: Collection[GivenPlugin] = (),
         gates: Mapping[str, bool] | None = None,
+        version: Version = OLDEST_VERSION,
         metrics: Metrics | None = None,
         seed: int | None = None,
         any_scheduler_name: bool = False,
     ) -> None:
-        self.config, self.gates = config, {**DEFAULT_GATES, **(gates or {})}
+        self.config, self.gates = config, {**default_gates(version), **(gates or {})}
         self.cluster, self.metrics = Permissions(cluster), metrics or Metrics()
         self.tasks, self.journal = Tasks(), Journal()
         self.elector: Elector | None = None
@@ -125,7 +126,7 @@ class Engine:
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         self._services = PluginServices(
             self.cache, self.queue, self.client, self.recorder, self.metrics,
-            self.decider.rng, self.gates, self.binder.waiting,
+            self.decider.rng, version, self.gates, self.binder.waiting,
         )  # fmt: skip
         self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
         self._switch_to(config, self._new_profile_set(config))

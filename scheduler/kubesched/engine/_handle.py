@@ -11,6 +11,7 @@ import numpy as np
 
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._recorder import Recorder
+from kubesched.config._gates import Version
 from kubesched.decision._filtering import Filters
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
@@ -39,6 +40,7 @@ class PluginServices:
     recorder: Recorder
     metrics: Metrics
     rng: random.Random
+    version: Version
     gates: Mapping[str, bool]
     waiting: Mapping[str, WaitingPod]
     shared: dict[object, Any] = field(default_factory=dict)
@@ -60,6 +62,10 @@ class ProfileHandle:
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         # A copy, since allowing a pod removes it.
         return MappingProxyType(dict(self._services.waiting))
+
+    @property
+    def kubernetes_version(self) -> Version:
+        return self._services.version
 
     def feature_enabled(self, gate: str) -> bool:
         return self._services.gates.get(gate, False)

@@ -126,6 +126,13 @@ class Handle(Protocol):
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
         """The pods that wait in Permit, by UID."""
 
+    @property
+    def kubernetes_version(self) -> tuple[int, int]:
+        """The version of kube-scheduler whose decisions are made, such as `(1, 36)`.
+
+        When the API server is upgraded, this and the gates' defaults change, and plugins are set up anew.
+        """
+
     def feature_enabled(self, gate: str) -> bool: ...
 
     def store(self, kind: type[Kind]) -> Store[Kind]:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 import msgspec
 
 from kubesched.cluster.memory._cluster import MemoryCluster
+from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._loading import default_configuration
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
@@ -115,6 +116,7 @@ async def sandbox(
     *,
     plugins: Collection[GivenPlugin] = (),
     gates: Mapping[str, bool] | None = None,
+    version: Version = OLDEST_VERSION,
     seed: int | None = None,
     live: LiveCluster | None = None,
     namespace: str = "default",
@@ -131,6 +133,7 @@ async def sandbox(
         cluster,
         plugins=plugins,
         gates=gates,
+        version=version,
         seed=seed,
         any_scheduler_name=config is None,
     )
