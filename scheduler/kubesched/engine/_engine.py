@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
+from kubesched.cluster._clock import Clock, system_clock
 from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.writes._client import Client
@@ -67,6 +68,7 @@ class Engine:
         version: Version = OLDEST_VERSION,
         metrics: Metrics | None = None,
         seed: int | None = None,
+        clock: Clock = system_clock,
         any_scheduler_name: bool = False,
     ) -> None:
         self.config, self.gates = config, {**default_gates(version), **(gates or {})}
@@ -126,7 +128,7 @@ class Engine:
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         self._services = PluginServices(
             self.cache, self.queue, self.client, self.recorder, self.metrics,
-            self.decider.rng, version, self.gates, self.binder.waiting,
+            self.decider.rng, clock, version, self.gates, self.binder.waiting,
         )  # fmt: skip
         self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
         self._switch_to(config, self._new_profile_set(config))

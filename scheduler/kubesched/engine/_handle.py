@@ -4,11 +4,13 @@ import logging
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from kubesched.cluster._clock import Clock
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._gates import Version
@@ -40,6 +42,7 @@ class PluginServices:
     recorder: Recorder
     metrics: Metrics
     rng: random.Random
+    clock: Clock
     version: Version
     gates: Mapping[str, bool]
     waiting: Mapping[str, WaitingPod]
@@ -69,6 +72,9 @@ class ProfileHandle:
 
     def feature_enabled(self, gate: str) -> bool:
         return self._services.gates.get(gate, False)
+
+    def now(self) -> datetime:
+        return self._services.clock()
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
         store: Store[Kind] | None = self._services.cache.stores.get(kind)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from prometheus_client.metrics import MetricWrapperBase
@@ -134,6 +135,9 @@ class Handle(Protocol):
         """
 
     def feature_enabled(self, gate: str) -> bool: ...
+
+    def now(self) -> datetime:
+        """The time in UTC, to compare with objects' timestamps. In tests and simulations it is virtual."""
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
         """The objects of a kind that the plugin lists in `watches`."""

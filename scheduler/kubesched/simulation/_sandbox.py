@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 import msgspec
 
+from kubesched.cluster._clock import loop_clock
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._loading import default_configuration
@@ -126,7 +127,8 @@ async def sandbox(
     The sources are applied on top of a copy of the `live` cluster. Those without a namespace get `namespace`.
     """
     registry_of(plugins)  # Validate the plugins before their names are read.
-    cluster, chosen = MemoryCluster(), config or enable_everywhere(default_configuration(), plugins)
+    cluster = MemoryCluster(clock=loop_clock())
+    chosen = config or enable_everywhere(default_configuration(), plugins)
     unthrottled = chosen.client_connection.model_copy(update={"qps": -1})
     engine = Engine(
         chosen.model_copy(update={"client_connection": unthrottled}),
@@ -135,6 +137,7 @@ async def sandbox(
         gates=gates,
         version=version,
         seed=seed,
+        clock=cluster.clock,
         any_scheduler_name=config is None,
     )
     if live:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from kubesched.cluster._clock import Clock, rfc3339, system_clock
 from kubesched.cluster._seam import Page, Request, WatchEvent
 from kubesched.framework._handle import ApiError, PatchType
 from kubesched.objects import Manifest, Object, Pod, Struct
@@ -43,8 +44,10 @@ class MemoryCluster:
     `graceful` leaves it terminating until `remove`.
     """
 
-    def __init__(self, *, history: int = 100_000) -> None:
+    def __init__(self, *, history: int = 100_000, clock: Clock = system_clock) -> None:
         self.version = 0
+        self.clock = clock
+        """Dates each object's creation, and each pod's PodScheduled condition, start and deletion."""
         self.unserved: set[str] = set()
         """API versions to answer with 404."""
         self.graceful = False
@@ -58,8 +61,12 @@ class MemoryCluster:
         collection = self._collections[manifest["apiVersion"], manifest["kind"]]
         key = _key(manifest)
         old = collection.objects.get(key)
-        uid = msgspec.json.decode(old)["metadata"]["uid"] if old else f"uid-{self.version + 1}"
-        manifest = {**manifest, "metadata": {"uid": uid, **manifest["metadata"]}}
+        if old:
+            before = msgspec.json.decode(old)["metadata"]
+            assigned = {name: before[name] for name in ("uid", "creationTimestamp") if name in before}
+        else:
+            assigned = {"uid": f"uid-{self.version + 1}", "creationTimestamp": self._timestamp()}
+        manifest = {**manifest, "metadata": {**assigned, **manifest["metadata"]}}
         collection.objects[key] = data = self._record(collection, "MODIFIED" if old else "ADDED", manifest)
         return data
 
@@ -126,13 +133,15 @@ class MemoryCluster:
             return self._delete(kind, stored)
         if request.subresource == "binding":
             return self._bind(stored, body["target"]["name"])
+        if kind is Pod and request.verb == "patch":
+            body = self._redated(stored, body)
         return self.put(
             merge(stored, body, request.patch_type) if request.verb == "patch" else {**stored, **body}
         )
 
     def _delete(self, kind: type[Object], stored: Manifest) -> bytes:
         if self.graceful and kind is Pod and stored["spec"].get("nodeName"):
-            return self.put(merge(stored, {"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}))
+            return self.put(merge(stored, {"metadata": {"deletionTimestamp": self._timestamp()}}))
         self.remove(stored)
         if self.on_delete:
             self.on_delete(stored)
@@ -141,9 +150,30 @@ class MemoryCluster:
     def _bind(self, pod: Manifest, node_name: str) -> bytes:
         if taken := pod["spec"].get("nodeName"):
             raise ApiError(409, f'pod {pod["metadata"]["name"]} is already assigned to node "{taken}"')
+        now = self._timestamp()
         scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
-        bound = {"spec": {"nodeName": node_name}, "status": {"conditions": [scheduled]}}
-        return self.put(merge(pod, bound, "strategic-merge"))
+        status = {"conditions": [{**scheduled, "lastTransitionTime": now}], "startTime": now}
+        return self.put(merge(pod, {"spec": {"nodeName": node_name}, "status": status}, "strategic-merge"))
+
+    def _redated(self, pod: Manifest, patch: Manifest) -> Manifest:
+        """The patch, with its conditions dated by this cluster's clock and not by the writer's."""
+        if not (conditions := (patch.get("status") or {}).get("conditions")):
+            return patch
+        since = {
+            (each.get("type"), each.get("status")): each.get("lastTransitionTime")
+            for each in pod.get("status", {}).get("conditions", ())
+        }
+        now = self._timestamp()
+        dated = [
+            {**each, "lastTransitionTime": since.get((each.get("type"), each.get("status"))) or now}
+            if "lastTransitionTime" in each
+            else each
+            for each in conditions
+        ]
+        return {**patch, "status": {**patch["status"], "conditions": dated}}
+
+    def _timestamp(self) -> str:
+        return rfc3339(self.clock())
 
     def _of(self, kind: type[Object]) -> _Collection:
         if kind.api_version in self.unserved:
