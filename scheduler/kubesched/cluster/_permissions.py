@@ -23,6 +23,8 @@ class Permissions:
     """Wraps a `Cluster`, and tracks which requests are denied."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self.optional: set[type[Object]] = set()
+        """Kinds that the scheduler can work without reading."""
         self._cluster = cluster
         self._now = asyncio.get_running_loop().time
         self._denied: dict[tuple[str, type[Object], str], float] = {}
@@ -32,7 +34,8 @@ class Permissions:
     def missing(self) -> list[str]:
         """The RBAC rules that recently denied requests would have needed."""
         recent = self._now() - _REMEMBERED_SECONDS
-        return [_rule(*action) for action, when in self._denied.items() if when > recent]
+        denied = (action for action, when in self._denied.items() if when > recent)
+        return [_rule(*action) for action in denied if not self._is_optional(action)]
 
     def problems(self) -> list[str]:
         """Why the API server refuses this scheduler at present."""
@@ -71,6 +74,9 @@ class Permissions:
         self._succeeded(action)
         return reply
 
+    def _is_optional(self, action: tuple[str, type[Object], str]) -> bool:
+        return action[0] in ("list", "watch") and action[1] in self.optional
+
     def _succeeded(self, action: tuple[str, type[Object], str]) -> None:
         self._denied.pop(action, None)
         self._authenticated()
@@ -93,7 +99,9 @@ class Permissions:
         elif error.status in (403, 409):
             self._authenticated()
         if is_denial(error):
-            if action not in self._denied:
+            if action not in self._denied and self._is_optional(action):
+                logger.warning("Going on without an optional kind: %s", why_forbidden(action[1]))
+            elif action not in self._denied:
                 logger.error(
                     "Missing permission. Add this rule to the scheduler's role: %s (%s)",
                     _rule(*action),
@@ -102,6 +110,10 @@ class Permissions:
             self._denied[action] = self._now()
         elif error.status in (404, 409):  # It got past authorization.
             self._denied.pop(action, None)
+
+
+def why_forbidden(kind: type[Object]) -> str:
+    return f"reading {kind.plural} is forbidden; add this rule to the role: {_rule('list', kind, '')}"
 
 
 def _rule(verb: str, kind: type[Object], subresource: str) -> str:

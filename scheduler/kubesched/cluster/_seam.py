@@ -39,10 +39,13 @@ class Cluster(Protocol):
     """Objects are passed as JSON. Every failure is an ApiError.
 
     A 404 always comes from the API server, never from a proxy: the object or the kind does not exist.
+    A kind with `fallback_versions` is used in the first that is served, and its objects name their version.
     """
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
-        """A page of the current objects, never stale ones. Finished pods may be left out.
+        """A page of the current objects that match the kind's `field_selector`, never stale ones.
+
+        Finished pods may be left out of the kind `Pod`.
 
         410 says that the token has expired, and to start again.
         """

@@ -24,6 +24,7 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Object, Pod
 from kubesched.runtime._extender import Extender
+from kubesched.runtime._plugin_checks import is_kind
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._view import View
@@ -51,6 +52,8 @@ class PluginServices:
 
 class ProfileHandle:
     def __init__(self, profile: str, services: PluginServices, extenders: Sequence[Extender]) -> None:
+        self.on_watch: Callable[[type[Object]], None] | None = None
+        """Set while the plugins are being set up."""
         self.profile = profile
         self.api: Api = services.client
         self.random = services.rng
@@ -81,6 +84,14 @@ class ProfileHandle:
         if store is None:
             raise LookupError(f"{kind.__name__} is not watched: add it to the plugin's `watches`")
         return store
+
+    def watch(self, kind: type[Kind]) -> Store[Kind]:
+        if self.on_watch is None:
+            raise RuntimeError("handle.watch can only be called from setup(); use handle.store afterwards")
+        if not is_kind(kind):
+            raise TypeError("handle.watch takes an Object subclass that sets api_version, kind and plural")
+        self.on_watch(kind)
+        return self.store(kind)
 
     def observe(self, kind: type[Kind], observer: Callable[[Any, Any], None]) -> None:
         def guarded(old: Object | None, new: Object | None) -> None:

@@ -39,14 +39,21 @@ class ProfileSet:
         self.kinds: set[type[Object]] = set()
         """What its plugins need watched."""
         fan_out = FanOut(config.parallelism)
+
+        def watch_optional(kind: type[Object]) -> None:
+            watches.add_optional(kind)
+            self.kinds.add(kind)
+
         for spec in specs:
             for name, plugin in spec.classes.items():  # Before `setup`, which may ask for the stores.
                 watches.add(name, plugin.watches)
                 self.kinds.update(plugin.watches)
             handle = ProfileHandle(spec.name, services, self._extenders)
+            handle.on_watch = watch_optional
             profile = Profile(
                 spec, handle, instances, self._extenders, fan_out, Timers(services.metrics, spec.name)
             )
+            handle.on_watch = None
             for name, events in profile.wake_on.items():
                 watches.add(name, (event.kind for event in events), stored=False)
                 self.kinds.update(event.kind for event in events)

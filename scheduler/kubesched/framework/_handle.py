@@ -57,6 +57,10 @@ class Store(Protocol[Kind]):
         """False while the API server does not have this kind."""
 
     @property
+    def forbidden(self) -> str:
+        """While RBAC forbids reading a kind from `Handle.watch`: a message with the rule to add."""
+
+    @property
     def version(self) -> int:
         """Changes whenever the contents do."""
 
@@ -140,7 +144,13 @@ class Handle(Protocol):
         """The time in UTC, to compare with objects' timestamps. In tests and simulations it is virtual."""
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
-        """The objects of a kind that the plugin lists in `watches`."""
+        """The objects of a kind that the plugin lists in `watches`, or has passed to `watch`."""
+
+    def watch(self, kind: type[Kind]) -> Store[Kind]:
+        """From `setup`, each time: watch a kind that the scheduler can do without, and return its store.
+
+        While the kind is forbidden, the store is empty and says so, and the scheduler stays ready.
+        """
 
     def observe(self, kind: type[Kind], observer: Callable[[Kind | None, Kind | None], None]) -> None:
         """Call `observer(old, new)` for each object of a store, or pod on a node, and for every change.

@@ -52,6 +52,10 @@ class Object(Struct, frozen=True):
     kind: ClassVar[str]
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = True
+    fallback_versions: ClassVar[tuple[str, ...]] = ()
+    """API versions to use, in this order, where `api_version` is not served. The fields must fit them all."""
+    field_selector: ClassVar[str] = ""
+    """If set, such as to `status.phase=Succeeded`, only the objects that match are watched."""
 
     metadata: Metadata
     _json: Any = field(default=b"{}", name="kubesched:json")
@@ -124,6 +128,20 @@ class Namespace(Object, frozen=True):
     kind = "Namespace"
     plural = "namespaces"
     namespaced = False
+
+
+def api_versions(kind: type[Object]) -> tuple[str, ...]:
+    """In order of preference."""
+    return kind.api_version, *kind.fallback_versions
+
+
+def api_version_of(obj: Object) -> str:
+    """The version in which the object was read."""
+    return obj.manifest()["apiVersion"] if obj.fallback_versions else obj.api_version
+
+
+def describe_kind(kind: type[Object]) -> str:
+    return f"{kind.plural} of {' or '.join(api_versions(kind))}"
 
 
 def without_nulls(value: Any) -> Any:

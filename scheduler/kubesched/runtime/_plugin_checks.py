@@ -109,7 +109,9 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
 
 def is_kind(kind: object) -> bool:
     named = all(isinstance(getattr(kind, name, None), str) for name in ("api_version", "kind", "plural"))
-    return isinstance(kind, type) and issubclass(kind, Object) and named
+    if not (isinstance(kind, type) and issubclass(kind, Object) and named):
+        return False
+    return isinstance(kind.fallback_versions, tuple) and isinstance(kind.field_selector, str)
 
 
 def _defines(kind: type[Plugin], name: str) -> bool:

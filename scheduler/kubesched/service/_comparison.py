@@ -58,6 +58,7 @@ async def compare(engine: Engine, cluster: Cluster) -> Manifest:
     kinds: Manifest = {}
     for kind in [*engine.reflectors]:
         name = f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".rstrip(".")
+        name += f" ({kind.field_selector})" if kind.field_selector else ""
         try:
             kinds[name] = await _compare(engine, cluster, kind)
             if kind not in engine.reflectors:  # A reload has stopped its watch meanwhile.

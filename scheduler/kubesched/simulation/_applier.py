@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from kubesched.objects import Manifest, Namespace, Object, Pod
+from kubesched.objects._object import api_versions
 from kubesched.simulation._kinds import WORKLOADS, CSINode, ResourceClaimTemplate
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS, Admission
 from kubesched.simulation.input._manifests import Source
@@ -28,7 +29,11 @@ class Applier:
 
     def __init__(self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str) -> None:
         self._cluster, self.namespace = cluster, namespace
-        self._kinds = _SIMULATED_BY_NAME | {(kind.api_version, kind.kind): kind for kind in kinds}
+        self._kinds = dict(_SIMULATED_BY_NAME)
+        for kind in kinds:
+            for name in ((version, kind.kind) for version in api_versions(kind)):
+                if not (kind.field_selector and name in self._kinds):  # Prefer a class for all the objects.
+                    self._kinds[name] = kind
         self._admission = Admission(cluster)
         self._namespaces: set[str] = set()
         self._made: set[tuple[str, str, str]] = set()

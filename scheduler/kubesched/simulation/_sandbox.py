@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 import msgspec
 
 from kubesched.cluster._clock import loop_clock
+from kubesched.cluster._permissions import why_forbidden
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._loading import default_configuration
@@ -141,8 +142,10 @@ async def sandbox(
         any_scheduler_name=config is None,
     )
     if live:
-        await live.copy([*engine.reflectors, *_needed_for(sources)], cluster)
+        await live.copy([*engine.reflectors, *_needed_for(sources)], cluster, engine.watches.optional)
     box = Sandbox(engine, cluster, namespace)
+    for kind in cluster.forbidden:
+        box.note(f"Not simulated: {why_forbidden(kind)}")
     box.applied = box.applier.apply(sources)
     async with engine.watching():
         await engine.synced()

@@ -17,6 +17,7 @@ from kubesched.cluster.http._rest import NETWORK_ERRORS, FailureStatus, RestClie
 from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Object, Pod, Struct
+from kubesched.objects._object import api_versions, describe_kind
 
 # A list that outlasts its continue token starts again with fewer requests. 0 asks for everything at once.
 _PAGE_SIZES = (500, 5000, 0)
@@ -65,7 +66,8 @@ class ApiServer:
         self._rest = RestClient(credentials, on_reply)
         self.host = self._rest.host
         self._expiries: dict[type[Object], int] = {}  # Of continue tokens, since the last complete list.
-        self._listed: set[type[Object]] = set()
+        self._listed: set[tuple[type[Object], str]] = set()
+        self._versions: dict[type[Object], str] = {}  # The API version in which each kind last answered.
 
     async def close(self) -> None:
         await self._rest.close()
@@ -79,22 +81,21 @@ class ApiServer:
             raise InputError(f"cannot reach the API server at {self.host}: {why}") from None
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
-        expiries = self._expiries.get(kind, 0)
-        try:
-            page = await self._page(kind, token, _PAGE_SIZES[min(expiries, len(_PAGE_SIZES) - 1)])
-        except ApiError as error:
-            if error.status == 410:
-                self._expiries[kind] = expiries + 1
-            raise await self._verified(kind, error) from None
-        self._listed.add(kind)
-        if not page.token:
-            self._expiries.pop(kind, None)
-        return page
+        if token:
+            return await self._list(kind, self._version(kind), token)
+        for api in api_versions(kind):
+            try:
+                return await self._list(kind, api, "")
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        raise ApiError(404, f"{describe_kind(kind)} are not served")
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        api = self._version(kind)
         target = _collection(
-            kind, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
+            kind, api, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
         )
         try:
             async with await self._rest.open(target, _WATCH_TIMEOUT) as response:
@@ -111,18 +112,43 @@ class ApiServer:
         except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
             raise unanswered(error) from None
         except ApiError as error:
-            raise await self._verified(kind, error) from None
+            raise await self._verified(kind, api, error) from None
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:
             guard()  # Checked early too, to avoid connecting for nothing.
-        path = _path(request.kind, request.namespace, request.name, request.subresource)
+        kind, api = request.kind, self._version(request.kind)
+        try:
+            return await self._send(request, api, guard)
+        except ApiError as error:
+            if error.status != 404 or not kind.fallback_versions or '" not found' in str(error):
+                raise
+            served = await self._first_served(kind)
+            if served is None or served == api:
+                raise
+        self._versions[kind] = served
+        return await self._send(request, served, guard)
+
+    def _version(self, kind: type[Object]) -> str:
+        return self._versions.get(kind, kind.api_version)
+
+    async def _first_served(self, kind: type[Object]) -> str | None:
+        for api in api_versions(kind):
+            if await is_served(self._get, kind.plural, api):
+                return api
+        return None
+
+    async def _send(self, request: Request, api: str, guard: Callable[[], None] | None) -> bytes:
+        path = _path(request.kind, api, request.namespace, request.name, request.subresource)
+        body = request.body
+        if request.kind.fallback_versions and body and body.get("apiVersion") in api_versions(request.kind):
+            body = {**body, "apiVersion": api}
         seconds = request.timeout or _SERVER_SECONDS
         call = Call(
             _METHODS[request.verb],
             f"{path}?timeout={round(seconds, 3)}s",
             seconds + _SEND_SECONDS - _SERVER_SECONDS,
-            None if request.body is None else msgspec.json.encode(request.body),
+            None if body is None else msgspec.json.encode(body),
             f"application/{request.patch_type}-patch+json" if request.verb == "patch" else "application/json",
             guard,
         )
@@ -131,13 +157,27 @@ class ApiServer:
         except ApiError as error:
             if error.status != 404 or _OWN_NOT_FOUND.search(str(error)):
                 raise
-            raise await self._verified(request.kind, error) from None
+            raise await self._verified(request.kind, api, error) from None
 
     async def _get(self, path: str) -> bytes:
         return await self._rest.fetch(Call("GET", path, _SEND_SECONDS))
 
-    async def _page(self, kind: type[Object], token: str, limit: int) -> Page:
-        target = _collection(kind, {"limit": limit, **({"continue": token} if token else {})})
+    async def _list(self, kind: type[Object], api: str, token: str) -> Page:
+        expiries = self._expiries.get(kind, 0)
+        try:
+            page = await self._page(kind, api, token, _PAGE_SIZES[min(expiries, len(_PAGE_SIZES) - 1)])
+        except ApiError as error:
+            if error.status == 410:
+                self._expiries[kind] = expiries + 1
+            raise await self._verified(kind, api, error) from None
+        self._listed.add((kind, api))
+        self._versions[kind] = api
+        if not page.token:
+            self._expiries.pop(kind, None)
+        return page
+
+    async def _page(self, kind: type[Object], api: str, token: str, limit: int) -> Page:
+        target = _collection(kind, api, {"limit": limit, **({"continue": token} if token else {})})
         try:
             async with await self._rest.open(target, _LIST_TIMEOUT) as response:
                 if limit:
@@ -152,33 +192,36 @@ class ApiServer:
             raise ApiError(0, f"garbled list: {error}") from None
         if page.kind == "Status":  # It has metadata too, and would pass for an empty list.
             raise ApiError(0, "garbled list: the answer is a Status")
+        if kind.fallback_versions:  # The items of a list may leave their version out.
+            items = [b'{"apiVersion":"%b",%b' % (api.encode(), item[1:]) for item in items]
         return Page(items, page.metadata.resource_version, page.metadata.token)
 
-    async def _verified(self, kind: type[Object], error: ApiError) -> ApiError:
+    async def _verified(self, kind: type[Object], api: str, error: ApiError) -> ApiError:
         """The error to raise: 404 if discovery shows that the server lacks the kind, and only then."""
         # Also 403: authorization comes first, and an older cluster's roles do not cover APIs that it lacks.
         if error.status not in (403, 404):
             return error
         try:
-            absent = not await is_served(self._get, kind)
+            absent = not await is_served(self._get, kind.plural, api)
         except ApiError as failure:
             # Where discovery is forbidden, believe a 404 unless the kind is a core one or has been listed.
-            optional = "/" in kind.api_version and kind not in self._listed
+            optional = "/" in api and (kind, api) not in self._listed
             absent = optional and (error.status, failure.status) == (404, 403)
         if absent:
-            return ApiError(404, f"{kind.plural} of {kind.api_version} are not served")
+            return ApiError(404, f"{kind.plural} of {api} are not served")
         if error.status == 404:
             return ApiError(502, f"a 404 that the API server does not confirm, as from a proxy: {error}")
         return error
 
 
-def _path(kind: type[Object], namespace: str = "", name: str = "", subresource: str = "") -> str:
-    path = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
+def _path(kind: type[Object], api: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    path = f"/apis/{api}" if "/" in api else f"/api/{api}"
     for part in (namespace and "namespaces", namespace, kind.plural, name, subresource):
         if part:
             path += f"/{part if _PLAIN_SEGMENT.fullmatch(part) else quote(part, safe='')}"
     return path
 
 
-def _collection(kind: type[Object], query: Mapping[str, object]) -> str:
-    return f"{_path(kind)}?{urlencode({**query, 'fieldSelector': _UNFINISHED} if kind is Pod else query)}"
+def _collection(kind: type[Object], api: str, query: Mapping[str, object]) -> str:
+    selector = _UNFINISHED if kind is Pod else kind.field_selector
+    return f"{_path(kind, api)}?{urlencode({**query, 'fieldSelector': selector} if selector else query)}"

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from kubesched.framework._handle import ApiError
-from kubesched.objects import Object, Struct
+from kubesched.objects import Struct
 
 
 class _ApiResource(Struct, frozen=True):
@@ -28,12 +28,11 @@ class _ApiGroupList(Struct, frozen=True):
     groups: list[_ApiGroup]
 
 
-async def is_served(get: Callable[[str], Awaitable[bytes]], kind: type[Object]) -> bool:
-    """False only if a discovery document leaves the kind out. Raises ApiError if discovery fails.
+async def is_served(get: Callable[[str], Awaitable[bytes]], plural: str, api: str) -> bool:
+    """False only if a discovery document leaves it out. Raises ApiError if discovery fails.
 
     A 404 proves nothing, since an ingress without a backend gives one for every path.
     """
-    api = kind.api_version
     try:
         try:
             found = msgspec.json.decode(
@@ -46,4 +45,4 @@ async def is_served(get: Callable[[str], Awaitable[bytes]], kind: type[Object]) 
             return any(version.group_version == api for group in groups for version in group.versions)
     except msgspec.DecodeError as error:
         raise ApiError(0, f"garbled discovery document: {error}") from None
-    return any(resource.name == kind.plural for resource in found.resources or ())
+    return any(resource.name == plural for resource in found.resources or ())

@@ -17,6 +17,7 @@ from kubesched.cluster._seam import Cluster
 from kubesched.cluster.informer._pager import pages
 from kubesched.framework._handle import ApiError, Kind
 from kubesched.objects import Struct
+from kubesched.objects._object import api_version_of
 
 logger = logging.getLogger(__name__)
 _Key: TypeAlias = tuple[str, str]
@@ -33,6 +34,7 @@ class _Identity(Struct, frozen=True):
 
 
 class _Identified(Struct, frozen=True):
+    api_version: str = ""
     metadata: _Identity = _Identity()
 
 
@@ -47,14 +49,16 @@ class _Difference:
     changed: deque[bytes] = field(default_factory=deque)
     version: str = ""
     served: bool = True
+    forbidden: bool = False
 
 
 class Reflector(Generic[Kind]):
     """Lists, then watches, and lists again when the watch cannot go on.
 
     `on_change(old, new)` is called for each change, with None for an object that is not there. An object
-    that was re-created under its name is a deletion and an addition. `on_served` is told if the server
-    has the kind at all; one that it lacks counts as empty, and is asked for again from time to time.
+    that was re-created under its name is a deletion and an addition. A kind that the server lacks counts
+    as empty, and is asked for again from time to time. So does an `optional` one that RBAC forbids.
+    `on_access` is called when `served` or `forbidden` has changed.
 
     A list changes nothing until its last page has come, so the copy stays whole through any error. It is
     then applied over several turns of the event loop, inside `replacing()`, which can keep readers out.
@@ -65,23 +69,27 @@ class Reflector(Generic[Kind]):
         cluster: Cluster,
         kind: type[Kind],
         on_change: Callable[[Kind | None, Kind | None], None],
-        on_served: Callable[[bool], None],
+        on_access: Callable[[], None],
         replacing: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         self.kind = kind
         self.objects: dict[_Key, Kind] = {}
         self.version = ""
-        self.served = True
+        self.optional, self.served, self.forbidden = False, True, False
         self.synced = asyncio.Event()
         self.problem: ApiError | None = None
         """Why the copy cannot be kept up to date at present."""
-        self._cluster, self._on_change, self._on_served = cluster, on_change, on_served
+        self._cluster, self._on_change, self._on_access = cluster, on_change, on_access
         self._replacing = replacing
         self._must_list = True
         # Callers of `catch_up`: those who came after the current list began, and those who came before.
         self._await_next_list: list[asyncio.Event] = []
         self._await_this_list: list[asyncio.Event] = []
         self._scope: asyncio.Timeout | None = None
+
+    @property
+    def _readable(self) -> bool:
+        return self.served and not self.forbidden
 
     async def run(self) -> None:
         now, delay = asyncio.get_running_loop().time, _FIRST_DELAY
@@ -90,7 +98,7 @@ class Reflector(Generic[Kind]):
             try:
                 if self._must_list or self._await_next_list:
                     await self._list()
-                if self.served and not self._must_list:
+                if not self._must_list:
                     async with self._until_catch_up():
                         await self._watch()
             except ApiError as error:
@@ -98,7 +106,9 @@ class Reflector(Generic[Kind]):
                 self._must_list |= error.status in (404, 410, 504)
                 self._report(error)
                 pause = error.retry_after or delay
-            if not self.served:
+                if self.optional and is_denial(error):  # The next list tells if only watching is forbidden.
+                    self._must_list, pause = True, _UNSERVED_DELAY
+            if not self._readable:
                 pause = _UNSERVED_DELAY if self.problem is None else pause
             elif now() - began > _MAX_DELAY:  # It had been working, or has waited already.
                 pause, delay = 0, _FIRST_DELAY
@@ -137,11 +147,12 @@ class Reflector(Generic[Kind]):
             difference = await self._fetch()
         if difference is None:
             return
-        if difference.gone or difference.changed or difference.served != self.served:
+        access = difference.served, difference.forbidden
+        if difference.gone or difference.changed or access != (self.served, self.forbidden):
             async with self._replacing():  # Never interrupted by `catch_up`, which would leave it half done.
                 await self._apply(difference)
         self.version, self.problem = difference.version, None
-        self._must_list = not self.served
+        self._must_list = not self._readable
         self._release_waiters()
 
     async def _fetch(self) -> _Difference:
@@ -154,6 +165,8 @@ class Reflector(Generic[Kind]):
                     for data in items:
                         self._compare(data, difference)
         except ApiError as error:
+            if self.optional and is_denial(error):
+                return _Difference(await self._keys(), version=self.version, forbidden=True)
             if error.status != 404:
                 raise
             return _Difference(await self._keys(), version=self.version, served=False)
@@ -167,23 +180,27 @@ class Reflector(Generic[Kind]):
 
     def _compare(self, data: bytes, difference: _Difference) -> None:
         if self.objects:
-            identity = _IDENTIFIED.decode(data).metadata
-            key = identity.namespace, identity.name
+            listed = _IDENTIFIED.decode(data)
+            key = listed.metadata.namespace, listed.metadata.name
             difference.gone.discard(key)
             known = self.objects.get(key)
-            if known and known.metadata.resource_version == identity.resource_version:
+            if (
+                known
+                and known.metadata.resource_version == listed.metadata.resource_version
+                and (not known.fallback_versions or api_version_of(known) == listed.api_version)
+            ):
                 return
         difference.changed.append(data)
 
     async def _apply(self, difference: _Difference) -> None:
         # Binding cycles go on meanwhile, so a kind counts as served only while all of its objects are there.
-        if not difference.served:
-            self._set_served(False)
+        if difference.forbidden or not difference.served:
+            self._set_access(difference)
         await self._remove(difference.gone)
         async for turn in _in_turns(range(len(difference.changed))):
             for _ in turn:
                 self._put(difference.changed.popleft())
-        self._set_served(difference.served)
+        self._set_access(difference)
 
     async def _remove(self, keys: Iterable[_Key]) -> None:
         async for some in _in_turns(keys):
@@ -228,17 +245,17 @@ class Reflector(Generic[Kind]):
         return new.metadata.resource_version
 
     def _report(self, error: ApiError) -> None:
-        if not self.served:  # Its plugins stay off, so a new leader has nothing to wait for.
+        if not self._readable:  # Its plugins stay off, so a new leader has nothing to wait for.
             self._release_waiters()
         if error.status not in (404, 410):
             if not is_denial(error) and (self.problem is None or self.problem.status != error.status):
                 logger.warning("Cannot watch %s, and will keep trying: %s", self.kind.plural, error)
             self.problem = error
 
-    def _set_served(self, served: bool) -> None:
-        if served != self.served:
-            self.served = served
-            self._on_served(served)
+    def _set_access(self, difference: _Difference) -> None:
+        if (difference.served, difference.forbidden) != (self.served, self.forbidden):
+            self.served, self.forbidden = difference.served, difference.forbidden
+            self._on_access()
 
 
 async def _in_turns(items: Iterable[T], size: int = _AT_ONCE) -> AsyncIterator[list[T]]:

@@ -11,8 +11,10 @@ import msgspec
 
 from kubesched.cluster._clock import Clock, rfc3339, system_clock
 from kubesched.cluster._seam import Page, Request, WatchEvent
+from kubesched.cluster.memory._field_selector import matches
 from kubesched.framework._handle import ApiError, PatchType
 from kubesched.objects import Manifest, Object, Pod, Struct
+from kubesched.objects._object import api_versions
 
 _MERGE_KEYS = {"conditions": "type", "reservedFor": "uid"}
 
@@ -50,6 +52,8 @@ class MemoryCluster:
         """Dates each object's creation, and each pod's PodScheduled condition, start and deletion."""
         self.unserved: set[str] = set()
         """API versions to answer with 404."""
+        self.forbidden: dict[type[Object], ApiError] = {}
+        """Kinds that cannot be listed, each with the refusal."""
         self.graceful = False
         self.on_delete: Callable[[Manifest], None] | None = None
         """Called with each object that a request has deleted."""
@@ -72,7 +76,7 @@ class MemoryCluster:
 
     def load(self, kind: type[Object], page: Page) -> None:
         """Take over a page of another cluster's objects as they are, before anything watches."""
-        objects = self._collections[kind.api_version, kind.kind].objects
+        objects = self._collection(kind).objects
         for data in page.items:
             metadata = _NAMED.decode(data).metadata
             objects[metadata.namespace, metadata.name] = data
@@ -92,11 +96,15 @@ class MemoryCluster:
 
     def latest(self, kind: type[Object]) -> int:
         """The version of the last change to this kind."""
-        history = self._collections[kind.api_version, kind.kind].history
-        return history[-1][0] if history else 0
+        history = self._collection(kind).history
+        return history[-1][0] if history and kind not in self.forbidden else 0
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
-        return Page([*self._of(kind).objects.values()], str(self.version), "")
+        if kind in self.forbidden:
+            raise self.forbidden[kind].with_traceback(None)
+        selector, objects = kind.field_selector, self._of(kind).objects.values()
+        items = [data for data in objects if not selector or matches(selector, data)]
+        return Page(items, str(self.version), "")
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         collection, seen = self._of(kind), int(version)
@@ -106,7 +114,7 @@ class MemoryCluster:
             unseen = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(collection.history))]  # type: ignore[misc]
             if unseen:
                 seen = unseen[0][0]
-                yield [event for _, event in reversed(unseen)]
+                yield [_selected(kind, event) for _, event in reversed(unseen)]
             else:
                 collection.changed.clear()
                 await collection.changed.wait()
@@ -176,9 +184,23 @@ class MemoryCluster:
         return rfc3339(self.clock())
 
     def _of(self, kind: type[Object]) -> _Collection:
-        if kind.api_version in self.unserved:
+        if self.unserved.issuperset(api_versions(kind)):
             raise ApiError(404, "the server could not find the requested resource")
-        return self._collections[kind.api_version, kind.kind]
+        return self._collection(kind)
+
+    def _collection(self, kind: type[Object]) -> _Collection:
+        """All versions of a kind share one, in which each object keeps the version that it came in."""
+        if not kind.fallback_versions:
+            return self._collections[kind.api_version, kind.kind]
+        keys = [(version, kind.kind) for version in api_versions(kind)]
+        first, *others = [self._collections[key] for key in keys if key in self._collections] or [
+            _Collection()
+        ]
+        for other in others:
+            if other is not first:
+                first.objects |= other.objects
+        self._collections.update(dict.fromkeys(keys, first))
+        return first
 
     def _record(self, collection: _Collection, type: str, manifest: Manifest) -> bytes:
         self.version += 1
@@ -207,6 +229,13 @@ def merge(target: Any, patch: Any, type: PatchType = "merge") -> Any:
         else:
             merged[name] = merge(merged.get(name), value, type)
     return merged
+
+
+def _selected(kind: type[Object], event: WatchEvent) -> WatchEvent:
+    """To a watch with a field selector, an object that does not match is gone."""
+    if kind.field_selector and not matches(kind.field_selector, event.data):
+        return WatchEvent("DELETED", event.data)
+    return event
 
 
 def _decoded(kind: type[Object], data: bytes) -> Manifest:

@@ -14,6 +14,7 @@ from kubesched.cluster._seam import Request
 from kubesched.cluster.writes._dispatcher import Dispatcher
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Manifest, Object
+from kubesched.objects._object import api_version_of
 
 logger = logging.getLogger(__name__)
 
@@ -152,7 +153,7 @@ def _second(since_1970: int) -> str:
 def _reference(obj: Object) -> Manifest:
     metadata = obj.metadata
     return {
-        "apiVersion": obj.api_version,
+        "apiVersion": api_version_of(obj),
         "kind": obj.kind,
         "namespace": metadata.namespace,
         "name": metadata.name,

@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Set
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from kubesched.cluster._seam import Cluster
+from kubesched.cluster._permissions import Permissions, why_forbidden
 from kubesched.cluster.informer._reflector import Reflector
 from kubesched.engine._tasks import Tasks
 from kubesched.engine.events._handlers import EventHandlers
 from kubesched.objects import Node, Object, Pod
+from kubesched.objects._object import describe_kind
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._lock import CycleLock
 
@@ -21,7 +22,7 @@ Deliver: TypeAlias = Callable[[type[Object], Object | None, Object | None], None
 
 class Watches:
     def __init__(
-        self, cluster: Cluster, cache: Cache, lock: CycleLock, handlers: EventHandlers, tasks: Tasks
+        self, cluster: Permissions, cache: Cache, lock: CycleLock, handlers: EventHandlers, tasks: Tasks
     ) -> None:
         self.reflectors: dict[type[Object], Reflector[Any]] = {}
         self.started = False
@@ -36,25 +37,38 @@ class Watches:
         for kind in (Node, Pod):
             self._reflect(kind)
 
+    @property
+    def optional(self) -> Set[type[Object]]:
+        return self._cluster.optional
+
     def add(self, plugin: str, kinds: Iterable[type[Object]], *, stored: bool = True) -> None:
-        """Watch these kinds for a plugin. Pods and nodes get an ObjectStore only if `stored`."""
-        stores = self._stores
+        """Watch these kinds for a plugin. Without `stored`, it only wants their events.
+
+        Then pods and nodes get no ObjectStore, and an optional kind stays optional.
+        """
         for kind in kinds:
             self._users.setdefault(kind, set()).add(plugin)
             self._reflect(kind)
-            if kind not in stores and (stored or kind not in (Node, Pod)):
-                stores[kind].on_restore = partial(self._restored, kind)
-                stores[kind].served = self.reflectors[kind].served
-                for obj in self.reflectors[kind].objects.values():
-                    stores[kind].put(obj)
+            if stored:
+                self._set_optional(kind, False)
+            if stored or kind not in (Node, Pod):
+                self._store(kind)
+
+    def add_optional(self, kind: type[Object]) -> None:
+        """Watch a kind that may be forbidden, unless something else requires it."""
+        if kind not in self.reflectors:
+            self._reflect(kind)
+            self._set_optional(kind, True)
+        self._store(kind)
 
     def keep_only(self, kinds: Iterable[type[Object]]) -> None:
         """Stop watching the other kinds. Their stores stay, for observers, and empty in the background."""
         for kind in self.reflectors.keys() - {Node, Pod, *kinds}:
             reflector = self.reflectors.pop(kind)
-            del self._users[kind]
-            if not reflector.served:  # If the kind comes back, its next reflector finds out for itself.
-                self._set_served(kind, True)
+            self._users.pop(kind, None)
+            self._cluster.optional.discard(kind)
+            # If the kind comes back, its next reflector finds out for itself.
+            self._show_access(kind, served=True, forbidden=False)
             if task := self._tasks.pop(kind, None):
                 task.cancel()
                 earlier = filter(None, (task, self._clearing.get(kind)))
@@ -118,20 +132,41 @@ class Watches:
                 self._deliver(kind, old, new)
 
             self.reflectors[kind] = Reflector(
-                self._cluster, kind, on_change, partial(self._served, kind), self._between_cycles
+                self._cluster, kind, on_change, partial(self._access_changed, kind), self._between_cycles
             )
 
     def _restored(self, kind: type[Object], assumed: Object, watched: Object) -> None:
         self._lock.apply(self._handlers.restored, kind, assumed, watched)
 
-    def _set_served(self, kind: type[Object], served: bool) -> None:
-        if (store := self._stores.get(kind)) is not None:
-            store.served = served
+    def _store(self, kind: type[Object]) -> None:
+        if kind not in self._stores:
+            store, reflector = self._stores[kind], self.reflectors[kind]
+            store.on_restore = partial(self._restored, kind)
+            self._show_access(kind, reflector.served, reflector.forbidden)
+            for obj in reflector.objects.values():
+                store.put(obj)
 
-    def _served(self, kind: type[Object], served: bool) -> None:
-        self._set_served(kind, served)
+    def _set_optional(self, kind: type[Object], optional: bool) -> None:
+        self.reflectors[kind].optional = optional
+        (self._cluster.optional.add if optional else self._cluster.optional.discard)(kind)
+
+    def _show_access(self, kind: type[Object], served: bool, forbidden: bool) -> None:
+        if (store := self._stores.get(kind)) is not None:
+            store.served, store.forbidden = served, why_forbidden(kind) if forbidden else ""
+
+    def _access_changed(self, kind: type[Object]) -> None:
+        reflector = self.reflectors[kind]
+        self._show_access(kind, reflector.served, reflector.forbidden)
         # Pods may have been rejected because of the old state, and no event would requeue them.
         self._lock.apply(self._handlers.retry_all)
+        if not reflector.optional:
+            self._log_served(kind, reflector.served)
+        elif not reflector.served:
+            logger.info("The API server does not serve %s", describe_kind(kind))
+        elif not reflector.forbidden:  # `Permissions` reports that.
+            logger.info("Now reading %s", describe_kind(kind))
+
+    def _log_served(self, kind: type[Object], served: bool) -> None:
         api, users = kind.api_version, ", ".join(sorted(self._users.get(kind, ())))
         if served and api in self._unserved:
             self._unserved.remove(api)

@@ -1,9 +1,9 @@
 """Copying a live cluster into memory. Only lists are ever asked of it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from kubesched.cluster._permissions import rbac_rule
+from kubesched.cluster._permissions import is_denial, rbac_rule
 from kubesched.cluster._seam import Cluster, Page
 from kubesched.cluster.informer._pager import pages
 from kubesched.cluster.memory._cluster import MemoryCluster
@@ -17,23 +17,28 @@ class LiveCluster:
 
     def __init__(self, cluster: Cluster, host: str) -> None:
         self._cluster, self.host = cluster, host
-        self._listed: dict[tuple[str, str], list[Page] | ApiError] = {}
+        self._listed: dict[tuple[str, ...], list[Page] | ApiError] = {}
 
-    async def copy(self, kinds: Iterable[type[Object]], into: MemoryCluster) -> None:
-        """Raises InputError, which names every permission that is missing."""
-        wanted = {(kind.api_version, kind.kind): kind for kind in kinds}
+    async def copy(
+        self, kinds: Iterable[type[Object]], into: MemoryCluster, optional: Container[type[Object]] = ()
+    ) -> None:
+        """Raises InputError, which names every permission that is missing, except for `optional` kinds."""
+        kinds = list(kinds)
+        wanted = {_key(kind): kind for kind in kinds}
         new = [key for key in wanted if key not in self._listed]
         self._listed.update(
             zip(new, await asyncio.gather(*(self._list(wanted[key]) for key in new)), strict=True)
         )
-        denied: dict[str, list[str]] = {}
-        for key, kind in wanted.items():
-            listed = self._listed[key]
+        denied: dict[str, set[str]] = {}
+        for kind in kinds:
+            listed = self._listed[_key(kind)]
             if isinstance(listed, list):
                 for page in listed:
                     into.load(kind, page)
+            elif kind in optional and is_denial(listed):
+                into.forbidden[kind] = listed
             elif listed.status == 403:
-                denied.setdefault(kind.api_version.rpartition("/")[0], []).append(kind.plural)
+                denied.setdefault(kind.api_version.rpartition("/")[0], set()).add(kind.plural)
             elif listed.status != 404:  # A kind that the server lacks has no objects.
                 raise InputError(f"cannot list {kind.plural} at {self.host}: {listed}")
         if denied:
@@ -52,3 +57,8 @@ class LiveCluster:
         except ApiError as error:
             return error
         return listed
+
+
+def _key(kind: type[Object]) -> tuple[str, ...]:
+    """Equal for classes that describe the same objects."""
+    return kind.kind, kind.field_selector, kind.api_version, *kind.fallback_versions

@@ -24,6 +24,7 @@ class ObjectStore(Generic[Kind]):
     def __init__(self, undo: UndoLog) -> None:
         self._undo = undo
         self.served = True
+        self.forbidden = ""
         self.version = 0
         self.on_restore: Callable[[Kind, Kind], None] | None = None
         self.observers: list[Callable[[Kind | None, Kind | None], None]] = []
