@@ -88,6 +88,7 @@ class NodeStatus(Struct, frozen=True):
     allocatable: Resources = field(default_factory=no_resources)
     conditions: tuple[Condition, ...] = ()
     images: tuple[ContainerImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True):

@@ -86,7 +86,7 @@ class EventHandlers:
             assert before
             self._moved(before, self._cache.assume(new, before.node_name))
             if self._queue.get(new.uid):  # Otherwise it is bound, and the watch is behind.
-                self._queue.put(new)
+                self._nomination(self._queue.put(new), old, new)  # Only to tick off our own writes.
             return
         self.nominate(new, self._nomination(self._queue.put(new), old, new))
 
@@ -132,7 +132,11 @@ def _node_change(old: Node, new: Node) -> Change:
         change |= Change.TAINTS
     if old.status.allocatable != new.status.allocatable:
         change |= Change.RESOURCES
-    if old.annotations != new.annotations or old.status.conditions != new.status.conditions:
+    if (
+        old.annotations != new.annotations
+        or old.status.conditions != new.status.conditions
+        or old.status.declared_features != new.status.declared_features
+    ):
         change |= Change.OTHER
     return change
 
