@@ -115,7 +115,7 @@ class Engine:
             throttle,
             failures,
             self.reporter,
-            self.binder.waiting,
+            self.binder.send_back,
             self.cache.victims,
         )
         self.loop = Loop(

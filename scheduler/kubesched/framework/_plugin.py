@@ -41,6 +41,7 @@ class Plugin:
 
     In the binding cycle, a task per pod:
 
+        pre_bind_preflight(state, pod, node_name) -> None if `pre_bind` has work | Status.skip()
         pre_bind(state, pod, node_name) -> Status | None
         bind(state, pod, node_name) -> Status | None
         post_bind(state, pod, node_name)

@@ -30,6 +30,7 @@ _METHODS = {
     **_POINTS,
     "sign": ("pod",),
     "reserve_tentatively": _ON_NODE,
+    "pre_bind_preflight": _ON_NODE,
     "explain": ("state", "pod", "nodes"),
     **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
 }
@@ -91,6 +92,8 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
         yield "normalize_score needs score or score_nodes"
     if hasattr(kind, "reserve_tentatively") and not hasattr(kind, "reserve"):
         yield "reserve_tentatively needs reserve"
+    if hasattr(kind, "pre_bind_preflight") and not hasattr(kind, "pre_bind"):
+        yield "pre_bind_preflight needs pre_bind"
     if hasattr(kind, "Args") and not (isinstance(kind.Args, type) and issubclass(kind.Args, BaseModel)):
         yield "Args must be a pydantic model"
     if isinstance(getattr(kind, "args", None), type):

@@ -17,6 +17,8 @@ from kubesched.runtime._signatures import Signatures
 from kubesched.runtime._supervisor import FanOut
 from kubesched.runtime._timing import Timers
 
+_UPSTREAM_NAMES = {"pre_bind_preflight": "pre_bind_pre_flight"}  # For messages and metric labels.
+
 
 class Profile:
     def __init__(
@@ -31,6 +33,8 @@ class Profile:
         """A plugin that is not among the `instances` is made from its class."""
         self.spec, self.name = spec, spec.name
         self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
+        self.version = handle.kubernetes_version
+        self.nominates_while_binding = handle.feature_enabled("NominatedNodeNameForExpectation")
         self.plugins: dict[str, Plugin] = {}
         self.wake_on: dict[str, list[WakeOn]] = {}
         """By plugin, if it declares any. Pods that another plugin rejected are retried on any change."""
@@ -64,7 +68,9 @@ class Profile:
         found = getattr(plugin, COLUMN_FORMS[method] if columns else method, None)
         if found is None:
             return None
-        hook = Hook.of(name, method, found, columns=columns, timeout=plugin.timeout)
+        hook = Hook.of(
+            name, _UPSTREAM_NAMES.get(method, method), found, columns=columns, timeout=plugin.timeout
+        )
         # Shared with the timed copy of the profile, so that a fault is logged once.
         hook = self._made.setdefault((name, method), hook)
         return self.timers.timed(hook) if self._timing else hook
@@ -93,6 +99,7 @@ class Profile:
         self.reserve_tentatively = self._hooks("reserve", "reserve_tentatively")
         self.unreserve = self._hooks("reserve", "unreserve")[::-1]
         self.permit = self._hooks("permit")
+        self.pre_bind_preflight = self._hooks("pre_bind", "pre_bind_preflight")
         self.pre_bind = self._hooks("pre_bind")
         self.bind = self._hooks("bind")
         self.post_bind = self._hooks("post_bind")

@@ -96,6 +96,9 @@ class VolumeBinding(Plugin):
         if reservation := state.get(VolumeReservation):
             reservation.release()
 
+    def pre_bind_preflight(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        return None if state.get(VolumeReservation) else SKIP
+
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         reservation = state.get(VolumeReservation)
         if reservation is None:

@@ -20,6 +20,7 @@ from kubesched.engine.binding._reservation import Reservation
 from kubesched.engine.events._handlers import EventHandlers
 from kubesched.engine.failure._handler import FailureHandler
 from kubesched.engine.failure._reporter import Reporter
+from kubesched.objects import Pod
 from kubesched.runtime._supervisor import stop
 from kubesched.state.queue._pending import ANY_PLUGIN
 
@@ -29,7 +30,7 @@ class Binder:
     """A failure at any step runs Unreserve and frees the room.
 
     In the scheduling cycle, `start`:  assume ─> Reserve ─> Permit
-    In a task for each pod, `_bind`:   wait in Permit ─> PreBind ─> Bind ─> PostBind
+    In a task for each pod, `_bind`:   PreBindPreFlight ─> wait in Permit ─> PreBind ─> Bind ─> PostBind
     """
 
     _decider: Decider
@@ -71,6 +72,11 @@ class Binder:
         """Stop the binding cycle of a pod that has left the queue."""
         if cycle := self.cycles.get(uid):
             cycle.abandon()
+
+    def send_back(self, victim: Pod) -> bool:
+        """Return a victim of preemption to the queue. False if it is too far along, and must be deleted."""
+        cycle = self.cycles.get(victim.uid)
+        return cycle is not None and victim.uid in self._decider.cache.assumed and cycle.preempt()
 
     def release_waiting(self) -> None:
         for waiting in list(self.waiting.values()):
@@ -119,7 +125,7 @@ class Binder:
         cache = self._decider.cache
         pod = cache.assume(decision.pod, decision.node)
         cycle = self.cycles[pod.uid] = BindingCycle(
-            attempt, Reservation(decision.profile, decision.state, pod)
+            attempt, Reservation(decision.profile, decision.state, pod), self._reporter
         )
         if nominee := cache.nominee(pod.uid):  # It must not count twice for the members after it.
             cache.nominate(pod, "")

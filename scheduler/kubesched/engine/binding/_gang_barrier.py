@@ -28,14 +28,22 @@ class GangBarrier:
         self._group, self.backoff = group, backoff_of(group)
         self._needed = group.needed()
         self._members: dict[str, Callable[[Failure], None]] = {}
+        self._on_delay: dict[str, Callable[[], None]] = {}
         self._arrived: dict[Stage, set[str]] = {stage: set() for stage in Stage}
         self._open = {stage: asyncio.Event() for stage in Stage}
         timeout = group.gang.timeout
         why = f"its members were not all permitted within {format_duration(timeout)}"
         self._timer = asyncio.get_running_loop().call_later(timeout, self._dissolve, why)
 
-    def join(self, uid: str, release: Callable[[Failure], None]) -> None:
-        self._members[uid] = release
+    def join(self, uid: str, release: Callable[[Failure], None], on_delay: Callable[[], None]) -> None:
+        self._members[uid], self._on_delay[uid] = release, on_delay
+
+    def expect_delay(self) -> None:
+        """A member will wait in Permit or PreBind, so all will. Each is told once."""
+        untold, self._on_delay = self._on_delay, {}
+        for uid, on_delay in untold.items():
+            if uid in self._members:
+                on_delay()
 
     async def reach(self, stage: Stage, uid: str) -> None:
         if uid in self._members:

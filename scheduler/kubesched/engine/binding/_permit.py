@@ -35,6 +35,10 @@ class Waiting:
     def pending_plugins(self) -> Collection[str]:
         return tuple(self._timers)
 
+    @property
+    def rejected(self) -> bool:
+        return self.outcome.done() and not self.outcome.cancelled() and self.outcome.result() is not None
+
     async def wait(self) -> Status | None:
         now = asyncio.get_running_loop().time
         began, rejection = now(), await self.outcome

@@ -21,7 +21,10 @@ class Reservation:
         self.profile, self.pod = profile, pod
         self.waits: dict[str, float] = {}
         """The Permit plugins that make the pod wait, with their timeouts."""
+        self.expects_work = False
+        """Whether a PreBind plugin has said, in its preflight, that it has work."""
         self._state = state
+        self._pre_bind = profile.pre_bind
         self._unreserving: asyncio.Task[None] | None = None
 
     async def reserve(self) -> Failure | None:
@@ -30,8 +33,30 @@ class Reservation:
     async def permit(self) -> Failure | None:
         return await self._until_rejected("Permit", self.profile.permit, Code.WAIT)
 
+    @property
+    def runs_pre_bind(self) -> bool:
+        return bool(self._pre_bind)
+
+    async def preflight(self) -> Failure | None:
+        """Ask the PreBind plugins whether they have work. Those that have none are left out of PreBind."""
+        skipped = set()
+        try:
+            with self.profile.timers.point("PreBindPreFlight") as stopwatch:
+                for hook in self.profile.pre_bind_preflight:
+                    if status := hook.status(await self._call(hook), Code.SKIP):
+                        if status.code is not Code.SKIP:
+                            raise hook.error(f"it cannot reject a pod: {status.message}")
+                        skipped.add(hook.plugin)
+                    else:
+                        self.expects_work = True
+                self._pre_bind = [hook for hook in self._pre_bind if hook.plugin not in skipped]
+                stopwatch.code = Code.SUCCESS if self._pre_bind else Code.SKIP
+        except AttemptError as error:
+            return Failure(str(error))
+        return None
+
     async def pre_bind(self) -> Failure | None:
-        return await self._until_rejected("PreBind", self.profile.pre_bind)
+        return await self._until_rejected("PreBind", self._pre_bind)
 
     async def bind(self) -> Failure | None:
         try:

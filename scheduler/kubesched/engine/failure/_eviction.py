@@ -1,7 +1,7 @@
 """Carrying out a PostFilter plan, outside the scheduling cycle."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from kubesched.cluster.writes._client import Client
@@ -11,10 +11,11 @@ from kubesched.engine._tasks import Tasks
 from kubesched.engine._throttle import BindingThrottle
 from kubesched.engine.failure._handler import FailureHandler
 from kubesched.engine.failure._reporter import Reporter, observed, timestamp
-from kubesched.framework._handle import ApiError, WaitingPod
+from kubesched.framework._handle import ApiError
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
-from kubesched.state.queue._pending import ANY_PLUGIN
+
+_IN_MEMORY = " (in kube-scheduler memory)."
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Evictor:
     _throttle: BindingThrottle
     _failures: FailureHandler
     _reporter: Reporter
-    _waiting: Mapping[str, WaitingPod]
+    _send_back: Callable[[Pod], bool]
+    """Returns a victim that is not bound yet to the queue. False if it cannot."""
     _victims: set[str]
     """The UIDs of the pods that are being evicted."""
 
@@ -39,9 +41,9 @@ class Evictor:
             self._failures.displace_nominees(preemptor, plan.nominated_node)
         victims = []
         for victim in plan.victims:
-            if waiting := self._waiting.get(victim.uid):
-                waiting.reject(ANY_PLUGIN, "preempted")
-                self._reporter.preempted(attempt.profile.name, victim, preemptor)
+            if self._send_back(victim):
+                remark = _IN_MEMORY if attempt.profile.version >= (1, 36) else ""
+                self._reporter.preempted(attempt.profile.name, victim, preemptor, remark)
             elif not victim.terminating and victim.uid not in self._victims:
                 self._victims.add(victim.uid)
                 victims.append(victim)

@@ -67,14 +67,23 @@ class Reporter:
     def chose_victims(self, count: int) -> None:
         self._metrics.preemption_victims.observe(count)
 
-    def preempted(self, profile: str, victim: Pod, preemptor: Pod) -> None:
-        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+    def preempted(self, profile: str, victim: Pod, preemptor: Pod, remark: str = "") -> None:
+        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}{remark}"
         self._recorder.record(
             profile, victim, "Preempted", note, action="Preempting", related=preemptor, repeats=False
         )
 
     def waited_in_permit(self, seconds: float, result: Code) -> None:
         self._metrics.permit_wait.observe(seconds, result.value)
+
+    def nominated(self, pending: PendingPod, node_name: str) -> asyncio.Future[bytes] | None:
+        """Write the node that a pod waits to be bound to. Cancel the result to withdraw an unsent write."""
+        reason, message, before = pending.reported or _shown(pending.pod)
+        if node_name == before:
+            return None
+        pending.reported = reason, message, node_name
+        _expect_nomination(pending, node_name)
+        return self._patch(pending, {"nominatedNodeName": node_name})
 
     def nomination_cleared(self, pending: PendingPod) -> None:
         reason, message, _ = pending.reported or _shown(pending.pod)
@@ -88,14 +97,19 @@ class Reporter:
             return
         pending.reported, pending.reported_generation = report, pod.metadata.generation
         if nominated != before[2]:
-            pending.unconfirmed_nominations = [*pending.unconfirmed_nominations[-15:], nominated]
+            _expect_nomination(pending, nominated)
         status: Manifest = {"nominatedNodeName": nominated or None}
         if reason:
             old = pod.condition("PodScheduled")
             since = old.last_transition_time if old and old.status == "False" else None
             condition = {"reason": reason, "message": message, "lastTransitionTime": since or timestamp()}
             status["conditions"] = [{"type": "PodScheduled", "status": "False", **condition, **observed(pod)}]
-        self._client.report_status(pod, status).add_done_callback(partial(self._written, pending))
+        self._patch(pending, status)
+
+    def _patch(self, pending: PendingPod, status: Manifest) -> asyncio.Future[bytes]:
+        reply = self._client.report_status(pending.pod, status)
+        reply.add_done_callback(partial(self._written, pending))
+        return reply
 
     def _written(self, pending: PendingPod, reply: asyncio.Future[bytes]) -> None:
         error = None if reply.cancelled() else reply.exception()
@@ -105,6 +119,10 @@ class Reporter:
         # A pod that is gone needs no status. A lost Lease or a missing permission is reported elsewhere.
         if not (isinstance(error, ApiError) and (error.status in (404, 409, 412, 422) or is_denial(error))):
             logger.warning("Cannot update the status of %s: %s", pending.pod.key, error)
+
+
+def _expect_nomination(pending: PendingPod, node_name: str) -> None:
+    pending.unconfirmed_nominations = [*pending.unconfirmed_nominations[-15:], node_name]
 
 
 def _shown(pod: Pod) -> tuple[str, str, str]:
