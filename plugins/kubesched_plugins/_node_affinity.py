@@ -12,6 +12,7 @@ from kubesched import (
     BoolArray,
     Change,
     CycleState,
+    Demand,
     IntArray,
     Node,
     Nodes,
@@ -115,6 +116,12 @@ class NodeAffinity(Plugin):
 
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return await first_few(selector_objections(pod, nodes, self._added.required), "node selection rules")
+
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        if pod.spec.node_selector or pod.spec.affinity.node_affinity.required:
+            yield Demand.only((self, self.sign(pod)), lambda nodes: selected_nodes(pod, nodes))
+        if added := self._added.required:
+            yield Demand.only(self, lambda nodes: nodes.matches(added))
 
     def sign(self, pod: Pod) -> Hashable:
         return tuple(pod.spec.node_selector.items()), pod.spec.affinity.node_affinity

@@ -2,11 +2,26 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 
-from kubesched import Change, CycleState, Node, NodeInfo, Nodes, Objection, Plugin, Pod, Status, WakeOn
+from kubesched import (
+    Change,
+    CycleState,
+    Demand,
+    IntArray,
+    Node,
+    NodeInfo,
+    Nodes,
+    Objection,
+    Plugin,
+    Pod,
+    Status,
+    WakeOn,
+)
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._objections.wording import only, some
 
@@ -39,6 +54,10 @@ class NodePorts(Plugin):
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return await first_few(_objections(state.read(_Wanted).ports, nodes), "host ports")
 
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        exclusive = (port for port, addresses in _ports([pod]).items() if _EVERY_ADDRESS in addresses)
+        return [Demand((self, port), 1, partial(_unused, port)) for port in islice(exclusive, 1)]
+
     def sign(self, pod: Pod) -> Hashable:
         if (
             sum([len(each.ports) for each in pod.spec.containers + pod.spec.init_containers])
@@ -68,6 +87,10 @@ def _objections(wanted: _Ports, nodes: Nodes) -> Iterator[Objection | None]:
         yield Objection(
             f"host port {number}/{protocol} is held by {some(holders, 1, of=taken.sum())}", mask=taken
         )
+
+
+def _unused(port: tuple[str, int], nodes: Nodes) -> IntArray:
+    return np.array([port not in node.memo(_held) for node in nodes], np.int64)
 
 
 def _port_freed(pod: Pod, old: Pod, new: None) -> bool:

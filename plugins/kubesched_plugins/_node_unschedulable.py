@@ -7,6 +7,7 @@ import numpy as np
 from kubesched import (
     Change,
     CycleState,
+    Demand,
     Node,
     Nodes,
     Objection,
@@ -33,6 +34,9 @@ class NodeUnschedulable(Plugin):
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return [Objection(CORDONED, [uncordon(nodes[0].node)])]
 
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        return [] if pod.tolerates(CORDON) else [_NOT_CORDONED]
+
     def sign(self, pod: Pod) -> Hashable:
         return pod.spec.tolerations
 
@@ -42,6 +46,9 @@ class NodeUnschedulable(Plugin):
 
 def _cordoned(node: Node) -> bool:
     return node.spec.unschedulable
+
+
+_NOT_CORDONED = Demand.only(_cordoned, lambda nodes: ~nodes.derive(_cordoned, _cordoned, np.bool_))
 
 
 def _became_feasible(pod: Pod, old: Node | None, new: Node) -> bool:

@@ -9,6 +9,7 @@ from kubesched import (
     BoolArray,
     Change,
     CycleState,
+    Demand,
     Handle,
     IntArray,
     Node,
@@ -52,6 +53,13 @@ class TaintToleration(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         return taint_objections(pod, nodes, lambda node: [*_untolerated(self.handle, node, pod, soft=False)])
+
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        return [
+            Demand.only(
+                (self, pod.spec.tolerations), lambda nodes: ~untolerated_nodes(self.handle, pod, nodes)
+            )
+        ]
 
     def sign(self, pod: Pod) -> Hashable:
         return pod.spec.tolerations

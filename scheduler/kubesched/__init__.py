@@ -11,14 +11,16 @@ from kubesched.engine.failure._outcome import Outcome
 from kubesched.explanation._explanation import Cause, Explanation, NodeVerdict
 from kubesched.explanation._fixes import Fix
 from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._demand import Demand
 from kubesched.framework._events import Change, Topics, WakeOn
-from kubesched.framework._gang import Gang
+from kubesched.framework._gang import Gang, Topology
 from kubesched.framework._handle import Api, ApiError, Handle, QueuedPod, Store, WaitingPod
 from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Residents
 from kubesched.framework._objection import Objection, Remedy
 from kubesched.framework._plan import Plan, Victims
 from kubesched.framework._plugin import MAX_SCORE, Plugin
 from kubesched.framework._status import Code, Status
+from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Rejection, Rejections, Verdicts
 from kubesched.objects import Node, Pod
 
@@ -32,6 +34,7 @@ __all__ = [
     "Code",
     "Configuration",
     "CycleState",
+    "Demand",
     "Duration",
     "Explanation",
     "Fix",
@@ -59,6 +62,9 @@ __all__ = [
     "Status",
     "Store",
     "Topics",
+    "Topology",
+    "Transaction",
+    "Unit",
     "Verdicts",
     "Victims",
     "WaitingPod",

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +13,7 @@ from kubesched import (
     MAX_SCORE,
     BoolArray,
     CycleState,
+    Demand,
     IntArray,
     Nodes,
     Objection,
@@ -45,6 +47,7 @@ from kubesched_plugins._shared.domains import domain_totals, is_label_of_any
 from kubesched_plugins._shared.pacing import Pacer
 from kubesched_plugins._shared.scores import largest, smallest
 
+_ANY_NUMBER = 1 << 31
 _MANY_TERMS = 1000
 _AFFINITY_UNMET = Status.unresolvable("node(s) didn't match pod affinity rules")
 _OWN_CONFLICT = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
@@ -172,6 +175,13 @@ class InterPodAffinity(Plugin):
         unmet = await _affinity_unmet(required, nodes) if required.attracting else None
         return await first_few(self._objections(required, pod, nodes, unmet), "pod affinity rules")
 
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        """Pods that repel their own kind go one to a node at most, whatever the topology key."""
+        for term in islice(pod.affinity_terms, _MANY_TERMS):
+            if term.anti and term.required and term.matches(pod, namespace_labels(self.handle, pod)):
+                return [Demand(term, 1, partial(_room_for_one, term))]
+        return ()
+
     def sign(self, pod: Pod) -> Hashable:
         return pod.namespace, tuple(pod.labels.items()), pod.affinity_terms
 
@@ -241,3 +251,8 @@ async def _affinity_unmet(required: _Required, nodes: Nodes) -> BoolArray:
         if first is not None:
             first &= nodes.domains(count.topology_key) > 0
     return ~(near if first is None else near | first)
+
+
+def _room_for_one(term: AffinityTerm, nodes: Nodes) -> IntArray:
+    """A node without the topology key is not bound by the term."""
+    return np.where(nodes.domains(term.topology_key) > 0, nodes.carriers(term) == 0, _ANY_NUMBER)

@@ -1,6 +1,7 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy scores the nodes that do."""
 
 from collections.abc import Hashable, Iterable
+from functools import partial
 from itertools import islice
 from typing import Annotated, Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import Field, model_validator
 from kubesched import (
     Change,
     CycleState,
+    Demand,
     IntArray,
     Node,
     Nodes,
@@ -114,6 +116,10 @@ class NodeResourcesFit(Plugin):
         names = ["pods", *(name for name, _ in self._wanted(pod))]
         return await first_few(shortages(pod, nodes, names), "resources")
 
+    def node_demands(self, pod: Pod) -> Iterable[Demand]:
+        amounts = (*self._wanted(pod, MANY_RESOURCES), ("pods", 1))
+        return [Demand(name, amount, partial(_free, name)) for name, amount in amounts]
+
     def sign(self, pod: Pod) -> Hashable:
         if len(pod.requests) > MAX_SIGNED_RESOURCES:
             return None
@@ -188,6 +194,10 @@ class NodeResourcesFit(Plugin):
             self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name)
         )
         return [request for request in requests if room.fits(request)]
+
+
+def _free(resource: str, nodes: Nodes) -> IntArray:
+    return nodes.allocatable(resource) - nodes.requested(resource)
 
 
 def _full(nodes: Nodes) -> Rejection:

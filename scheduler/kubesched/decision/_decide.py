@@ -4,13 +4,14 @@ import asyncio
 import random
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from kubesched.decision._filtering import Filters
 from kubesched.decision._scoring import score
 from kubesched.framework._cycle_state import CycleState
-from kubesched.framework._nodes import IntArray
+from kubesched.framework._nodes import BoolArray, IntArray
 from kubesched.framework._plan import Plan
 from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Verdicts, unavailable
@@ -54,6 +55,13 @@ class Failure:
         )
 
 
+class Within(NamedTuple):
+    """The only nodes that a pod may go to, and the verdict on the others."""
+
+    allowed: BoolArray
+    status: Status
+
+
 @dataclass(slots=True)
 class Decision:
     """A node, or a failure and perhaps a plan. The arrays are valid only as long as `nodes` is."""
@@ -63,6 +71,7 @@ class Decision:
     nodes: View
     verdicts: Verdicts
     state: CycleState = field(default_factory=CycleState)
+    within: Within | None = None
     node: str | None = None
     failure: Failure | None = None
     plan: Plan | None = None
@@ -88,14 +97,17 @@ async def decide(
     start: int = 0,
     exhaustive: bool = False,
     first_choice: str | None = None,
-    post_filter: bool = True,
+    within: Within | None = None,
+    post_filter: Sequence[Hook] | None = None,
 ) -> Decision:
     """Choose a node for the pod: `first_choice` or its nominated node if it fits there, or else the best.
 
-    With `exhaustive`, filter and score every node instead of a sample.
+    With `exhaustive`, filter and score every node instead of a sample. `post_filter` replaces the profile's.
     """
     nodes = View(cache)
-    decision = Decision(pod, profile, nodes, Verdicts(len(nodes)))
+    decision = Decision(pod, profile, nodes, Verdicts(len(nodes)), within=within)
+    if within:
+        decision.verdicts.reject(~within.allowed, within.status)
     if not len(nodes):
         decision.failure = Failure("no nodes available to schedule pods", frozenset({ANY_PLUGIN}))
         return decision
@@ -117,7 +129,9 @@ async def decide(
             decision.node = decision.node or best
         elif decision.node is None:
             with profile.timers.point("PostFilter") as stopwatch:
-                await _post_filter(decision, filters, profile.post_filter if post_filter else ())
+                await _post_filter(
+                    decision, filters, profile.post_filter if post_filter is None else post_filter
+                )
                 stopwatch.code = Code.SUCCESS if decision.plan else Code.UNSCHEDULABLE
             if not (decision.plan or cache.nominee(pod.uid)):
                 decision.equivalence_key = _equivalence_key(decision, filters)
@@ -134,7 +148,7 @@ def nodes_to_find(nodes: int, percentage: int) -> int:
 
 async def _if_it_fits(decision: Decision, filters: Filters, node_name: str) -> str | None:
     position = decision.nodes.position(node_name)
-    if position is None:
+    if position is None or (decision.within and not decision.within.allowed[position]):
         return None
     only = decision.nodes.select(np.array([position]))
     if filters.names is not None and only[0].name not in filters.names:
@@ -145,25 +159,25 @@ async def _if_it_fits(decision: Decision, filters: Filters, node_name: str) -> s
 
 async def _search(decision: Decision, filters: Filters, cache: Cache, start: int, exhaustive: bool) -> None:
     nodes, profile = decision.nodes, decision.profile
-    if filters.names is None:
-        order = cache.node_table.order_from(start)
-    else:
+    if filters.names is not None:
+        reason = f"node(s) didn't satisfy plugin(s) [{' '.join(filters.narrowed_by)}]"
+        status = Status.unresolvable(reason)._from(filters.narrowed_by[0])
+        decision.verdicts.reject(~nodes.named(filters.names), status)
+    if narrowed := filters.names is not None or decision.within:
         order = cache.node_table.order_from(0)
-        order = np.roll(order[nodes.named(filters.names)[order]], -start)
+        order = np.roll(order[decision.verdicts.feasible[order]], -start)
+    else:
+        order = cache.node_table.order_from(start)
     ranks_nodes = profile.score or any(extender.chooses for extender in profile.extenders)
     wanted = (
         len(order) if exhaustive else nodes_to_find(len(order), profile.spec.percentage) if ranks_nodes else 1
     )
 
-    if filters.names is None:
+    if not narrowed:
         decision.verdicts, found = await filters.run(decision.state, nodes, order, wanted)
     else:
         verdicts, positions = await filters.run(
             decision.state, nodes.select(order), np.arange(len(order)), wanted
-        )
-        reason = f"node(s) didn't satisfy plugin(s) [{' '.join(filters.narrowed_by)}]"
-        decision.verdicts.reject(
-            decision.verdicts.feasible, Status.unresolvable(reason)._from(filters.narrowed_by[0])
         )
         decision.verdicts.adopt(order, verdicts)
         found = order[positions]
@@ -213,8 +227,10 @@ async def _best(decision: Decision, filters: Filters, rng: random.Random) -> str
 
 def _equivalence_key(decision: Decision, filters: Filters) -> Hashable:
     pod, profile = decision.pod, decision.profile
-    if (decision.failure and decision.failure.nominated_node) or any(
-        extender.concerns(pod) for extender in profile.extenders
+    if (
+        decision.within
+        or (decision.failure and decision.failure.nominated_node)
+        or any(extender.concerns(pod) for extender in profile.extenders)
     ):
         return None
     hooks = *profile.pre_filter, *profile.filter, *profile.post_filter

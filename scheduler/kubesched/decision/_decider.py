@@ -1,10 +1,12 @@
 """The state that one scheduler's decisions share."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubesched.decision._decide import Decision, decide
+from kubesched.decision._decide import Decision, Within, decide
 from kubesched.objects import Pod
+from kubesched.runtime._hook import Hook
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._router import Router
 from kubesched.state.cache._cache import Cache
@@ -31,11 +33,13 @@ class Decider:
         *,
         exhaustive: bool = False,
         first_choice: str | None = None,
-        post_filter: bool = True,
+        within: Within | None = None,
+        post_filter: Sequence[Hook] | None = None,
     ) -> Decision:
         decision = await decide(
             profile, pod, self.cache, self.rng,
-            start=self.start, exhaustive=exhaustive, first_choice=first_choice, post_filter=post_filter,
+            start=self.start, exhaustive=exhaustive, first_choice=first_choice,
+            within=within, post_filter=post_filter,
         )  # fmt: skip
         self.start = (self.start + decision.examined) % max(len(decision.nodes), 1)
         return decision

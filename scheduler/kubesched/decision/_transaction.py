@@ -7,11 +7,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from kubesched.decision._decide import Decision, Failure
+from kubesched.decision._decide import Decision, Failure, Within
 from kubesched.decision._decider import Decider
 from kubesched.objects import Node, Pod
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._profile import Profile
+from kubesched.state.cache._view import View
 
 
 class Changes(NamedTuple):
@@ -30,20 +31,43 @@ class Transaction:
 
     def __init__(self, decider: Decider) -> None:
         self.decider = decider
-        self.committed = False
+        self.committed = self.ended = False
+        self.decisions = 0
         self._cache, self._undo = decider.cache, decider.cache.undo
+        self.began = self.checkpoint()
         self._placements: list[Decision] = []
         self._victims: list[Pod] = []
 
+    @property
+    def nodes(self) -> View:
+        return View(self._cache)
+
     async def decide(
-        self, profile: Profile, pod: Pod, *, first_choice: str | None = None, post_filter: bool = True
+        self,
+        profile: Profile,
+        pod: Pod,
+        *,
+        exhaustive: bool = False,
+        first_choice: str | None = None,
+        within: Within | None = None,
+        post_filter: Sequence[Hook] = (),
     ) -> Decision:
         await asyncio.sleep(0)  # A transaction may make thousands of decisions.
-        return await self.decider.decide(profile, pod, first_choice=first_choice, post_filter=post_filter)
+        self.decisions += 1
+        return await self.decider.decide(
+            profile,
+            pod,
+            exhaustive=exhaustive,
+            first_choice=first_choice,
+            within=within,
+            post_filter=post_filter,
+        )
 
-    async def place(self, profile: Profile, pod: Pod, *, first_choice: str | None = None) -> Decision:
+    async def place(
+        self, profile: Profile, pod: Pod, *, first_choice: str | None = None, within: Within | None = None
+    ) -> Decision:
         """Decide without preemption, and put the pod on its node if there is one."""
-        decision = await self.decide(profile, pod, first_choice=first_choice, post_filter=False)
+        decision = await self.decide(profile, pod, first_choice=first_choice, within=within)
         return await self.apply(decision) if decision.node else decision
 
     async def apply(self, decision: Decision) -> Decision:
@@ -88,10 +112,14 @@ class Transaction:
     def rollback(self, checkpoint: int) -> None:
         self._undo.undo_to(checkpoint)
 
+    @property
+    def changes(self) -> Changes:
+        return Changes(tuple(self._placements), tuple(self._victims))
+
     def commit(self) -> Changes:
         """The placements and victims, for the caller to act on. The cache is still rolled back at the end."""
         self.committed = True
-        return Changes(tuple(self._placements), tuple(self._victims))
+        return self.changes
 
     async def _reserve_tentatively(self, decision: Decision, pod: Pod) -> Failure | None:
         try:
@@ -117,6 +145,7 @@ def transaction(decider: Decider) -> Iterator[Transaction]:
         with decider.cache.undo.transaction():
             yield opened
     finally:
+        opened.ended = True
         if not opened.committed:
             decider.start = start
             decider.rng.setstate(rng_state)

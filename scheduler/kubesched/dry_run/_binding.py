@@ -34,7 +34,7 @@ class ObservedBinding:
                     self.pod,
                     exhaustive=True,
                     first_choice=self.node,
-                    post_filter=False,
+                    post_filter=(),
                 )
                 record = self._record(decision)
                 if record.result == "infeasible" and self._doubt is None:

@@ -116,19 +116,19 @@ class Engine:
             failures,
             self.reporter,
             self.binder.send_back,
-            self.cache.victims,
+            self.cache,
         )
         self.loop = Loop(
             self.decider, self.binder, evictor, failures, handlers, throttle,
-            self.tasks, self.journal, self.metrics,
+            self.tasks, self.journal, self.metrics, self.reporter,
         )  # fmt: skip
 
         # The plugins.
         self._registry = registry_of(plugins)
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         self._services = PluginServices(
-            self.cache, self.queue, self.client, self.recorder, self.metrics,
-            self.decider.rng, clock, version, self.gates, self.binder.waiting,
+            self.decider, self.client, self.recorder, self.metrics,
+            clock, version, self.gates, self.binder.waiting,
         )  # fmt: skip
         self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
         self._switch_to(config, self._new_profile_set(config))

@@ -1,8 +1,8 @@
 """The Handle that one profile's plugins get."""
 
 import logging
-import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
@@ -14,21 +14,26 @@ from kubesched.cluster._clock import Clock
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._gates import Version
+from kubesched.decision._decider import Decider
 from kubesched.decision._filtering import Filters
+from kubesched.decision._plugin_transaction import PluginTransaction
+from kubesched.decision._transaction import transaction
+from kubesched.decision.gangs._unit import unit_of
 from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._gang import Gang
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._plugin import PLUGIN_FAULTS
+from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Verdicts
 from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Object, Pod
 from kubesched.runtime._extender import Extender
 from kubesched.runtime._plugin_checks import is_kind
-from kubesched.state.cache._cache import Cache
+from kubesched.runtime._profile import Profile
 from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._view import View
-from kubesched.state.queue._queue import SchedulingQueue
 
 logger = logging.getLogger(__name__)
 
@@ -37,12 +42,10 @@ logger = logging.getLogger(__name__)
 class PluginServices:
     """What the plugins of all profiles share, across reloads."""
 
-    cache: Cache
-    queue: SchedulingQueue
+    decider: Decider
     client: Client
     recorder: Recorder
     metrics: Metrics
-    rng: random.Random
     clock: Clock
     version: Version
     gates: Mapping[str, bool]
@@ -56,13 +59,13 @@ class ProfileHandle:
         """Set while the plugins are being set up."""
         self.profile = profile
         self.api: Api = services.client
-        self.random = services.rng
+        self.random = services.decider.rng
         self._services = services
         self._reviewers = [extender for extender in extenders if extender.config.preempt_verb]
 
     @property
     def nodes(self) -> Nodes:
-        return view_of(self._services.cache)
+        return view_of(self._services.decider.cache)
 
     @property
     def waiting_pods(self) -> Mapping[str, WaitingPod]:
@@ -80,7 +83,7 @@ class ProfileHandle:
         return self._services.clock()
 
     def store(self, kind: type[Kind]) -> Store[Kind]:
-        store: Store[Kind] | None = self._services.cache.stores.get(kind)
+        store: Store[Kind] | None = self._services.decider.cache.stores.get(kind)
         if store is None:
             raise LookupError(f"{kind.__name__} is not watched: add it to the plugin's `watches`")
         return store
@@ -100,7 +103,7 @@ class ProfileHandle:
             except PLUGIN_FAULTS:
                 logger.exception("A plugin's observer of %s raised an exception", kind.plural)
 
-        cache = self._services.cache
+        cache = self._services.decider.cache
         present: Iterable[Object] = cache.pods() if kind is Pod else self.store(kind)
         for obj in list(present):
             guarded(None, obj)
@@ -122,23 +125,40 @@ class ProfileHandle:
         return instance
 
     def node(self, name: str) -> NodeInfo | None:
-        return self._services.cache.node(name)
+        return self._services.decider.cache.node(name)
 
     def nominated_node(self, pod: Pod) -> str | None:
-        nominee = self._services.cache.nominee(pod.uid)
+        nominee = self._services.decider.cache.nominee(pod.uid)
         return nominee.node_name if nominee else None
 
     def is_victim(self, pod: Pod) -> bool:
-        return self._services.cache.is_victim(pod)
+        return self._services.decider.cache.is_victim(pod)
 
     def activate(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            self._services.queue.activate(pod.uid)
+            self._services.decider.queue.activate(pod.uid)
 
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
     ) -> None:
         self._services.recorder.record(self.profile, regarding, reason, note, action=action, warning=warning)
+
+    async def gang_of(self, pod: Pod) -> Gang | None:
+        for hook in self._profile_of(pod).gang:
+            if isinstance(result := await hook(pod), Gang):
+                return result
+        return None
+
+    async def unit_of(self, pod: Pod) -> Unit | None:
+        unit = await unit_of(self._services.decider, self._profile_of(pod), pod)
+        return None if unit.obstacle else unit
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        if not self._services.decider.lock.held_by_caller:
+            raise RuntimeError("a transaction can be opened only in a hook of the scheduling cycle")
+        with transaction(self._services.decider) as opened:
+            yield PluginTransaction(opened)
 
     async def run_filters(
         self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None
@@ -161,3 +181,7 @@ class ProfileHandle:
             if candidates and extender.concerns(pod):
                 candidates = await extender.preempt(pod, candidates, self.nodes)
         return candidates
+
+    def _profile_of(self, pod: Pod) -> Profile:
+        router = self._services.decider.router
+        return router.profile_of(pod) or router.named_or_first(self.profile)

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from kubesched.cluster.memory._cluster import merge
 from kubesched.decision._decide import Decision
+from kubesched.decision._decide_unit import UnitDecision, decide_unit, own_domain
 from kubesched.decision._decider import Decider
-from kubesched.decision._group import Member
 from kubesched.decision._transaction import transaction
-from kubesched.decision._unit import UnitDecision, decide_unit, unit_of
+from kubesched.decision.gangs._group import Member
+from kubesched.decision.gangs._unit import SchedulingUnit, unit_of
 from kubesched.explanation._survey import Survey
 from kubesched.framework._objection import Remedy
 from kubesched.framework._plan import Plan
@@ -45,7 +46,7 @@ class Judgement:
             if gang and not self.gate and (left := _left_over(gang, decision.pod)):
                 await tentative.replay(gang.tried)
                 decision = await self.decider.decide(
-                    left.profile, left.pod, exhaustive=True, post_filter=False
+                    left.profile, left.pod, exhaustive=True, within=left.within, post_filter=()
                 )
             yield await Survey.of(decision, self.gate)
 
@@ -76,21 +77,29 @@ async def what_if(
                     tentative.change_node(_patched(entry.node, remedy.patch))
             judged = revised(pod)
             gate = await profile.gate(judged)
-            decision = await decider.decide(profile, judged, exhaustive=True, post_filter=changed is None)
-            yield Judgement(decider, gate, decision, await _with_its_gang(decider, decision, revised))
+            unit = await unit_of(decider, profile, judged)
+            decision = await decider.decide(
+                profile,
+                next(each for each in unit.pods if each.uid == pod.uid),
+                exhaustive=True,
+                within=own_domain(decider, unit),
+                post_filter=() if changed or unit.together else None,
+            )
+            yield Judgement(decider, gate, decision, await _with_its_gang(decider, unit, decision, revised))
 
 
 async def _with_its_gang(
-    decider: Decider, alone: Decision, revised: Callable[[Pod], Pod]
+    decider: Decider, unit: SchedulingUnit, alone: Decision, revised: Callable[[Pod], Pod]
 ) -> UnitDecision | None:
-    """If the pod is in a gang, decide the gang, and overwrite the result in `alone` with the gang's."""
-    unit = await unit_of(decider, alone.profile, alone.pod)
+    """However a member fares alone, its result is the one that it has with its gang."""
     if unit.obstacle:
         alone.node, alone.failure, alone.plan = None, unit.obstacle, None
-    if unit.obstacle or unit.group is None:
+    if unit.obstacle or not unit.together:
+        if alone.node and unit.gang and unit.gang.topology:  # It may prefer its gang's domain.
+            alone.node = (await decide_unit(decider, unit)).decisions[alone.pod.uid].node
         return None
     members = [Member(pod if pod is alone.pod else revised(pod), profile) for pod, profile in unit.members]
-    result = await decide_unit(decider, unit._replace(members=members))
+    result = await decide_unit(decider, SchedulingUnit(members, unit.group, unit.quorum))
     own = result.decisions[alone.pod.uid]
     alone.node, alone.failure = own.node, own.failure
     alone.plan = Plan(victims=result.tried.victims) if own.plan and own.plan.nominated_node else None

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 from prometheus_client.metrics import MetricWrapperBase
 
 from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._gang import Gang
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
+from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Manifest, Object, Pod
 
@@ -179,6 +182,15 @@ class Handle(Protocol):
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
     ) -> None: ...
+
+    async def gang_of(self, pod: Pod) -> Gang | None:
+        """What the profile's `gang` hooks say of a pod, pending or bound."""
+
+    async def unit_of(self, pod: Pod) -> Unit | None:
+        """What a pending pod is scheduled with. None while that cannot be tried, as when it lacks members."""
+
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """For `with`, in a hook of the scheduling cycle."""
 
     async def run_filters(
         self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None

@@ -23,6 +23,8 @@ class Plan:
     obstacles: Mapping[str, int] = field(default_factory=dict)
     """If no room was found, for `explain`: how many nodes are `unresolvable`, have `noVictims` of a lower
     priority, or have `tooFewVictims`."""
+    placements: Mapping[str, str] = field(default_factory=dict)
+    """From `post_filter_gang`: the members' nodes, by UID, once the victims have gone."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.nominated_node, str | None) or not isinstance(self.status, Status):

@@ -29,6 +29,7 @@ class Plugin:
         pre_filter(state, pod, nodes) -> Status | set of node names | None
         filter(state, pod, node) -> Status | None     or  filter_nodes(state, pod, nodes) -> Rejections
         post_filter(state, pod, verdicts) -> Plan | Status | None
+        post_filter_gang(unit) -> Plan | Status | None
         pre_score(state, pod, nodes) -> Status | None
         score(state, pod, node) -> int                or  score_nodes(state, pod, nodes) -> IntArray
         normalize_score(state, pod, scores) -> IntArray
@@ -38,6 +39,10 @@ class Plugin:
     While several pods are tried together, in place of `reserve` and with no effect outside the process:
 
         reserve_tentatively(state, pod, node_name) -> Status | a function that undoes it | None
+
+    To bound how many of a gang's members fit, beside `filter`:
+
+        node_demands(pod) -> an iterable of Demand
 
     In the binding cycle, a task per pod:
 

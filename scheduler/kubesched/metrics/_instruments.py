@@ -79,6 +79,12 @@ class Metrics:
             "scheduling_attempt_duration_seconds", "Time to decide on a pod and bind it.",
             0.001, 15, "profile", "result",
         )  # fmt: skip
+        self._gang_attempts = counter(
+            "podgroup_schedule_attempts", "Attempts to schedule a gang.", "profile", "result"
+        )
+        self._gang_duration = histogram(
+            "podgroup_scheduling_algorithm_duration_seconds", "Time to decide on a gang.", 0.001, 15
+        )
         self.algorithm_duration = histogram(
             "scheduling_algorithm_duration_seconds", "Time to decide on a pod.", 0.001, 15
         )
@@ -144,6 +150,10 @@ class Metrics:
     def config_reloaded(self, success: bool) -> None:
         self._reloads.inc("success" if success else "failure")
         self._reloaded.set(success)
+
+    def gang_attempted(self, profile: str, result: str, seconds: float) -> None:
+        self._gang_attempts.inc(profile, result)
+        self._gang_duration.observe(seconds)
 
     def attempted(self, profile: str, result: str, seconds: float) -> None:
         self._attempts.inc(profile, result)

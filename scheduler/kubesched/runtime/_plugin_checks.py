@@ -20,6 +20,7 @@ _POINTS = {
     "filter": ("state", "pod", "node"),
     "filter_nodes": ("state", "pod", "nodes"),
     "post_filter": ("state", "pod", "verdicts"),
+    "post_filter_gang": ("unit",),
     "pre_score": ("state", "pod", "nodes"),
     "score": ("state", "pod", "node"),
     "score_nodes": ("state", "pod", "nodes"),
@@ -29,11 +30,14 @@ _POINTS = {
 _METHODS = {
     **_POINTS,
     "sign": ("pod",),
+    "node_demands": ("pod",),
     "reserve_tentatively": _ON_NODE,
     "pre_bind_preflight": _ON_NODE,
     "explain": ("state", "pod", "nodes"),
     **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
 }
+# A plugin that was written before these existed may have a helper with a similar name.
+_NEWER_HOOKS = {"node_demands", "post_filter_gang", "pre_bind_preflight", "reserve_tentatively"}
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}
 
 
@@ -63,7 +67,8 @@ def _misspellings(kind: type[Plugin]) -> Iterator[str]:
         if name in _METHODS or name.startswith("_"):
             continue
         folded = name.replace("_", "").lower()
-        close = [free[each] for each in difflib.get_close_matches(folded, free, 1, 0.8)]
+        resembled = [each for each, hook in free.items() if each == folded or hook not in _NEWER_HOOKS]
+        close = [free[each] for each in difflib.get_close_matches(folded, resembled, 1, 0.8)]
         meant = (
             _GO_NAMES.get(folded) if name[0].isupper() and folded in _GO_NAMES else next(iter(close), None)
         )
@@ -80,8 +85,8 @@ def _signatures(kind: type[Plugin]) -> Iterator[str]:
             yield f"{name} cannot be both async and a generator; return a list"
         elif name in ("setup", "wake_on") and inspect.iscoroutinefunction(method):
             yield f"{name} is a declaration and cannot be async; do I/O in start"
-        elif name == "sign" and inspect.iscoroutinefunction(method):
-            yield "sign cannot be async: it reads the pod and nothing else"
+        elif name in ("sign", "node_demands") and inspect.iscoroutinefunction(method):
+            yield f"{name} cannot be async: it reads the pod and does no I/O"
 
 
 def _declarations(kind: type[Plugin]) -> Iterator[str]:

@@ -92,6 +92,8 @@ class Profile:
         self.pre_filter = self._hooks("pre_filter")
         self.filter = self._hooks("filter")
         self.post_filter = self._hooks("post_filter")
+        self.post_filter_gang = self._hooks("post_filter", "post_filter_gang")
+        self.node_demands = self._hooks("filter", "node_demands")
         self.pre_score = self._hooks("pre_score")
         self.score = self._hooks("score")
         self.normalize_score = {hook.plugin: hook for hook in self._hooks("score", "normalize_score")}

@@ -27,7 +27,7 @@ from kubesched.runtime._plugin_checks import check_plugin
 
 ENTRY_POINT_GROUP = "kubesched.plugins"
 COLUMN_FORMS = {"filter": "filter_nodes", "score": "score_nodes"}
-_ALSO_BY = {**COLUMN_FORMS, "reserve": "unreserve", "pre_filter": "gang"}
+_ALSO_BY = {**COLUMN_FORMS, "reserve": "unreserve", "pre_filter": "gang", "post_filter": "post_filter_gang"}
 
 
 class Registry:

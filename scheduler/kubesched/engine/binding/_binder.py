@@ -2,14 +2,14 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from kubesched.cluster.writes._client import Client
 from kubesched.decision._decide import Decision, Failure
+from kubesched.decision._decide_unit import still_holds
 from kubesched.decision._decider import Decider
-from kubesched.decision._group import PodGroupState
-from kubesched.decision._unit import still_holds
+from kubesched.decision.gangs._unit import SchedulingUnit
 from kubesched.engine._attempt import Attempt
 from kubesched.engine._tasks import Tasks
 from kubesched.engine._throttle import BindingThrottle
@@ -44,15 +44,21 @@ class Binder:
     """The pods that wait in Permit, by UID."""
     cycles: dict[str, BindingCycle] = field(default_factory=dict)
 
-    async def start(self, chosen: Mapping[Attempt, Decision], group: PodGroupState | None) -> None:
+    async def start(self, chosen: Mapping[Attempt, Decision], unit: SchedulingUnit) -> None:
         """Start binding these pods. No member of a gang goes on unless enough pass Reserve and Permit."""
-        spare = len(chosen) - (group.needed() if group else 1)
-        refused: dict[Attempt, Failure] = {}
-        cycles = await self._reserve(chosen, refused, spare)
+        group, refused = unit.together, dict[Attempt, Failure]()
+
+        def too_few() -> bool:
+            return (
+                bool(refused)
+                and unit.quorum.missing(it.pod for each, it in chosen.items() if each not in refused) > 0
+            )
+
+        cycles = await self._reserve(chosen, refused, too_few)
         for cycle in cycles:
-            if len(refused) <= spare and (failure := await self._permit(cycle)):
+            if not too_few() and (failure := await self._permit(cycle)):
                 refused[cycle.attempt] = failure
-        if group and len(refused) > spare:
+        if group and too_few():
             culprit, cause = next(iter(refused.items()))
             message = f"{group.gang.name}: {dropped_out(culprit.pending.pod, cause)}"
             refused = dict.fromkeys(
@@ -63,7 +69,7 @@ class Binder:
                 await self._undo(cycle)
         for attempt, failure in refused.items():
             self._failures.fail(attempt, failure)
-        barrier = GangBarrier(group) if group and len(refused) <= spare else None
+        barrier = GangBarrier(group) if group and not too_few() else None
         for cycle in cycles:
             if cycle.attempt not in refused:
                 self._launch(cycle, barrier)
@@ -95,18 +101,22 @@ class Binder:
         self.cycles.clear()
 
     async def _reserve(
-        self, chosen: Mapping[Attempt, Decision], refused: dict[Attempt, Failure], spare: int
+        self, chosen: Mapping[Attempt, Decision], refused: dict[Attempt, Failure], too_few: Callable[[], bool]
     ) -> list[BindingCycle]:
         """The members that have passed Reserve. The others are added to `refused`."""
         cycles: list[BindingCycle] = []
         as_planned = True  # Each member's decision counts on the members before it.
         for attempt, planned in chosen.items():
-            if len(refused) > spare:
+            if too_few():
                 break
             decision = planned
             if not as_planned or (cycles and not await still_holds(self._decider, planned)):
                 decision = await self._decider.decide(
-                    planned.profile, planned.pod, first_choice=planned.node, post_filter=False
+                    planned.profile,
+                    planned.pod,
+                    first_choice=planned.node,
+                    within=planned.within,
+                    post_filter=(),
                 )
                 attempt.record.node = decision.node
             if (failure := decision.failure) is None:

@@ -1,12 +1,12 @@
 """Keeping a gang's binding cycles in step, so that no member is bound unless enough can be."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import Enum
 
 from kubesched.config._model import format_duration
 from kubesched.decision._decide import Failure
-from kubesched.decision._group import PodGroupState
+from kubesched.decision.gangs._group import PodGroupState
 
 _MIN_BACKOFF = 1.0
 
@@ -26,7 +26,8 @@ class GangBarrier:
 
     def __init__(self, group: PodGroupState) -> None:
         self._group, self.backoff = group, backoff_of(group)
-        self._needed = group.needed()
+        self._quorum = group.quorum()
+        self._pods = {pod.uid: pod for pod in group.pods}
         self._members: dict[str, Callable[[Failure], None]] = {}
         self._on_delay: dict[str, Callable[[], None]] = {}
         self._arrived: dict[Stage, set[str]] = {stage: set() for stage in Stage}
@@ -48,7 +49,7 @@ class GangBarrier:
     async def reach(self, stage: Stage, uid: str) -> None:
         if uid in self._members:
             self._arrived[stage].add(uid)
-        if len(self._arrived[stage]) >= self._needed and not self._open[stage].is_set():
+        if not self._open[stage].is_set() and self._enough(self._arrived[stage]):
             self._review(stage, "a member that was already bound has gone")
         await self._open[stage].wait()
 
@@ -59,14 +60,18 @@ class GangBarrier:
         if self._members.pop(uid, None) and not self._open[Stage.PREPARED].is_set():
             for arrived in self._arrived.values():
                 arrived.discard(uid)
-            if len(self._members) < self._needed:
+            if not self._enough(self._members):
                 self._dissolve(why)
 
+    def _enough(self, uids: Collection[str]) -> bool:
+        quorum = self._quorum
+        return len(uids) >= quorum.total and quorum.missing(filter(None, map(self._pods.get, uids))) <= 0
+
     def _review(self, stage: Stage, why: str) -> None:
-        self._needed = self._group.needed()
-        if len(self._members) < self._needed:
+        self._quorum = self._group.quorum()
+        if not self._enough(self._members):
             self._dissolve(why)
-        elif len(self._arrived[stage]) >= self._needed:
+        elif self._enough(self._arrived[stage]):
             self._timer.cancel()
             self._open[stage].set()
 

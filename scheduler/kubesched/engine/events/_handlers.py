@@ -70,10 +70,12 @@ class EventHandlers:
             self._moved(forgotten, self._cache.assume(forgotten, bound_to) if bound_to else None)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        before = self._cache.nominee(pod.uid)
-        self._cache.nominate(pod, node_name if self._queue.get(pod.uid) else "")
-        if before:
-            self._moved(before, self._cache.nominee(pod.uid))
+        before, pending = self._cache.nominee(pod.uid), self._queue.get(pod.uid)
+        self._cache.nominate(pending.with_priority(pod) if pending else pod, node_name if pending else "")
+        after = self._cache.nominee(pod.uid)
+        # Renewing a nomination is no event. A gang's members would wake each other in a loop.
+        if before and not (after and (before.spec, before.labels) == (after.spec, after.labels)):
+            self._moved(before, after)
 
     def _in_flight(self, pod: Pod) -> bool:
         """A pod in flight finishes its attempt, even if a reload has taken its profile away."""

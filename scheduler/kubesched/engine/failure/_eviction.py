@@ -14,6 +14,7 @@ from kubesched.engine.failure._reporter import Reporter, observed, timestamp
 from kubesched.framework._handle import ApiError
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
+from kubesched.state.cache._cache import Cache
 
 _IN_MEMORY = " (in kube-scheduler memory)."
 
@@ -27,12 +28,11 @@ class Evictor:
     _reporter: Reporter
     _send_back: Callable[[Pod], bool]
     """Returns a victim that is not bound yet to the queue. False if it cannot."""
-    _victims: set[str]
-    """The UIDs of the pods that are being evicted."""
+    _cache: Cache
 
-    def carry_out(self, attempt: Attempt, failure: Failure, plan: Plan) -> None:
+    def carry_out(self, attempt: Attempt, failure: Failure, plan: Plan, gang: str) -> None:
         """The preemptor is not retried until all its evictions finish."""
-        preemptor = attempt.pending.pod
+        preemptor = attempt.pending.with_priority(attempt.pending.pod)
         self._failures.report(attempt, failure)
         if plan.victims:
             attempt.record.preempts(plan.victims)
@@ -41,11 +41,13 @@ class Evictor:
             self._failures.displace_nominees(preemptor, plan.nominated_node)
         victims = []
         for victim in plan.victims:
+            if gang and self._cache.pod(victim.uid):
+                self._cache.awaited[victim.uid] = gang
             if self._send_back(victim):
                 remark = _IN_MEMORY if attempt.profile.version >= (1, 36) else ""
                 self._reporter.preempted(attempt.profile.name, victim, preemptor, remark)
-            elif not victim.terminating and victim.uid not in self._victims:
-                self._victims.add(victim.uid)
+            elif not victim.terminating and victim.uid not in self._cache.victims:
+                self._cache.victims.add(victim.uid)
                 victims.append(victim)
         self._tasks.spawn(self._write(attempt, failure, victims, plan), f"preemption for {preemptor.key}")
 
@@ -75,7 +77,8 @@ class Evictor:
             # If another pod has taken its name, the patch fails on the UID and the deletion with a conflict.
             if isinstance(error, ApiError) and (error.status in (404, 409) or "metadata.uid" in str(error)):
                 return
-            self._victims.discard(victim.uid)
+            self._cache.victims.discard(victim.uid)
+            self._cache.awaited.pop(victim.uid, None)
             raise
         self._reporter.preempted(attempt.profile.name, victim, attempt.pending.pod)
 

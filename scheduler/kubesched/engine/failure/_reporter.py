@@ -64,6 +64,23 @@ class Reporter:
         reason = "Unschedulable" if rejected else "SchedulerError"
         self._write(pending, (reason, failure.message[:_MAX_MESSAGE], nominated))
 
+    def gang_attempted(self, profile: str, failure: Failure | None, placed: bool, seconds: float) -> None:
+        unplaced = (
+            "waiting_on_preemption"
+            if failure is None
+            else "unschedulable"
+            if failure.rejected_by
+            else "error"
+        )
+        self._metrics.gang_attempted(profile, "scheduled" if placed else unplaced, seconds)
+
+    def left_partly_bound(self, member: Pod, failure: Failure) -> None:
+        note = f"The group's bound pods stay, but the rest cannot follow yet. {failure.message}"
+        logger.warning("%s", note)
+        self._recorder.record(
+            member.spec.scheduler_name, member, "GroupPartlyBound", note, action="Scheduling", warning=True
+        )
+
     def chose_victims(self, count: int) -> None:
         self._metrics.preemption_victims.observe(count)
 

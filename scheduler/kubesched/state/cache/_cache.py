@@ -43,6 +43,8 @@ class Cache:
         self.assumed: set[str] = set()
         self.victims: set[str] = set()
         """Pods that we are preempting. The watch may not show that yet."""
+        self.awaited: dict[str, str] = {}
+        """The victims that a gang waits for, by UID, with the name of that gang."""
         self.pod_observers: list[Callable[[Pod | None, Pod | None], None]] = []
         self._entries: dict[str, NodeEntry] = {}
         self._placed: dict[str, int] = {}
@@ -129,6 +131,7 @@ class Cache:
         self._set(uid, None, assumed=False)
         if not self.undo.recording:
             self.victims.discard(uid)
+            self.awaited.pop(uid, None)
         return pod
 
     def is_victim(self, pod: Pod) -> bool:

@@ -3,12 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVarTuple
 
 from kubesched.state.cache._cache import Cache
 
 Arguments = TypeVarTuple("Arguments")
 _APPLIED_AT_ONCE = 1000
+_holding: ContextVar[object] = ContextVar("cycle", default=None)
 
 
 class CycleLock:
@@ -17,7 +19,13 @@ class CycleLock:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._lock = asyncio.Lock()
+        self._turn: object = None
         self._held: deque[tuple[Callable[..., object], tuple[Any, ...]]] | None = None
+
+    @property
+    def held_by_caller(self) -> bool:
+        """Whether the caller holds it, or is a task that the holder has started in this cycle."""
+        return self._turn is not None and _holding.get() is self._turn
 
     def apply(self, change: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
         if self._held is None:
@@ -28,9 +36,13 @@ class CycleLock:
     async def __aenter__(self) -> None:
         await self._lock.acquire()
         self._held = deque()
+        _holding.set(turn := object())
+        self._turn = turn
         self._cache.node_table.trim()
 
     async def __aexit__(self, *_: object) -> None:
+        self._turn = None
+        self._cache.undo.close()
         try:
             while self._held and len(self._held) > _APPLIED_AT_ONCE:  # After a long cycle.
                 self._apply_held(_APPLIED_AT_ONCE)

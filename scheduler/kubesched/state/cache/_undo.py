@@ -1,7 +1,7 @@
 """The cache's side of a transaction: tentative changes, how to undo them, and who sees them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -41,14 +41,22 @@ class UndoLog:
         """Every change made inside is undone at the end. Transactions nest."""
         assert not self.outside, "only the holder of the cycle lock may open a transaction"
         outer, length = self._open, len(self._steps)
-        self._open = outer or object()
-        token = _entered.set(self._open)
+        self._open = opened = outer or object()
+        token = _entered.set(opened)
         try:
             yield
         finally:
-            self.undo_to(length)
-            self._open = outer
-            _entered.reset(token)
+            if self._open is opened:
+                self.undo_to(length)
+                self._open = outer
+            with suppress(ValueError):  # An abandoned coroutine is closed in whatever context frees it.
+                _entered.reset(token)
+
+    def close(self) -> None:
+        """End any transaction that an abandoned call to a plugin has left open."""
+        if self._open is not None:
+            self.undo_to(0)
+            self._open = None
 
     def add(self, undo: Callable[[], object]) -> None:
         self._steps.append(undo)

@@ -53,6 +53,8 @@ class PendingPod:
     rejected_by: Collection[str] = ()
     pending_on: Collection[str] = ()
     gate: Status | None = None
+    priority: int | None = None
+    """As of its last attempt. Its group's may take the place of its own."""
     awaited_key: Any = None
     """What an async QueueSort plugin last answered."""
     reported: tuple[str, str, str] | None = None
@@ -62,3 +64,7 @@ class PendingPod:
     """Nominations that we wrote and the watch has yet to show."""
     wake: Wake = Wake.NONE
     """How it was last woken. While it is in flight: how it will be, should the attempt fail."""
+
+    def with_priority(self, pod: Pod) -> Pod:
+        """A version of the pod, with the priority that it was last tried with."""
+        return pod if self.priority in (None, pod.priority) else pod.with_spec(priority=self.priority)

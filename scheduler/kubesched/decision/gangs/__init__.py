@@ -1,0 +1,1 @@
+"""Finding nodes for a gang."""
