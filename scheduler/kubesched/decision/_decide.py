@@ -13,6 +13,7 @@ from kubesched.decision._scoring import score
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._nodes import BoolArray, IntArray
 from kubesched.framework._plan import Plan
+from kubesched.framework._plugin import Plugin
 from kubesched.framework._status import Code, Status
 from kubesched.framework._verdicts import Verdicts, unavailable
 from kubesched.objects import Pod
@@ -44,6 +45,8 @@ class Failure:
     """Try again without waiting for a change."""
     equivalence_key: Hashable = None
     """Of the pods that fail with equal keys, the queue retries only one."""
+    reason: str = Plugin.pending_reason
+    """For the pod's condition, unless this is an error."""
 
     @staticmethod
     def on_chosen_node(status: Status) -> "Failure":
@@ -271,4 +274,7 @@ async def _post_filter(decision: Decision, filters: Filters, hooks: Sequence[Hoo
         frozenset({*(status.plugin for status in statuses), *filters.narrowed_by, *obstacles}),
         frozenset(status.plugin for status in statuses if status.code is Code.PENDING),
         nominated,
+        reason=(
+            decision.profile.plugins[filters.rejection.plugin] if filters.rejection else Plugin
+        ).pending_reason,
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class UnitDecision(NamedTuple):
 
 async def decide_unit(decider: Decider, unit: SchedulingUnit) -> UnitDecision:
     """The unit must have no obstacle. Nothing is changed: the caller acts on the result."""
+    await announce(unit)
     if (group := unit.together) is None:
         decision = await _decide_alone(decider, unit)
         return UnitDecision({decision.pod.uid: decision})
@@ -44,6 +46,13 @@ async def decide_unit(decider: Decider, unit: SchedulingUnit) -> UnitDecision:
         failure, nodes = Failure(f"{group.gang.name}: {error}"), View(decider.cache)
         broken = (Decision(*member, nodes, Verdicts(len(nodes)), failure=failure) for member in unit.members)
         return UnitDecision({each.pod.uid: each for each in broken}, failure)
+
+
+async def announce(unit: SchedulingUnit) -> None:
+    """Call `pre_filter_unit`. A fault there has been logged, and the plugin's other hooks still run."""
+    for hook in unit.members[0].profile.pre_filter_unit:
+        with suppress(AttemptError):
+            await hook(unit)
 
 
 def own_domain(decider: Decider, unit: SchedulingUnit, *, preferred: bool = False) -> Within | None:
@@ -87,6 +96,8 @@ async def _decide_together(decider: Decider, unit: SchedulingUnit, group: PodGro
     elif shortfall:
         backoff = backoff_after(group, 0 if search.ruled_out else tentative.decisions)
         failure = group.failure(" ".join([shortfall, *remarks]), involved, backoff)
+        reasons = [each.failure.reason for each in arrangement.unplaced.values() if each.failure]
+        failure = replace(failure, reason=next(iter(reasons), failure.reason))
     decisions = _results(group, arrangement, failure, involved)
     return UnitDecision(decisions, failure, [*arrangement.unplaced.values()], tried)
 

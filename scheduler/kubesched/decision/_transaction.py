@@ -98,6 +98,12 @@ class Transaction:
         if evicted := self._cache.remove_pod(pod.uid):
             self._victims.append(evicted)
             self._undo.add(self._victims.pop)
+        # Also for a pod that has gone already: what it held may not have been given back yet.
+        profiles = self.decider.router.profiles.values()
+        for hook in {each.plugin: each for it in profiles for each in it.release_tentatively}.values():
+            with suppress(AttemptError):  # It has been logged, and what the pod holds stays taken.
+                if callable(undo := hook.plain(evicted or pod)):
+                    self._undo.add(partial(_undo, hook, undo))
 
     def change_node(self, node: Node) -> None:
         """Replace the node of that name, which must exist."""

@@ -234,6 +234,7 @@ class Engine:
         self.config, self.router.profiles = config, profiles.profiles
         self._rules.profiles_changed()
         self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
+        self.queue.choose_with(self._rules.queue_choice())
         self.queue.retry_all()
 
     async def _prepare(self, profiles: ProfileSet) -> None:

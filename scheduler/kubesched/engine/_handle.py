@@ -1,7 +1,7 @@
 """The Handle that one profile's plugins get."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,13 +18,17 @@ from kubesched.decision._decider import Decider
 from kubesched.decision._filtering import Filters
 from kubesched.decision._plugin_transaction import PluginTransaction
 from kubesched.decision._transaction import transaction
+from kubesched.decision.gangs._bounds import shapes_of
+from kubesched.decision.gangs._group import Member
 from kubesched.decision.gangs._unit import unit_of
 from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._demand import Demand
 from kubesched.framework._gang import Gang
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
 from kubesched.framework._plugin import PLUGIN_FAULTS
+from kubesched.framework._status import Status
 from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Verdicts
 from kubesched.metrics._instruments import Metrics
@@ -97,17 +101,14 @@ class ProfileHandle:
         return self.store(kind)
 
     def observe(self, kind: type[Kind], observer: Callable[[Any, Any], None]) -> None:
-        def guarded(old: Object | None, new: Object | None) -> None:
-            try:
-                observer(old, new)
-            except PLUGIN_FAULTS:
-                logger.exception("A plugin's observer of %s raised an exception", kind.plural)
-
         cache = self._services.decider.cache
         present: Iterable[Object] = cache.pods() if kind is Pod else self.store(kind)
-        for obj in list(present):
-            guarded(None, obj)
-        (cache.pod_observers if kind is Pod else cache.stores[kind].observers).append(guarded)
+        observers = cache.pod_observers if kind is Pod else cache.stores[kind].observers
+        observers.append(_caught_up(kind, observer, present))
+
+    def observe_pending(self, observer: Callable[[Pod | None, Pod | None], None]) -> None:
+        queue = self._services.decider.queue
+        queue.observers.append(_caught_up(Pod, observer, (each.pod for each in queue)))
 
     def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
         metrics = self._services.metrics
@@ -131,12 +132,23 @@ class ProfileHandle:
         nominee = self._services.decider.cache.nominee(pod.uid)
         return nominee.node_name if nominee else None
 
+    def nominees(self) -> Sequence[Pod]:
+        cache = self._services.decider.cache
+        return [cache.pod_table.pods[slot] for slot in cache.nominated_slots.tolist()]
+
+    def placed(self, pod: Pod) -> Pod | None:
+        return self._services.decider.cache.pod(pod.uid)
+
     def is_victim(self, pod: Pod) -> bool:
         return self._services.decider.cache.is_victim(pod)
 
     def activate(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
             self._services.decider.queue.activate(pod.uid)
+
+    def wake(self, plugin: str) -> None:
+        decider = self._services.decider
+        decider.lock.apply(decider.queue.wake_rejected_by, plugin)
 
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
@@ -152,6 +164,21 @@ class ProfileHandle:
     async def unit_of(self, pod: Pod) -> Unit | None:
         unit = await unit_of(self._services.decider, self._profile_of(pod), pod)
         return None if unit.obstacle else unit
+
+    def demands_of(self, pod: Pod) -> Sequence[Demand]:
+        return shapes_of([Member(pod, self._profile_of(pod))])[pod.uid].demands
+
+    async def victims_with(self, victim: Pod, preemptor: Pod) -> Sequence[Pod] | Status:
+        found, seen = [victim], {victim.uid}
+        for pod in found:  # It grows: those that go with a victim are victims too.
+            for hook in self._profile_of(preemptor).as_victim:
+                result = await hook(pod, preemptor)
+                if isinstance(result, Collection) and all(isinstance(each, Pod) for each in result):
+                    found += filter(None, (self.placed(each) for each in result if each.uid not in seen))
+                    seen.update(each.uid for each in result)
+                elif status := hook.status(result):
+                    return status
+        return found
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -185,3 +212,19 @@ class ProfileHandle:
     def _profile_of(self, pod: Pod) -> Profile:
         router = self._services.decider.router
         return router.profile_of(pod) or router.named_or_first(self.profile)
+
+
+def _caught_up(
+    kind: type[Object], observer: Callable[[Any, Any], None], present: Iterable[Object]
+) -> Callable[[Any, Any], None]:
+    """The observer, made safe to call from the cache, once it has been told of the present objects."""
+
+    def guarded(old: Object | None, new: Object | None) -> None:
+        try:
+            observer(old, new)
+        except PLUGIN_FAULTS:
+            logger.exception("A plugin's observer of %s raised an exception", kind.plural)
+
+    for obj in list(present):
+        guarded(None, obj)
+    return guarded

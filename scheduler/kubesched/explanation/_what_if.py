@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kubesched.cluster.memory._cluster import merge
 from kubesched.decision._decide import Decision
-from kubesched.decision._decide_unit import UnitDecision, decide_unit, own_domain
+from kubesched.decision._decide_unit import UnitDecision, announce, decide_unit, own_domain
 from kubesched.decision._decider import Decider
 from kubesched.decision._transaction import transaction
 from kubesched.decision.gangs._group import Member
@@ -78,6 +78,7 @@ async def what_if(
             judged = revised(pod)
             gate = await profile.gate(judged)
             unit = await unit_of(decider, profile, judged)
+            await announce(unit)
             decision = await decider.decide(
                 profile,
                 next(each for each in unit.pods if each.uid == pod.uid),

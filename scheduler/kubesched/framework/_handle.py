@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
@@ -11,9 +11,11 @@ from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 from prometheus_client.metrics import MetricWrapperBase
 
 from kubesched.framework._cycle_state import CycleState
+from kubesched.framework._demand import Demand
 from kubesched.framework._gang import Gang
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
+from kubesched.framework._status import Status
 from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Verdicts
 from kubesched.objects import Manifest, Object, Pod
@@ -163,6 +165,9 @@ class Handle(Protocol):
         the scheduler: keep the index in a `shared` object, and register it once.
         """
 
+    def observe_pending(self, observer: Callable[[Pod | None, Pod | None], None]) -> None:
+        """Like `observe`, for the pods that this scheduler has to place, until each is bound or gone."""
+
     def metric(self, kind: type[Instrument], name: str, documentation: str, **options: Any) -> Instrument:
         """A new Counter, Gauge or Histogram among the scheduler's metrics, or the one of that name."""
 
@@ -173,11 +178,20 @@ class Handle(Protocol):
 
     def nominated_node(self, pod: Pod) -> str | None: ...
 
+    def nominees(self) -> Sequence[Pod]:
+        """The pending pods that have a nominated node, each as it would be there."""
+
+    def placed(self, pod: Pod) -> Pod | None:
+        """The pod as it is on its node, bound or assumed. None if it is on none."""
+
     def is_victim(self, pod: Pod) -> bool:
         """Whether the pod is on its way out because a scheduler preempted it."""
 
     def activate(self, pods: Iterable[Pod]) -> None:
         """Have these pending pods tried now, whatever they wait for."""
+
+    def wake(self, plugin: str) -> None:
+        """Retry the pods that wait for one of a plugin's hints, after a change that no hint can see."""
 
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False
@@ -188,6 +202,12 @@ class Handle(Protocol):
 
     async def unit_of(self, pod: Pod) -> Unit | None:
         """What a pending pod is scheduled with. None while that cannot be tried, as when it lacks members."""
+
+    def demands_of(self, pod: Pod) -> Sequence[Demand]:
+        """What the profile's `node_demands` hooks say of a pod."""
+
+    async def victims_with(self, victim: Pod, preemptor: Pod) -> Sequence[Pod] | Status:
+        """What `as_victim` hooks say: the placed pods that go with the victim, itself first, or a veto."""
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """For `with`, in a hook of the scheduling cycle."""

@@ -22,10 +22,12 @@ class Plugin:
 
         pre_enqueue(pod) -> Status | None
         queue_sort(queued) -> a sort key, lowest first
+        queue_of(pod) -> a name,  with  next_queue(heads) -> the name whose first pod is tried next
 
     In the scheduling cycle, one pod at a time:
 
         gang(pod) -> Gang | Status | None             (on wherever the plugin is enabled)
+        pre_filter_unit(unit)                         (once for a pod or a gang, before anything is tried)
         pre_filter(state, pod, nodes) -> Status | set of node names | None
         filter(state, pod, node) -> Status | None     or  filter_nodes(state, pod, nodes) -> Rejections
         post_filter(state, pod, verdicts) -> Plan | Status | None
@@ -36,9 +38,14 @@ class Plugin:
         reserve(state, pod, node_name) -> Status | None,  undone by  unreserve(state, pod, node_name)
         permit(state, pod, node_name) -> Status | None
 
-    While several pods are tried together, in place of `reserve` and with no effect outside the process:
+    While several changes are tried together, with no effect outside the process:
 
         reserve_tentatively(state, pod, node_name) -> Status | a function that undoes it | None
+        release_tentatively(pod) -> a function that undoes it | None      (the pod has been evicted)
+
+    When preemption considers a victim (on wherever the plugin is enabled):
+
+        as_victim(victim, preemptor) -> a Status that vetoes it | the pods that must go with it | None
 
     To bound how many of a gang's members fit, beside `filter`:
 
@@ -77,6 +84,9 @@ class Plugin:
     """How many seconds an `async def` method may take, each time. None for no limit."""
     reusable: ClassVar[tuple[str, ...]] = ("filter", "score")
     """With `sign`: the points whose answer depends on nothing but the signature, the node and its pods."""
+
+    pending_reason: ClassVar[str] = "Unschedulable"
+    """The reason in `PodScheduled` when its PreFilter rejects a pod. Autoscalers act only on the default."""
 
     args: Any
     handle: Handle

@@ -16,6 +16,8 @@ _POINTS = {
     "pre_enqueue": ("pod",),
     "queue_sort": ("queued",),
     "gang": ("pod",),
+    "next_queue": ("heads",),
+    "as_victim": ("victim", "preemptor"),
     "pre_filter": ("state", "pod", "nodes"),
     "filter": ("state", "pod", "node"),
     "filter_nodes": ("state", "pod", "nodes"),
@@ -31,13 +33,20 @@ _METHODS = {
     **_POINTS,
     "sign": ("pod",),
     "node_demands": ("pod",),
+    "queue_of": ("pod",),
+    "pre_filter_unit": ("unit",),
+    "release_tentatively": ("pod",),
     "reserve_tentatively": _ON_NODE,
     "pre_bind_preflight": _ON_NODE,
     "explain": ("state", "pod", "nodes"),
     **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
 }
 # A plugin that was written before these existed may have a helper with a similar name.
-_NEWER_HOOKS = {"node_demands", "post_filter_gang", "pre_bind_preflight", "reserve_tentatively"}
+_NEWER_HOOKS = {
+    *("queue_of", "next_queue", "pre_filter_unit", "node_demands", "post_filter_gang", "as_victim"),
+    *("reserve_tentatively", "release_tentatively", "pre_bind_preflight"),
+}
+_PLAIN = ("sign", "node_demands", "queue_of", "next_queue", "release_tentatively")
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}
 
 
@@ -85,8 +94,8 @@ def _signatures(kind: type[Plugin]) -> Iterator[str]:
             yield f"{name} cannot be both async and a generator; return a list"
         elif name in ("setup", "wake_on") and inspect.iscoroutinefunction(method):
             yield f"{name} is a declaration and cannot be async; do I/O in start"
-        elif name in ("sign", "node_demands") and inspect.iscoroutinefunction(method):
-            yield f"{name} cannot be async: it reads the pod and does no I/O"
+        elif name in _PLAIN and inspect.iscoroutinefunction(method):
+            yield f"{name} cannot be async: it must answer at once, with no I/O"
 
 
 def _declarations(kind: type[Plugin]) -> Iterator[str]:
@@ -97,6 +106,8 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
         yield "normalize_score needs score or score_nodes"
     if hasattr(kind, "reserve_tentatively") and not hasattr(kind, "reserve"):
         yield "reserve_tentatively needs reserve"
+    if hasattr(kind, "next_queue") and not hasattr(kind, "queue_of"):
+        yield "next_queue needs queue_of"
     if hasattr(kind, "pre_bind_preflight") and not hasattr(kind, "pre_bind"):
         yield "pre_bind_preflight needs pre_bind"
     if hasattr(kind, "Args") and not (isinstance(kind.Args, type) and issubclass(kind.Args, BaseModel)):

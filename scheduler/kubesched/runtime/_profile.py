@@ -88,7 +88,11 @@ class Profile:
     def _link(self) -> None:
         self.pre_enqueue = self._hooks("pre_enqueue")
         (self.queue_sort,) = self._hooks("queue_sort")
-        self.gang = [hook for name in self.plugins if (hook := self.hook(name, "gang"))]
+        self.next_queue = self._wherever_enabled("next_queue")
+        self.gang = self._wherever_enabled("gang")
+        self.as_victim = self._wherever_enabled("as_victim")
+        self.release_tentatively = self._wherever_enabled("release_tentatively")
+        self.pre_filter_unit = self._wherever_enabled("pre_filter_unit")
         self.pre_filter = self._hooks("pre_filter")
         self.filter = self._hooks("filter")
         self.post_filter = self._hooks("post_filter")
@@ -108,6 +112,9 @@ class Profile:
 
     def _hooks(self, point: str, method: str | None = None) -> list[Hook]:
         return [hook for name in self.spec.points[point] if (hook := self.hook(name, method or point))]
+
+    def _wherever_enabled(self, method: str) -> list[Hook]:
+        return [hook for name in self.plugins if (hook := self.hook(name, method))]
 
     def _set_up(self, name: str, plugin: Plugin, handle: Handle) -> None:
         self.plugins[name] = plugin

@@ -27,7 +27,14 @@ from kubesched.runtime._plugin_checks import check_plugin
 
 ENTRY_POINT_GROUP = "kubesched.plugins"
 COLUMN_FORMS = {"filter": "filter_nodes", "score": "score_nodes"}
-_ALSO_BY = {**COLUMN_FORMS, "reserve": "unreserve", "pre_filter": "gang", "post_filter": "post_filter_gang"}
+_ALSO_BY = {
+    "pre_enqueue": ("next_queue",),
+    "pre_filter": ("gang",),
+    "filter": ("filter_nodes",),
+    "post_filter": ("post_filter_gang", "as_victim"),
+    "score": ("score_nodes",),
+    "reserve": ("unreserve",),
+}
 
 
 class Registry:
@@ -53,7 +60,9 @@ class Registry:
         """The extension points that the plugin implements."""
         plugin = self[name]
         return {
-            point for point in POINTS if hasattr(plugin, point) or hasattr(plugin, _ALSO_BY.get(point, point))
+            point
+            for point in POINTS
+            if any(hasattr(plugin, method) for method in (point, *_ALSO_BY.get(point, ())))
         }
 
     def _load(self, name: str) -> type[Plugin]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from kubesched.metrics._instruments import Metrics
 from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._router import Router
+from kubesched.state.queue._named_queues import QueueChoice
 from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool
 from kubesched.state.queue._unschedulable import RegisteredHint
 
@@ -60,6 +62,33 @@ class QueueRules:
             return self._comparable(hook, hook.plain(pending))
         except AttemptError:
             return _LAST
+
+    def queue_choice(self) -> QueueChoice | None:
+        """From the first plugin that has `next_queue`. The profiles that lack it share the queue ""."""
+        profiles = self._router.profiles
+        choose = next((hook for each in profiles.values() for hook in each.next_queue), None)
+        if choose is None:
+            return None
+        naming = {
+            name: each.hook(choose.plugin, "queue_of")
+            for name, each in profiles.items()
+            if choose.plugin in each.plugins
+        }
+
+        def queue_of(pending: PendingPod) -> str:
+            with suppress(AttemptError):
+                if hook := naming.get(self._router.named_or_first(pending.pod.spec.scheduler_name).name):
+                    return str(hook.plain(pending.pod))
+            return ""
+
+        def next_queue(heads: Mapping[str, PendingPod]) -> str:
+            with suppress(AttemptError):
+                if isinstance(name := choose.plain(heads), str) and name in heads:
+                    return name
+                raise choose.crashed(ValueError(f"{name!r} is not one of the queues that it was given"))
+            return min(heads, key=lambda each: self.sort_key(heads[each]))
+
+        return QueueChoice(queue_of, next_queue)
 
     def gate(self, pending: PendingPod) -> Status | None:
         pod = pending.pod

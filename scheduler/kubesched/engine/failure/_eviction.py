@@ -41,7 +41,9 @@ class Evictor:
             self._failures.displace_nominees(preemptor, plan.nominated_node)
         victims = []
         for victim in plan.victims:
-            if gang and self._cache.pod(victim.uid):
+            if victim.node_name and not self._cache.pod(victim.uid):
+                continue  # It has gone already.
+            if gang and victim.node_name:
                 self._cache.awaited[victim.uid] = gang
             if self._send_back(victim):
                 remark = _IN_MEMORY if attempt.profile.version >= (1, 36) else ""

@@ -61,7 +61,7 @@ class Reporter:
         )
         for listener in self.listeners:
             listener(Outcome(pod, profile, None, failure.message, nominated or None, error=not rejected))
-        reason = "Unschedulable" if rejected else "SchedulerError"
+        reason = failure.reason if rejected else "SchedulerError"
         self._write(pending, (reason, failure.message[:_MAX_MESSAGE], nominated))
 
     def gang_attempted(self, profile: str, failure: Failure | None, placed: bool, seconds: float) -> None:

@@ -13,6 +13,7 @@ from kubesched.state._columns import check
 from kubesched.state.queue._equivalence import EquivalenceClasses
 from kubesched.state.queue._heap import KeyedPriorityQueue
 from kubesched.state.queue._hint_runner import HintRunner
+from kubesched.state.queue._named_queues import NamedQueues, QueueChoice
 from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool, Wake
 from kubesched.state.queue._retry_policy import WOKEN_AT_ONCE, RetryPolicy
 from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
@@ -43,7 +44,10 @@ class SchedulingQueue:
     def __init__(self, rules: Rules, clock: Callable[[], float], hint_seconds: float = math.inf) -> None:
         """`hint_seconds` is how long hints may run between two attempts."""
         self.policy = RetryPolicy(clock)
+        self.observers: list[Callable[[Pod | None, Pod | None], None]] = []
+        """Told of each pod that enters, changes or leaves."""
         self._rules, self._clock = rules, clock
+        self._named: NamedQueues | None = None
         self._pods: dict[str, PendingPod] = {}
         self._sizes = dict.fromkeys(Pool, 0)
         self._active: KeyedPriorityQueue[PendingPod] = KeyedPriorityQueue()
@@ -75,6 +79,8 @@ class SchedulingQueue:
     def put(self, pod: Pod) -> PendingPod:
         """Add a pod, or take in its new version."""
         pending = self._pods.get(pod.uid)
+        for observer in self.observers:
+            observer(pending.pod if pending else None, pod)
         if pending is None:
             pending = self._pods[pod.uid] = PendingPod(pod, self._clock())
             self._admit(pending, "UnschedulablePodAdd", Wake.AFTER_BACKOFF)
@@ -94,6 +100,8 @@ class SchedulingQueue:
             self._leave(pending)
             self.policy.forget(pending)
             self._leave_class(pending, Wake.RATE_LIMITED)
+            for observer in self.observers:
+                observer(pending.pod, None)
 
     async def pop(self) -> PendingPod:
         """Wait for the next pod to try. There is one consumer."""
@@ -101,7 +109,10 @@ class SchedulingQueue:
             due = self._clock() if self._hints.backlog else self.policy.next_due()
             try:
                 async with asyncio.timeout_at(due) as self._idle:
-                    return self._take(await self._active.get())
+                    pending = await self._active.get()
+                if not self._named:
+                    return self._take(pending)
+                self._activate(pending)  # Others may have come with it, and the plugin chooses.
             except TimeoutError:
                 pass
             finally:
@@ -110,6 +121,8 @@ class SchedulingQueue:
 
     def pop_nowait(self) -> PendingPod | None:
         self.flush()
+        if self._named and (pending := self._named.next(rate_limited_too=self.policy.allows_rate_limited)):
+            return self._take(pending)
         if pending := self.policy.next_retry(self._active.heap):
             if pending.pool is Pool.BACKOFF:
                 self._rules.entered(Pool.ACTIVE, "PopFromBackoffQ")
@@ -175,6 +188,16 @@ class SchedulingQueue:
         if pending and pending.pool is Pool.GATED:
             self._wake(pending, "PreEnqueue", max(pending.wake, Wake.AFTER_BACKOFF))
 
+    def wake_rejected_by(self, plugin: str) -> None:
+        for pending in self._waiting.listening_for(plugin):
+            if pending in self._waiting:
+                self._wake(pending, "ForceActivate", Wake.RATE_LIMITED)
+
+    def choose_with(self, choice: QueueChoice | None) -> None:
+        """Have a plugin choose among named queues, or none. Follow it with `retry_all`."""
+        self._named = choice and NamedQueues(choice)
+        self.policy.keeps_order = choice is not None
+
     def retry_all(self) -> None:
         """The rules have changed: sort and gate every pod anew, and try it again."""
         self._classes.clear()
@@ -188,7 +211,7 @@ class SchedulingQueue:
 
     def placed(self, pending: PendingPod) -> None:
         """A node has been found for a pod in flight, so there may be one for the pods like it."""
-        self._leave_class(pending)
+        self._leave_class(pending, Wake.RATE_LIMITED if self._named else Wake.AFTER_BACKOFF)
 
     def notify(self, event: ClusterEvent) -> None:
         """Wake the pods that the event could help."""
@@ -208,6 +231,10 @@ class SchedulingQueue:
         self._active.heap.validate()
         check(set(self._active.heap) == set(filter(_is_active, pods)), "active pods")
         self.policy.validate({*pods} - {*self._in_flight, *self._active.heap})
+        if self._named:
+            check(
+                self._named.all.names.keys() == {each for each in pods if each.pool is Pool.ACTIVE}, "names"
+            )
         self._classes.validate(pods)
         waiting = {each for each in pods if each.pool in (Pool.UNSCHEDULABLE, Pool.GATED)}
         self._waiting.validate(waiting, {each for each in waiting if not self._classes.is_represented(each)})
@@ -273,16 +300,23 @@ class SchedulingQueue:
         pending.pool = pool
         self._sizes[pool] += 1
         self._rules.entered(pool, cause)
+        if self._named and pool is Pool.ACTIVE:
+            self._named.add(pending, self._rules.sort_key(pending), rate_limited=not _is_active(pending))
         if _is_active(pending):
-            self._active.put_nowait((pending.pod.metadata.uid, self._rules.sort_key(pending), pending))
+            self._activate(pending)
             return
         self.policy.add(pending, self._rules.sort_key)
         if pool in (Pool.UNSCHEDULABLE, Pool.GATED):
             self._waiting.add(pending, listening=not self._classes.is_represented(pending))
         self._interrupt_pop()
 
+    def _activate(self, pending: PendingPod) -> None:
+        self._active.put_nowait((pending.pod.metadata.uid, self._rules.sort_key(pending), pending))
+
     def _leave(self, pending: PendingPod) -> None:
         self._sizes[pending.pool] -= 1
+        if self._named:
+            self._named.discard(pending)
         if _is_active(pending):
             self._active.heap.discard(pending.pod.metadata.uid)
         elif pending.pool is Pool.IN_FLIGHT:

@@ -60,6 +60,8 @@ class RetryPolicy:
         """The first and the longest, in seconds."""
         self.max_unschedulable = MAX_UNSCHEDULABLE_SECONDS
         """After how many seconds a pod is retried even though no event has helped it."""
+        self.keeps_order = False
+        """Whether rate-limited retries skip their backoff, so that no later pod takes the room meanwhile."""
         self.deferred_wakeups: dict[PendingPod, ClusterEvent] = {}
         """Pods that an event has helped. Waking thousands at once would stall the event loop."""
         self._clock, self._limiter = clock, RetryLimiter()
@@ -87,9 +89,8 @@ class RetryPolicy:
         first, longest = self.backoff
         seconds = min(first * (1 << min((pending.errors or pending.rejections) - 1, 32)), longest)
         # Backoff keeps failing pods from crowding out others. After an error it also limits retry load.
-        self._backoffs[pending] = _Backoff(
-            now + max(seconds, min_backoff), bool(pending.errors or min_backoff)
-        )
+        strict = max(min_backoff, seconds if pending.errors else 0)
+        self._backoffs[pending] = _Backoff(now + (strict or seconds), strict > 0)
         if pending.wake is Wake.RATE_LIMITED:
             self._limiter.retry_failed(now)
 
@@ -99,6 +100,8 @@ class RetryPolicy:
     def pool_for(self, pending: PendingPod) -> Pool:
         """Where a pod goes that has been woken."""
         backoff = None if pending.wake is Wake.NOW else self._backoffs.get(pending)
+        if backoff and self.keeps_order and pending.wake is Wake.RATE_LIMITED and not backoff.strict:
+            return Pool.ACTIVE
         return Pool.BACKOFF if backoff and backoff.until > self._clock() else Pool.ACTIVE
 
     def add(self, pending: PendingPod, sort_key: Callable[[PendingPod], Any]) -> None:
@@ -139,6 +142,10 @@ class RetryPolicy:
         due = [heap.first_rank() for heap in timed if heap]
         due += [self._limiter.due(heap.first()) for heap in (self._rate_limited, self._backing_off) if heap]
         return min(due) + _TICK if due else None
+
+    @property
+    def allows_rate_limited(self) -> bool:
+        return self._may_go(self._rate_limited)
 
     def next_retry(self, active: KeyedHeap[PendingPod]) -> PendingPod | None:
         """The pod to try now instead of the first `active` one. With none of those, backoff is cut short."""

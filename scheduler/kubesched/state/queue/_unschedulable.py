@@ -80,6 +80,11 @@ class UnschedulableIndex:
     def listening(self) -> list[PendingPod]:
         return [pending for pending, places in self._topics.items() if places]
 
+    def listening_for(self, plugin: str) -> list[PendingPod]:
+        """The pods that are filed under one of the plugin's hints."""
+        filed = (by_topic for hint, by_topic in self._by_hint.items() if hint.plugin == plugin)
+        return list({pod: None for by_topic in filed for pods in by_topic.values() for pod in pods})
+
     def listeners(self, event: ClusterEvent) -> Iterator[tuple[PendingPod, RegisteredHint]]:
         """The pods whose topics the event touches. Pods may come and go between two steps."""
         key = event.kind, event.change._value_
