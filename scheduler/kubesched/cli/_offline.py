@@ -4,16 +4,20 @@ import argparse
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_engine_options, configuration, gates, plugins
+from kubesched.cli._options import Commands, add_engine_options, check_of, emulation, gates, plugins
 from kubesched.cluster.http._connect import connect
 from kubesched.cluster.kubeconfig._context import choose_context
+from kubesched.config._loading import load_draft
+from kubesched.config._versions import Emulation
 from kubesched.config.v1._schema import Configuration
+from kubesched.engine._upgrades import server_emulation
 from kubesched.framework._plugin import Plugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.controllers._manager import expand
+from kubesched.simulation.input._kubelets import kubelet_emulation
 from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import Source, read_manifests
 
@@ -24,6 +28,7 @@ class Input:
     config: Configuration | None
     plugins: Sequence[type[Plugin]]
     gates: dict[str, bool]
+    emulation: Emulation
     seed: int | None
     namespace: str
     """From `-n`, else the live cluster's context, else `default`."""
@@ -39,7 +44,7 @@ class Input:
     def bare_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
         return sandbox(
             self.sources, self.config, plugins=self.plugins, gates=self.gates, seed=self.seed,
-            live=self.live, namespace=self.namespace,
+            version=self.emulation.version, live=self.live, namespace=self.namespace,
         )  # fmt: skip
 
 
@@ -70,16 +75,22 @@ def add_offline_command(commands: Commands, name: str, summary: str) -> argparse
 async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
     """Read the files, and connect to the cluster if one is asked for."""
     configure_logging(logging.WARNING)
-    given, own = gates(options), plugins(options)
-    config = configuration(options, given, own)
-    files = Input(
-        read_manifests(options.files), config, own, given, options.seed, options.namespace or "default"
-    )
+    given, own, asked = gates(options), plugins(options), emulation(options)
+    check = check_of(load_draft(options.config, given), own) if options.config else None
+    if check:
+        check(asked.version if asked else None)
+    sources = read_manifests(options.files)
+
+    def judged(chosen: Emulation, namespace: str | None = None, live: LiveCluster | None = None) -> Input:
+        if check:
+            check(chosen.version)
+        config, namespace = check.config if check else None, options.namespace or namespace or "default"
+        return Input(sources, config, own, given, chosen, options.seed, namespace, live)
+
     if options.files and not options.live and options.kubeconfig is None and options.context is None:
-        yield files
+        yield judged(asked or kubelet_emulation(sources))
         return
     context = choose_context(options.kubeconfig or "", context=options.context, home_first=True)
     async with connect(context) as server:
-        await server.reach()
-        namespace = options.namespace or context.namespace or "default"
-        yield replace(files, live=LiveCluster(server, server.host), namespace=namespace)
+        version = await server.version()
+        yield judged(asked or server_emulation(version), context.namespace, LiveCluster(server, server.host))

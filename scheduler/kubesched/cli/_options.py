@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from kubesched.cli._plugin_files import load_plugins
-from kubesched.config._gates import Gates, gate_warnings, parse_gates
-from kubesched.config._loading import Draft, load_draft
+from kubesched.config._gates import gate_warnings, parse_gates
+from kubesched.config._loading import Draft
 from kubesched.config._model import parse_boolean
-from kubesched.config.v1._schema import Configuration
+from kubesched.config._versions import Emulation, requested
 from kubesched.framework._plugin import Plugin
-from kubesched.runtime._out_of_tree import registry_of, unused
-from kubesched.runtime._registry import ProfileSpec, resolve
+from kubesched.runtime._out_of_tree import ConfigCheck, registry_of
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -57,6 +56,10 @@ def add_plugin_options(parser: argparse.ArgumentParser) -> None:
         "--feature-gates", action="append", default=[], metavar="GATE=BOOL,...",
         help="switch features, such as StorageCapacityScoring=true",
     )  # fmt: skip
+    parser.add_argument(
+        "--emulated-version", metavar="1.N",
+        help="decide as this version of kube-scheduler does (default: the cluster's, else 1.34)",
+    )  # fmt: skip
 
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
@@ -74,26 +77,15 @@ def gates(options: argparse.Namespace) -> dict[str, bool]:
     return given
 
 
+def emulation(options: argparse.Namespace) -> Emulation | None:
+    return requested(options.emulated_version, "--emulated-version")
+
+
 def plugins(options: argparse.Namespace) -> list[type[Plugin]]:
     found = [plugin for source in dict.fromkeys(options.plugin) for plugin in load_plugins(source)]
     registry_of(found)  # Validate now, so that errors in plugins are reported first.
     return found
 
 
-def checked(draft: Draft, plugins: Collection[type[Plugin]]) -> list[ProfileSpec]:
-    """Raise every error in the draft, or log its warnings."""
-    specs = resolve(draft.config, registry_of(plugins), draft.gates, draft.findings)
-    for warning in (*draft.findings.warnings, *unused(plugins, specs)):
-        logger.warning("%s", warning)
-    return specs
-
-
-def configuration(
-    options: argparse.Namespace, gates: Gates, plugins: Collection[type[Plugin]]
-) -> Configuration | None:
-    """Load `--config` for `explain` and `simulate`. The file may also be a Policy."""
-    if not options.config:
-        return None
-    draft = load_draft(options.config, gates)
-    checked(draft, plugins)
-    return draft.config
+def check_of(draft: Draft, plugins: Collection[type[Plugin]]) -> ConfigCheck:
+    return ConfigCheck(draft.config, draft.findings, plugins, draft.gates)

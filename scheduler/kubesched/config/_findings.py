@@ -59,6 +59,12 @@ class Findings:
         self._warnings: list[_Finding] = []
         self._dropped: list[Place] = []
 
+    def fork(self) -> "Findings":
+        """A copy to check with, so that the findings under one version do not stay for the next."""
+        fork = copy.copy(self)
+        fork._errors, fork._warnings = list(self._errors), list(self._warnings)
+        return fork
+
     def comes_from(self, path: FieldPath, origin: Place) -> None:
         """Record where this v1 path was written. Origins recorded for paths below it are dropped."""
         if path in self._origins:

@@ -61,8 +61,8 @@ _FIXED_GATES: Gates = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_A
 """kube-scheduler's gates that cannot be switched here, and how kubesched behaves."""
 
 
-def enabled(gates: Gates, name: str) -> bool:
-    return gates.get(name, DEFAULT_GATES[name])
+def enabled(gates: Gates, name: str, version: Version = OLDEST_VERSION) -> bool:
+    return gates.get(name, default_gates(version)[name])
 
 
 def parse_gates(text: str) -> dict[str, bool]:

@@ -14,10 +14,12 @@ from prometheus_client import CollectorRegistry
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
+from kubesched.config._versions import Emulation, requested
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.embedding._stream import OutcomeStream
 from kubesched.engine._engine import Engine
 from kubesched.engine._leadership import elector_for, serve
+from kubesched.engine._upgrades import follow_upgrades, server_emulation
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.explanation._explanation import Explanation, explain
 from kubesched.framework._handle import ApiError
@@ -57,12 +59,16 @@ class Scheduler:
         app: web.Application | None = None,
         prefix: str = "/kubesched",
         debug_routes: bool = False,
+        emulated_version: str | None = None,
     ) -> None:
         """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
         if prefix and not prefix.startswith("/"):
             raise InputError(f"the prefix must be empty or begin with a slash, not {prefix!r}")
         self._plugins, self._gates = listed(plugins), dict(feature_gates or {})
-        self._config = configure(config, self._plugins, self._gates, scheduler_name)
+        self._asked = requested(emulated_version, "emulated_version")
+        self._check = configure(config, self._plugins, self._gates, scheduler_name)
+        self._check(self._asked.version if self._asked else None)
+        self._config = self._check.config
         if leader_elect is not None:
             election = self._config.leader_election.model_copy(update={"leader_elect": leader_elect})
             self._config = self._config.model_copy(update={"leader_election": election})
@@ -143,8 +149,16 @@ class Scheduler:
     async def _run(self) -> None:
         try:
             async with AsyncExitStack() as stack:
-                engine = await self._assemble(stack)
+                metrics = Metrics()
+                server = await stack.enter_async_context(
+                    connect(self._kubeconfig, api_client=self._api_client, on_reply=metrics.replied)
+                )
+                version = await server.version()
+                engine = self._assemble(stack, server, self._asked or server_emulation(version), metrics)
                 async with engine.watching(delayed=self._config.delay_cache_until_active):
+                    if not self._asked:
+                        upgrades = follow_upgrades(engine, server.version, version)
+                        engine.tasks.in_background(upgrades, "upgrades")
                     await _wait_for_cache(engine)
                     self._engine = engine
                     self._started.set()
@@ -164,13 +178,19 @@ class Scheduler:
             for stream in self._streams:
                 stream.close()
 
-    async def _assemble(self, stack: AsyncExitStack) -> Engine:
-        metrics = Metrics()
-        server = await stack.enter_async_context(
-            connect(self._kubeconfig, api_client=self._api_client, on_reply=metrics.replied)
+    def _assemble(
+        self, stack: AsyncExitStack, server: Cluster, chosen: Emulation, metrics: Metrics
+    ) -> Engine:
+        self._check(chosen.version)
+        engine = Engine(
+            self._config,
+            server,
+            plugins=self._plugins,
+            gates=self._gates,
+            version=chosen.version,
+            metrics=metrics,
         )
-        engine = Engine(self._config, server, plugins=self._plugins, gates=self._gates, metrics=metrics)
-        await server.reach()
+        logger.info("Deciding as %s", chosen)
         engine.reporter.listeners.append(self._publish)
         if self._registry is not None:
             stack.enter_context(metrics.shown_in(self._registry))

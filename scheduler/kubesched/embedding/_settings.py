@@ -13,8 +13,7 @@ from kubesched.config._gates import Gates, gate_warnings
 from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft, default_configuration, load_draft
 from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
 from kubesched.objects._object import without_nulls
-from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of, unused
-from kubesched.runtime._registry import resolve
+from kubesched.runtime._out_of_tree import ConfigCheck, GivenPlugin, enable_everywhere, registry_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,11 +28,12 @@ def listed(plugins: Iterable[GivenPlugin]) -> list[GivenPlugin]:
 
 def configure(
     source: ConfigSource, plugins: Collection[GivenPlugin], gates: Gates, scheduler_name: str | None = None
-) -> Configuration:
-    """Raise an InputError that lists every error, or else log the warnings."""
+) -> ConfigCheck:
+    """The configuration is valid only once the result has been called."""
     if source is not None and scheduler_name is not None:
         raise InputError("give a configuration or a scheduler_name, not both: each profile has its own name")
-    registry, findings = registry_of(plugins), Findings()
+    registry_of(plugins)  # Validate the plugins before their names are read.
+    findings = Findings()
     if source is None:
         config = default_configuration(OWN_SCHEDULER_NAME if scheduler_name is None else scheduler_name)
         config = enable_everywhere(config, plugins)
@@ -47,7 +47,6 @@ def configure(
         else:
             draft = load_draft(Path(source), gates)
         config, findings = draft.config, draft.findings
-    specs = resolve(config, registry, gates, findings)
-    for warning in (*gate_warnings(gates), *findings.warnings, *unused(plugins, specs)):
+    for warning in gate_warnings(gates):
         logger.warning("%s", warning)
-    return config
+    return ConfigCheck(config, findings, plugins, gates)

@@ -19,7 +19,7 @@ from kubesched.config._gates import OLDEST_VERSION, Version, default_gates
 from kubesched.config.v1._schema import Configuration
 from kubesched.decision._decider import Decider
 from kubesched.decision._journal import Journal
-from kubesched.engine._handle import PluginServices
+from kubesched.engine._handle import Features, PluginServices
 from kubesched.engine._loop import Loop
 from kubesched.engine._profile_set import ProfileSet
 from kubesched.engine._tasks import Tasks
@@ -71,7 +71,7 @@ class Engine:
         clock: Clock = system_clock,
         any_scheduler_name: bool = False,
     ) -> None:
-        self.config, self.gates = config, {**default_gates(version), **(gates or {})}
+        self.config, self._given_gates = config, dict(gates or {})
         self.cluster, self.metrics = Permissions(cluster), metrics or Metrics()
         self.tasks, self.journal = Tasks(), Journal()
         self.elector: Elector | None = None
@@ -128,10 +128,10 @@ class Engine:
         self._instances = {each.name: each for each in plugins if isinstance(each, Plugin)}
         self._services = PluginServices(
             self.decider, self.client, self.recorder, self.metrics,
-            clock, version, self.gates, self.binder.waiting,
+            clock, self._features(version), self.binder.waiting,
         )  # fmt: skip
         self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
-        self._switch_to(config, self._new_profile_set(config))
+        self._switch_to(config, self._new_profile_set(config, version))
         self._workers: list[asyncio.Task[None]] = []
         self._reconfiguring = asyncio.Lock()
         self._expose_sizes()
@@ -139,6 +139,14 @@ class Engine:
     @property
     def profiles(self) -> Mapping[str, Profile]:
         return self.router.profiles
+
+    @property
+    def version(self) -> Version:
+        return self._services.features.version
+
+    @property
+    def gates(self) -> Mapping[str, bool]:
+        return self._services.features.gates
 
     @property
     def idle(self) -> bool:
@@ -206,31 +214,39 @@ class Engine:
         self.writes.withdraw()
         self._events.withdraw()
 
-    async def reconfigure(self, config: Configuration) -> None:
-        """Replace the profiles and extenders between two cycles. On InputError, all stays as it was."""
+    async def reconfigure(self, config: Configuration | None = None, version: Version | None = None) -> None:
+        """Replace the configuration or the version between two cycles. On InputError, all stays as it was."""
         async with self._reconfiguring:
-            old = self._profile_sets[-1]
+            old, config = self._profile_sets[-1], config or self.config
             try:
-                await self._prepare(new := self._new_profile_set(config))
+                await self._prepare(new := self._new_profile_set(config, version or self.version, old))
             except InputError:
                 if self._profile_sets[-1] is not old:
                     await self._profile_sets.pop().close()
                 self._stop_unused_watches()
                 raise
             async with self._lock:
-                self._switch_to(config, new)
+                self._switch_to(config, new, old)
                 for pod in self.reflectors[Pod].objects.values():
                     if not pod.node_name:  # It may be ours now, or no longer.
                         self._handlers.pod_changed(pod if self.queue.get(pod.uid) else None, pod)
             self.tasks.in_background(self._retire(old, set(self.tasks.in_flight)), "retire profiles")
 
-    def _new_profile_set(self, config: Configuration) -> ProfileSet:
+    def _features(self, version: Version) -> Features:
+        return Features(version, {**default_gates(version), **self._given_gates})
+
+    def _new_profile_set(
+        self, config: Configuration, version: Version, old: ProfileSet | None = None
+    ) -> ProfileSet:
+        features = self._features(version)
         self._profile_sets.append(
-            ProfileSet(config, self._registry, self._instances, self._services, self.watches)
+            ProfileSet(config, self._registry, self._instances, self._services, self.watches, features, old)
         )
         return self._profile_sets[-1]
 
-    def _switch_to(self, config: Configuration, profiles: ProfileSet) -> None:
+    def _switch_to(self, config: Configuration, profiles: ProfileSet, old: ProfileSet | None = None) -> None:
+        self._services.features = profiles.features
+        profiles.take_over(old)
         self.config, self.router.profiles = config, profiles.profiles
         self._rules.profiles_changed()
         self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds

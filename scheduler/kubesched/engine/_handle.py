@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,14 @@ from kubesched.state.cache._view import View
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+class Features(NamedTuple):
+    """The version in force, and every gate's value under it."""
+
+    version: Version
+    gates: Mapping[str, bool]
+
+
+@dataclass
 class PluginServices:
     """What the plugins of all profiles share, across reloads."""
 
@@ -51,8 +58,7 @@ class PluginServices:
     recorder: Recorder
     metrics: Metrics
     clock: Clock
-    version: Version
-    gates: Mapping[str, bool]
+    features: Features
     waiting: Mapping[str, WaitingPod]
     shared: dict[object, Any] = field(default_factory=dict)
 
@@ -61,6 +67,8 @@ class ProfileHandle:
     def __init__(self, profile: str, services: PluginServices, extenders: Sequence[Extender]) -> None:
         self.on_watch: Callable[[type[Object]], None] | None = None
         """Set while the plugins are being set up."""
+        self.upcoming: Features | None = None
+        """Set until the profile is in force, so that its plugins are set up for the version to come."""
         self.profile = profile
         self.api: Api = services.client
         self.random = services.decider.rng
@@ -78,10 +86,10 @@ class ProfileHandle:
 
     @property
     def kubernetes_version(self) -> Version:
-        return self._services.version
+        return (self.upcoming or self._services.features).version
 
     def feature_enabled(self, gate: str) -> bool:
-        return self._services.gates.get(gate, False)
+        return (self.upcoming or self._services.features).gates.get(gate, False)
 
     def now(self) -> datetime:
         return self._services.clock()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from kubesched.config._errors import InputError
 from kubesched.config.v1._schema import Configuration
-from kubesched.engine._handle import PluginServices, ProfileHandle
+from kubesched.engine._handle import Features, PluginServices, ProfileHandle
 from kubesched.engine.events._watches import Watches
 from kubesched.framework._plugin import Plugin
 from kubesched.objects import Object
@@ -27,8 +27,14 @@ class ProfileSet:
         instances: Mapping[str, Plugin],
         services: PluginServices,
         watches: Watches,
+        features: Features,
+        previous: "ProfileSet | None" = None,
     ) -> None:
-        specs = resolve(config, registry, services.gates)
+        """The `instances` that run in the `previous` set go on running, and are not set up again."""
+        specs = resolve(config, registry, features.gates, version=features.version)
+        self.features = features
+        self._handles: list[ProfileHandle] = []
+        self._running = {name for _, name in previous._started if name in instances} if previous else set()
         for name in instances:
             if sum(name in spec.classes for spec in specs) > 1:
                 raise InputError(f"plugin {name}: an instance can serve only one profile; pass its class")
@@ -36,7 +42,7 @@ class ProfileSet:
         self._extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
         self._started: list[tuple[Profile, str]] = []
         self.profiles: dict[str, Profile] = {}
-        self.kinds: set[type[Object]] = set()
+        self.kinds: set[type[Object]] = set(previous.kinds if previous and self._running else ())
         """What its plugins need watched."""
         fan_out = FanOut(config.parallelism)
 
@@ -49,9 +55,16 @@ class ProfileSet:
                 watches.add(name, plugin.watches)
                 self.kinds.update(plugin.watches)
             handle = ProfileHandle(spec.name, services, self._extenders)
-            handle.on_watch = watch_optional
+            handle.on_watch, handle.upcoming = watch_optional, features
+            self._handles.append(handle)
             profile = Profile(
-                spec, handle, instances, self._extenders, fan_out, Timers(services.metrics, spec.name)
+                spec,
+                handle,
+                instances,
+                self._extenders,
+                fan_out,
+                Timers(services.metrics, spec.name),
+                self._running,
             )
             handle.on_watch = None
             for name, events in profile.wake_on.items():
@@ -62,13 +75,21 @@ class ProfileSet:
     async def start(self) -> None:
         """Call `close` afterwards, even if this fails."""
         for profile in self.profiles.values():
-            for name in profile.plugins:
+            for name in (name for name in profile.plugins if name not in self._running):
                 try:
                     if hook := profile.hook(name, "start"):
                         await hook()
                 except AttemptError as error:
                     raise InputError(f"profile {profile.name}: {error}") from error
                 self._started.append((profile, name))
+
+    def take_over(self, previous: "ProfileSet | None") -> None:
+        """Come into force, and become the one to stop the instances that go on running."""
+        for handle in self._handles:
+            handle.upcoming = None
+        if previous:
+            self._started[:0] = [each for each in previous._started if each[1] in self._running]
+            previous._started = [each for each in previous._started if each[1] not in self._running]
 
     async def close(self) -> None:
         try:

@@ -1,13 +1,18 @@
 """Plugins that are passed to a scheduler, rather than installed under the entry point."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from kubesched.config._errors import InputError
+from kubesched.config._findings import Findings
+from kubesched.config._gates import NEWEST_VERSION, Gates, Version
 from kubesched.config.v1._schema import Configuration, PluginRef, PluginSet, Profile
 from kubesched.framework._plugin import Plugin
 from kubesched.runtime._plugin_checks import check_plugin
-from kubesched.runtime._registry import ProfileSpec, Registry
+from kubesched.runtime._registry import ProfileSpec, Registry, resolve
+
+logger = logging.getLogger(__name__)
 
 GivenPlugin: TypeAlias = type[Plugin] | Plugin
 
@@ -42,7 +47,27 @@ def enable_everywhere(config: Configuration, plugins: Iterable[GivenPlugin]) -> 
     return config.model_copy(update={"profiles": [*map(with_them, config.profiles)]}) if plugins else config
 
 
-def unused(plugins: Iterable[GivenPlugin], specs: Sequence[ProfileSpec]) -> Iterator[str]:
+class ConfigCheck:
+    """Judges a configuration with the plugins that were passed: early, and once the version is known."""
+
+    def __init__(
+        self, config: Configuration, findings: Findings, plugins: Collection[GivenPlugin], gates: Gates
+    ) -> None:
+        self.config, self._findings, self._plugins, self._gates = config, findings, plugins, gates
+        self._logged: set[str] = set()
+
+    def __call__(self, version: Version | None) -> list[ProfileSpec]:
+        """Raise every error, or log the new warnings. Without a version, what the newest accepts passes."""
+        findings, registry = self._findings.fork(), registry_of(self._plugins)
+        specs = resolve(self.config, registry, self._gates, findings, version or NEWEST_VERSION)
+        for warning in (*findings.warnings, *_unused(self._plugins, specs)):
+            if warning not in self._logged:
+                logger.warning("%s", warning)
+            self._logged.add(warning)
+        return specs
+
+
+def _unused(plugins: Iterable[GivenPlugin], specs: Sequence[ProfileSpec]) -> Iterator[str]:
     for plugin in plugins:
         if not any(plugin.name in spec.classes for spec in specs):
             yield f"plugin {plugin.name} has no effect: the configuration does not enable it"

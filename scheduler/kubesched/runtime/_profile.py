@@ -1,7 +1,7 @@
 """A profile: its plugin instances, and their methods in running order."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from kubesched.config._errors import InputError
 from kubesched.framework._events import WakeOn
@@ -29,8 +29,9 @@ class Profile:
         extenders: Sequence[Extender],
         fan_out: FanOut,
         timers: Timers,
+        running: Container[str] = (),
     ) -> None:
-        """A plugin that is not among the `instances` is made from its class."""
+        """A plugin that is not among the `instances` is made from its class. `running` ones are ready."""
         self.spec, self.name = spec, spec.name
         self.extenders, self.fan_out, self.timers = extenders, fan_out, timers
         self.version = handle.kubernetes_version
@@ -40,7 +41,7 @@ class Profile:
         """By plugin, if it declares any. Pods that another plugin rejected are retried on any change."""
         for name, kind in spec.classes.items():
             try:
-                self._set_up(name, instances[name] if name in instances else kind(), handle)
+                self._set_up(name, instances[name] if name in instances else kind(), handle, name in running)
             except PLUGIN_FAULTS as error:
                 raise InputError(f"profile {self.name}: cannot set up plugin {name}: {error}") from error
         self._timing = False
@@ -116,10 +117,11 @@ class Profile:
     def _wherever_enabled(self, method: str) -> list[Hook]:
         return [hook for name in self.plugins if (hook := self.hook(name, method))]
 
-    def _set_up(self, name: str, plugin: Plugin, handle: Handle) -> None:
+    def _set_up(self, name: str, plugin: Plugin, handle: Handle, running: bool) -> None:
         self.plugins[name] = plugin
-        plugin.args, plugin.handle = self.spec.arguments.get(name), handle
-        plugin.setup()
+        if not running:
+            plugin.args, plugin.handle = self.spec.arguments.get(name), handle
+            plugin.setup()
         if (events := plugin.wake_on()) is not None:
             self.wake_on[name] = events = list(events)
             if not all(isinstance(each, WakeOn) and is_kind(each.kind) for each in events):

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from kubesched.config._errors import FieldPath, InputError, explain, field_path, suggestion
 from kubesched.config._findings import Findings
-from kubesched.config._gates import Gates
+from kubesched.config._gates import OLDEST_VERSION, Gates, Version
 from kubesched.config.v1._plugins import (
     DEFAULT_WEIGHTS,
     POINTS,
@@ -93,13 +93,17 @@ class ProfileSpec:
 
 
 def resolve(
-    config: Configuration, registry: Registry, gates: Gates | None = None, findings: Findings | None = None
+    config: Configuration,
+    registry: Registry,
+    gates: Gates | None = None,
+    findings: Findings | None = None,
+    version: Version = OLDEST_VERSION,
 ) -> list[ProfileSpec]:
     """Check all of the configuration, and raise every error at once, those already in `findings` too."""
     findings = findings or Findings()
     check_rules(config, findings)
     specs = [
-        _Resolver(config, index, registry, gates or {}, findings).spec()
+        _Resolver(config, index, registry, gates or {}, version, findings).spec()
         for index in range(len(config.profiles))
     ]
     sorts = [[(name, spec.arguments.get(name)) for name in spec.points["queue_sort"]] for spec in specs]
@@ -115,22 +119,29 @@ def resolve(
 
 class _Resolver:
     def __init__(
-        self, config: Configuration, index: int, registry: Registry, gates: Gates, findings: Findings
+        self,
+        config: Configuration,
+        index: int,
+        registry: Registry,
+        gates: Gates,
+        version: Version,
+        findings: Findings,
     ) -> None:
         self._config, self._profile = config, config.profiles[index]
         self._registry, self._gates, self._findings = registry, gates, findings
+        self._version = version
         self._place = partial(findings.place, "profiles", index)
         self._implemented: dict[str, set[str]] = {}
         self._unusable: dict[str, str] = {}
 
     def spec(self) -> ProfileSpec:
         plugins = self._profile.plugins
-        points = expand(plugins, self._points_of, self._gates)
+        points = expand(plugins, self._points_of, self._gates, self._version)
         for point in Plugins.model_fields:
             self._check_list(point, getattr(plugins, point))
         self._check_whole(points)
         classes = {name: self._registry[name] for names in points.values() for name in names}
-        weights = score_weights(plugins, self._gates)
+        weights = score_weights(plugins, self._gates, self._version)
         own = self._profile.percentage_of_nodes_to_score
         return ProfileSpec(
             name=self._profile.scheduler_name,
@@ -168,7 +179,7 @@ class _Resolver:
         findings, plugins = self._findings, self._profile.plugins
         place = partial(self._place, "plugins")
         named = {ref.name for point in Plugins.model_fields for ref in getattr(plugins, point).enabled}
-        for ref in multi_point(plugins, self._gates):
+        for ref in multi_point(plugins, self._gates, self._version):
             if ref.name in self._unusable and ref.name not in named:
                 findings.error(place(), self._unusable[ref.name])
         if len(sorts := points["queue_sort"]) > 1:
@@ -209,13 +220,16 @@ class _Resolver:
                 findings.warn(place, f"no effect, since {name} takes no arguments")
 
         # Like kube-scheduler, validate the default plugins' arguments even where they are disabled.
-        listed = [*classes, *(ref.name for ref in multi_point(self._profile.plugins, self._gates))]
+        listed = [
+            *classes,
+            *(ref.name for ref in multi_point(self._profile.plugins, self._gates, self._version)),
+        ]
         arguments = {}
         for name in filter(self._points_of, dict.fromkeys([*listed, *(written.keys() & DEFAULT_WEIGHTS)])):
             if model := getattr(self._registry[name], "Args", None):
                 args = written.get(name, {})
                 problems: list[tuple[FieldPath, str]] = [
-                    ((key,), text) for key, text in refused_arguments(name, args, self._gates)
+                    ((key,), text) for key, text in refused_arguments(name, args, self._gates, self._version)
                 ]
                 try:
                     arguments[name] = model.model_validate(

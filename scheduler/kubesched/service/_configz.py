@@ -5,6 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
+from kubesched.config._versions import dotted
 from kubesched.config.v1._writing import effective
 from kubesched.engine._engine import Engine
 
@@ -20,8 +21,10 @@ _QUERY_PARAMETER = re.compile(r"(?<=[?&])([^=&?\s]+)=[^&\s]*")
 def configz_routes(engine: Engine) -> list[web.RouteDef]:
     async def configz(request: web.Request) -> web.Response:
         arguments = [engine.profiles[each.scheduler_name].spec.arguments for each in engine.config.profiles]
-        document = effective(engine.config, arguments, engine.gates)
-        return web.json_response({"componentconfig": without_secrets(document)})
+        document = effective(engine.config, arguments, engine.gates, engine.version)
+        return web.json_response(
+            {"componentconfig": without_secrets(document), "emulatedVersion": dotted(engine.version)}
+        )
 
     return [web.get("/configz", configz)]
 

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from kubesched.cluster.writes._recorder import Event
 from kubesched.config._gates import Gates
+from kubesched.config._versions import requested
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.explanation import _explanation
@@ -17,6 +18,7 @@ from kubesched.objects import Manifest, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin
 from kubesched.runtime._router import no_profile
 from kubesched.simulation._sandbox import Sandbox, sandbox
+from kubesched.simulation.input._kubelets import kubelet_emulation
 from kubesched.simulation.input._manifests import given_manifests
 from kubesched.testing._read_only import require_unchanged
 
@@ -38,9 +40,11 @@ class Harness:
         config: ConfigSource = None,
         feature_gates: Mapping[str, bool] | None = None,
         allow_errors: bool = False,
+        emulated_version: str | None = None,
     ) -> None:
         self._objects, self._plugins, self._source = objects, listed(plugins), config
         self._gates: Gates = feature_gates or {}
+        self._asked = requested(emulated_version, "emulated_version")
         self._allow_errors = allow_errors
         self._errors: list[str] = []
         self._tried: list[Pod] = []
@@ -98,10 +102,13 @@ class Harness:
         return answer
 
     def _sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
-        config = None if self._source is None else configure(self._source, self._plugins, self._gates)
-        return sandbox(
-            given_manifests(self._objects), config, plugins=self._plugins, gates=self._gates, seed=0
-        )
+        sources, config = given_manifests(self._objects), None
+        version = (self._asked or kubelet_emulation(sources)).version
+        if self._source is not None:
+            check = configure(self._source, self._plugins, self._gates)
+            check(version)
+            config = check.config
+        return sandbox(sources, config, plugins=self._plugins, gates=self._gates, version=version, seed=0)
 
     def _note(self, outcome: Outcome) -> None:
         self._tried.append(outcome.pod)  # Its binding replaces this version in the cache.
@@ -119,11 +126,18 @@ def schedule(
     plugins: Iterable[GivenPlugin] = (),
     config: ConfigSource = None,
     feature_gates: Mapping[str, bool] | None = None,
+    emulated_version: str | None = None,
 ) -> dict[str, str | None]:
     """Where each pending pod ends up, by its name (`namespace/name` outside `default`); None if nowhere."""
 
     async def run() -> dict[str, str | None]:
-        async with Harness(*objects, plugins=plugins, config=config, feature_gates=feature_gates) as harness:
+        async with Harness(
+            *objects,
+            plugins=plugins,
+            config=config,
+            feature_gates=feature_gates,
+            emulated_version=emulated_version,
+        ) as harness:
             box = harness._box
             _require_profiles(box, box.pending)
             placed = {pod.uid: pod.node_name for pod in box.engine.reflectors[Pod].objects.values()}
@@ -137,12 +151,17 @@ def explain(
     plugins: Iterable[GivenPlugin] = (),
     config: ConfigSource = None,
     feature_gates: Mapping[str, bool] | None = None,
+    emulated_version: str | None = None,
 ) -> Explanation:
     """How the last pending pod among the objects is judged on each node."""
 
     async def run() -> Explanation:
         async with Harness(
-            *objects, plugins=plugins, config=config, feature_gates=feature_gates
+            *objects,
+            plugins=plugins,
+            config=config,
+            feature_gates=feature_gates,
+            emulated_version=emulated_version,
         )._sandbox() as box:
             if not box.pending:
                 raise LookupError("there is no pending pod among the objects")

@@ -10,11 +10,12 @@ from pathlib import Path
 from pydantic.alias_generators import to_camel
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_plugin_options, checked, gates, plugins
+from kubesched.cli._options import Commands, add_plugin_options, check_of, emulation, gates, plugins
 from kubesched.cli._output import printable, table
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._loading import Draft, load_draft
 from kubesched.config._model import format_duration
+from kubesched.config._versions import Emulation
 from kubesched.config.v1._plugins import RETIRED
 from kubesched.config.v1._schema import Extender
 from kubesched.config.v1._writing import migrated, plain, to_yaml
@@ -45,30 +46,30 @@ def add_commands(commands: Commands) -> None:
             )
 
 
-def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec]]:
+def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec], Emulation]:
     configure_logging(logging.WARNING)
-    draft = load_draft(options.file, gates(options))
-    return draft, checked(draft, plugins(options))
+    draft, chosen = load_draft(options.file, gates(options)), emulation(options) or Emulation()
+    return draft, check_of(draft, plugins(options))(chosen.version), chosen
 
 
 async def _check(options: argparse.Namespace) -> int:
-    draft, specs = _load(options)
+    draft, specs, chosen = _load(options)
     # Build an engine, because plugins and extenders check more when they are constructed.
     enabled = {name: plugin for spec in specs for name, plugin in spec.classes.items()}
-    Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates)
+    Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates, version=chosen.version)
     print(printable(f"{options.file}: valid, for {', '.join(spec.name for spec in specs)}"))
     return 0
 
 
 async def _show(options: argparse.Namespace) -> int:
-    draft, specs = _load(options)
+    draft, specs, _ = _load(options)
     sections = [*map(_profile, specs), *map(_extender, draft.config.extenders)]
     print("\n\n".join("\n".join(section) for section in sections))
     return 0
 
 
 async def _migrate(options: argparse.Namespace) -> int:
-    draft, specs = _load(options)
+    draft, specs, _ = _load(options)
     sys.stdout.write(to_yaml(migrated(draft.config, portable=options.portable)))
     for note in _not_carried_over(draft, specs, options.portable):
         print(printable(f"kubesched: {note}"), file=sys.stderr)

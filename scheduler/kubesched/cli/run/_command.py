@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from functools import cache
 
 from kubesched.cli._logging import add_logging_flags, log_as_flagged
-from kubesched.cli._options import Commands, add_switch
+from kubesched.cli._options import Commands, add_switch, emulation
 from kubesched.cli.run._config_flags import add_config_flags, run_settings
 from kubesched.cli.run._ignored_flags import add_ignored_flags
 from kubesched.cli.run._reload import follow_configuration
@@ -18,9 +18,11 @@ from kubesched.cli.run._settings import RunSettings
 from kubesched.cli.run._signals import until_signalled
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster.http._connect import connect
+from kubesched.config._versions import Emulation
 from kubesched.dry_run._shadow import DryRun
 from kubesched.engine import _leadership
 from kubesched.engine._engine import Engine
+from kubesched.engine._upgrades import follow_upgrades, server_emulation
 from kubesched.engine._watchdog import StalledError
 from kubesched.metrics._instruments import Metrics
 from kubesched.service._reviews import SubjectAccessReview, TokenReview
@@ -45,38 +47,45 @@ def add_command(commands: Commands) -> None:
 
 async def _run(options: argparse.Namespace) -> int:
     log_as_flagged(options)
-    if settings := await run_settings(options):
+    asked = emulation(options)
+    if settings := await run_settings(options, asked.version if asked else None):
         async with until_signalled():
-            await _schedule(options, settings)
+            await _schedule(options, settings, asked)
     return 0
 
 
-async def _schedule(options: argparse.Namespace, settings: RunSettings) -> None:
+async def _schedule(options: argparse.Namespace, settings: RunSettings, asked: Emulation | None) -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
     metrics = Metrics()
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(
             connect(settings.kubeconfig, master=settings.master, on_reply=metrics.replied)
         )
+        release = await server.reach()
+        chosen = asked or server_emulation(release.acts_as)
+        settings.check(chosen.version)
         cluster = ReadOnly(server, (TokenReview, SubjectAccessReview)) if options.dry_run else server
         engine = Engine(
             settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
-            any_scheduler_name=bool(options.dry_run),
+            version=chosen.version, any_scheduler_name=bool(options.dry_run),
         )  # fmt: skip
         engine.queue.policy.max_unschedulable = options.pod_max_in_unschedulable_pods_duration
         dry_run = None
         if options.dry_run:
             dry_run = DryRun(engine.decider, engine.journal, metrics.registry, engine.watches.apply)
-        version = await server.reach()
         report = dry_run.report if dry_run else None
         await stack.enter_async_context(serve(options, settings, engine, cluster, report))
         logger.info(
-            "%s for %s on %s, Kubernetes %s",
-            "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles), server.host, version,
+            "%s for %s on %s, Kubernetes %s; deciding as %s",
+            "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles),
+            server.host, release.git_version, chosen,
         )  # fmt: skip
         delayed = settings.config.delay_cache_until_active and not dry_run
         async with engine.watching(delayed=delayed, deliver=dry_run.receive if dry_run else None):
             engine.tasks.in_background(follow_configuration(options, settings, engine), "reload")
+            if not asked:
+                upgrades = follow_upgrades(engine, server.version, release.acts_as)
+                engine.tasks.in_background(upgrades, "upgrades")
             # Objects loaded by the first sync are long-lived. Freezing keeps collections from scanning them.
             on_synced = cache(gc.freeze)
             if dry_run:

@@ -13,8 +13,10 @@ from kubesched.cli.run._ignored_flags import ignored_flag_warnings
 from kubesched.cli.run._settings import RunSettings, load_settings
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._errors import InputError
+from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._loading import OWN_SCHEDULER_NAME
 from kubesched.config._model import parse_duration
+from kubesched.config._versions import dotted
 from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
 from kubesched.config.v1._schema import MAX_INT32
 from kubesched.config.v1._writing import effective, to_yaml
@@ -115,28 +117,29 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     add("--lock-object-namespace", help=argparse.SUPPRESS)
 
 
-async def run_settings(options: argparse.Namespace) -> RunSettings | None:
+async def run_settings(options: argparse.Namespace, version: Version | None = None) -> RunSettings | None:
     """None if the flags asked for something other than running, and that is done."""
     for warning in ignored_flag_warnings(options):
         logger.warning("%s", warning)
-    settings = await load_settings(options, gates(options), plugins(options))
     if not options.write_config_to:
-        return settings
-    _write(settings, options.write_config_to)
+        return await load_settings(options, gates(options), plugins(options), version)
+    version = version or OLDEST_VERSION
+    settings = await load_settings(options, gates(options), plugins(options), version)
+    _write(settings, version, options.write_config_to)
     return None
 
 
-def _write(settings: RunSettings, target: str) -> None:
+def _write(settings: RunSettings, version: Version, target: str) -> None:
     config = settings.config
     # Plugins and extenders may object as they are set up.
-    engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates)
+    engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates, version=version)
     arguments = [profile.spec.arguments for profile in engine.profiles.values()]
-    text = to_yaml(effective(config, arguments, settings.gates))
+    text = to_yaml(effective(config, arguments, settings.gates, version))
     try:
         Path(target).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"--write-config-to: {target}: {error.strerror}") from None
-    logger.info("Wrote the configuration to %s", target)
+    logger.info("Wrote the configuration to %s, for Kubernetes %s", target, dotted(version))
 
 
 class _Version(argparse.Action):

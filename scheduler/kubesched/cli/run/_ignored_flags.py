@@ -6,7 +6,7 @@ from functools import partial
 
 _STDERR = "logs go to stderr alone, unbuffered"
 _FORMAT = "--logging-format chooses the form of a log line"
-_VERSION = "kubesched decides as kube-scheduler 1.34 does; see --feature-gates"
+_VERSION = "no gate's default depends on it; see --emulated-version and --feature-gates"
 _SWITCHES = {
     _STDERR: "alsologtostderr log-json-split-stream log-text-split-stream logtostderr one-output",
     _FORMAT: "add-dir-header skip-headers skip-log-headers",
@@ -17,7 +17,7 @@ _WITH_A_VALUE = {
         log-dir log-file log-file-max-size log-flush-frequency log-json-info-buffer-size
         log-text-info-buffer-size stderrthreshold
     """,
-    _VERSION: "emulated-version min-compatibility-version",
+    _VERSION: "min-compatibility-version",
     "it names Go files; -v sets the level for all": "log-backtrace-at vmodule",
     "each affinity term names its own topology key": "failure-domains",
 }

@@ -98,7 +98,7 @@ async def _reload(
     options: argparse.Namespace, started: RunSettings, engine: Engine, files: Mapping[Path, FileVersion]
 ) -> Mapping[Path, FileVersion]:
     _refuse_pipes(files)
-    fresh = await load_settings(options, started.gates, started.plugins)
+    fresh = await load_settings(options, started.gates, started.plugins, engine.version)
     changes = {name: getattr(fresh.config, name) for name in _RELOADABLE}
     # The Lease's name would otherwise follow the profiles'.
     changes["leader_election"] = started.config.leader_election.model_copy(

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 from pydantic.alias_generators import to_camel
 
-from kubesched.cli._options import checked
+from kubesched.cli._options import check_of
 from kubesched.cluster._seam import Request
 from kubesched.cluster.http._connect import connect
 from kubesched.config._documents import Document, parse_document, read_document
 from kubesched.config._errors import InputError
 from kubesched.config._findings import Place
+from kubesched.config._gates import Version
 from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
 from kubesched.config.legacy._beta import PLAIN_PORT
 from kubesched.config.legacy._v1alpha1 import PolicyConfigMap, PolicyFile, PolicySource
@@ -23,7 +24,7 @@ from kubesched.framework._handle import ApiError
 from kubesched.framework._plugin import Plugin
 from kubesched.objects import Object
 from kubesched.objects._object import without_nulls
-from kubesched.runtime._out_of_tree import enable_everywhere
+from kubesched.runtime._out_of_tree import ConfigCheck, enable_everywhere
 
 FileVersion: TypeAlias = tuple[int, ...] | None
 
@@ -55,6 +56,8 @@ class RunSettings:
 
     config: Configuration
     gates: dict[str, bool]
+    check: ConfigCheck
+    """Judges the configuration again, for when the version comes from the API server."""
     kubeconfig: str = ""
     master: str = ""
     plain_listeners: tuple[tuple[str, int], ...] = ()
@@ -75,7 +78,10 @@ def file_version(path: Path) -> FileVersion:
 
 
 async def load_settings(
-    options: argparse.Namespace, gates: dict[str, bool], plugins: Collection[type[Plugin]] = ()
+    options: argparse.Namespace,
+    gates: dict[str, bool],
+    plugins: Collection[type[Plugin]],
+    version: Version | None,
 ) -> RunSettings:
     files = {}
 
@@ -105,8 +111,9 @@ async def load_settings(
     listeners = _listeners(options, draft)
     if not options.config:
         draft.config = enable_everywhere(draft.config, plugins)
-    checked(draft, plugins)
-    return RunSettings(draft.config, gates, kubeconfig, options.master, listeners, files, plugins)
+    check = check_of(draft, plugins)
+    check(version)
+    return RunSettings(draft.config, gates, check, kubeconfig, options.master, listeners, files, plugins)
 
 
 def _flag(name: str) -> Place:

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from kubesched.cli._offline import Input, add_offline_command, read_input
-from kubesched.cli._options import Commands, checked, flag_type
+from kubesched.cli._options import Commands, check_of, flag_type
 from kubesched.cli._output import print_json
 from kubesched.cli.simulate._progress import progress_bar
 from kubesched.cli.simulate._text import comparison_text, report_text
@@ -111,7 +111,7 @@ def _compared_inputs(given: Input, paths: list[Path]) -> list[Input]:
     seed = random.getrandbits(32) if given.seed is None else given.seed
     inputs = []
     for path in paths:
-        checked(draft := load_draft(path, given.gates), given.plugins)
+        check_of(draft := load_draft(path, given.gates), given.plugins)(given.emulation.version)
         sources = [replace(source, manifest=copied(source.manifest)) for source in given.sources]
         inputs.append(replace(given, config=draft.config, seed=seed, sources=sources))
     return inputs

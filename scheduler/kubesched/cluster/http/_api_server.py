@@ -11,10 +11,11 @@ import msgspec
 from kubesched.cluster._seam import Page, Request, WatchEvent
 from kubesched.cluster.http._connections import Call
 from kubesched.cluster.http._credentials import Credentials
-from kubesched.cluster.http._discovery import is_served
+from kubesched.cluster.http._discovery import Release, is_served
 from kubesched.cluster.http._list_body import split_items
 from kubesched.cluster.http._rest import NETWORK_ERRORS, FailureStatus, RestClient, unanswered
 from kubesched.config._errors import InputError
+from kubesched.config._gates import Version
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Object, Pod, Struct
 from kubesched.objects._object import api_versions, describe_kind
@@ -72,11 +73,15 @@ class ApiServer:
     async def close(self) -> None:
         await self._rest.close()
 
-    async def reach(self) -> str:
-        """The server's version. Raises InputError unless it answers."""
+    async def version(self) -> Version | None:
+        """The version that the server acts as. Raises InputError unless it answers."""
+        return (await self.reach()).acts_as
+
+    async def reach(self) -> Release:
+        """Raises InputError unless the server answers."""
         try:
-            return str(msgspec.json.decode(await self._get("/version"))["gitVersion"])
-        except (ApiError, ValueError, KeyError, TypeError) as error:
+            return msgspec.json.decode(await self._get("/version"), type=Release)
+        except (ApiError, ValueError, msgspec.DecodeError) as error:
             why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
             raise InputError(f"cannot reach the API server at {self.host}: {why}") from None
 

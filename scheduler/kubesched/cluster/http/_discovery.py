@@ -1,11 +1,30 @@
-"""Asking the API server whether it has a kind."""
+"""Asking the API server for its version, and whether it has a kind."""
 
 from collections.abc import Awaitable, Callable
 
 import msgspec
 
+from kubesched.config._gates import Version
+from kubesched.config._versions import parse_release
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Struct
+
+
+class Release(Struct, frozen=True):
+    """What `/version` says."""
+
+    git_version: str
+    major: str = ""
+    minor: str = ""
+    emulation_major: str = ""
+    emulation_minor: str = ""
+
+    @property
+    def acts_as(self) -> Version | None:
+        """An API server can emulate an older version too. Providers put a `+` after the minor version."""
+        own = parse_release(f"{self.major}.{self.minor}")
+        emulated = parse_release(f"{self.emulation_major}.{self.emulation_minor}")
+        return emulated if emulated and emulated != own else parse_release(self.git_version) or own
 
 
 class _ApiResource(Struct, frozen=True):

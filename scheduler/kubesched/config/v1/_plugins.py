@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from kubesched.config._gates import Gates, enabled
+from kubesched.config._gates import OLDEST_VERSION, Gates, Version, enabled
 from kubesched.config.v1._schema import (
     API_VERSION,
     ClassicPlugins,
@@ -57,13 +57,17 @@ RETIRED = frozenset(
 """The plugins that kubesched has and kube-scheduler 1.34 no longer does."""
 
 
-def default_weights(gates: Gates) -> dict[str, int]:
+def default_weights(gates: Gates, version: Version = OLDEST_VERSION) -> dict[str, int]:
     weights = dict(DEFAULT_WEIGHTS)
+    if version >= (1, 35):
+        weights["DynamicResources"] = 2
     if not enabled(gates, "PodSchedulingReadiness"):
         del weights["SchedulingGates"]
     if not enabled(gates, "DynamicResourceAllocation"):
         del weights["DynamicResources"]
-    if enabled(gates, "GenericWorkload") and enabled(gates, "GangScheduling"):
+    if enabled(gates, "NodeDeclaredFeatures", version):
+        weights["NodeDeclaredFeatures"] = 0
+    if enabled(gates, "GenericWorkload") and (version >= (1, 37) or enabled(gates, "GangScheduling")):
         weights["GangScheduling"] = 0
     if not enabled(gates, "DefaultPodTopologySpread"):
         weights["SelectorSpread"] = 1
@@ -84,15 +88,15 @@ def merge(defaults: Mapping[str, int], given: PluginSet) -> list[PluginRef]:
     return merged + own
 
 
-def multi_point(plugins: Plugins, gates: Gates) -> list[PluginRef]:
-    return merge(default_weights(gates), plugins.multi_point)
+def multi_point(plugins: Plugins, gates: Gates, version: Version) -> list[PluginRef]:
+    return merge(default_weights(gates, version), plugins.multi_point)
 
 
 def expand(
-    plugins: Plugins, points_of: Callable[[str], Collection[str]], gates: Gates
+    plugins: Plugins, points_of: Callable[[str], Collection[str]], gates: Gates, version: Version
 ) -> dict[str, list[str]]:
     """The plugins' names at each extension point, in running order."""
-    implemented = {ref.name: points_of(ref.name) for ref in multi_point(plugins, gates)}
+    implemented = {ref.name: points_of(ref.name) for ref in multi_point(plugins, gates, version)}
     expanded = {}
     for point in POINTS:
         given: PluginSet = getattr(plugins, point)
@@ -117,9 +121,10 @@ def expand(
     return expanded
 
 
-def score_weights(plugins: Plugins, gates: Gates) -> dict[str, int]:
+def score_weights(plugins: Plugins, gates: Gates, version: Version) -> dict[str, int]:
     """A weight under `score` overrides one under `multiPoint`. An unset weight is 1."""
-    return {ref.name: ref.weight or 1 for ref in (*multi_point(plugins, gates), *plugins.score.enabled)}
+    refs = (*multi_point(plugins, gates, version), *plugins.score.enabled)
+    return {ref.name: ref.weight or 1 for ref in refs}
 
 
 def complete_arguments(
@@ -136,11 +141,17 @@ def complete_arguments(
     return args
 
 
-def refused_arguments(name: str, written: Mapping[str, Any], gates: Gates) -> Iterable[tuple[str, str]]:
+def refused_arguments(
+    name: str, written: Mapping[str, Any], gates: Gates, version: Version
+) -> Iterable[tuple[str, str]]:
     """Yields (key, problem) for the checks that the plugin's own `Args` model cannot make."""
     if written.get("kind", f"{name}Args") != f"{name}Args":
         yield "kind", f"must be {name}Args"
     if name in DEFAULT_WEIGHTS and written.get("apiVersion", API_VERSION) != API_VERSION:
         yield "apiVersion", f"must be {API_VERSION}, like the file's"
-    if name == "VolumeBinding" and written.get("shape") and not enabled(gates, "StorageCapacityScoring"):
+    if (
+        name == "VolumeBinding"
+        and written.get("shape")
+        and not enabled(gates, "StorageCapacityScoring", version)
+    ):
         yield "shape", "needs --feature-gates=StorageCapacityScoring=true"

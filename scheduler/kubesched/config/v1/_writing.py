@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from kubesched.config._gates import Gates
+from kubesched.config._gates import Gates, Version
 from kubesched.config.v1._plugins import RETIRED, multi_point
 from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
 
@@ -31,7 +31,7 @@ def plain(model: BaseModel) -> dict[str, Any]:
 
 
 def effective(
-    config: Configuration, arguments: Sequence[Mapping[str, BaseModel]], gates: Gates
+    config: Configuration, arguments: Sequence[Mapping[str, BaseModel]], gates: Gates, version: Version
 ) -> dict[str, Any]:
     """The configuration with all defaults filled in. `arguments` has each profile's validated ones."""
     data = plain(config)
@@ -40,7 +40,7 @@ def effective(
     data["leaderElection"] |= {"resourceLock": "leases", "resourceName": config.lease_name}
     for written, profile, validated in zip(data["profiles"], config.profiles, arguments, strict=True):
         written["plugins"]["multiPoint"]["enabled"] = [
-            plain(ref) for ref in multi_point(profile.plugins, gates)
+            plain(ref) for ref in multi_point(profile.plugins, gates, version)
         ]
         written["plugins"] = {
             point: {key: refs for key, refs in lists.items() if refs}
