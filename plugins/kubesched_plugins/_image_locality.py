@@ -8,7 +8,7 @@ from kubesched import MAX_SCORE, CycleState, IntArray, Node, Nodes, Plugin, Pod
 from kubesched_plugins._shared.pacing import Pacer
 
 _MIN_BYTES = 23 << 20
-_MAX_BYTES_PER_CONTAINER = 1000 << 20
+_MAX_BYTES_PER_IMAGE = 1000 << 20
 # A column of sizes is cached per image, unless the pod has too many images or their names are too long.
 _MAX_COLUMNS, _MAX_NAME = 16, 1024
 
@@ -19,11 +19,14 @@ class ImageLocality(Plugin):
     async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         containers = pod.spec.init_containers + pod.spec.containers
         images = [_tagged(container.image) for container in containers]
+        version = self.handle.kubernetes_version
+        if pod.spec.volumes and version >= (1, 36):
+            images += [_tagged(volume.image.reference) for volume in pod.spec.volumes if volume.image]
         ordinary = len(images) <= _MAX_COLUMNS and sum(map(len, images)) <= _MAX_COLUMNS * _MAX_NAME
         present = _by_image(images, nodes) if ordinary else await _by_node(Counter(images), nodes)
         if present is None:
             return np.zeros(len(nodes), np.int64)
-        max_bytes = _MAX_BYTES_PER_CONTAINER * len(containers)
+        max_bytes = _MAX_BYTES_PER_IMAGE * (len(images) if version >= (1, 37) else len(containers))
         scores: IntArray = (
             MAX_SCORE * (np.clip(present, _MIN_BYTES, max_bytes) - _MIN_BYTES) // (max_bytes - _MIN_BYTES)
         )

@@ -14,6 +14,8 @@ from kubesched_plugins._node_resources.names import (
     is_scored,
 )
 
+_HALF = MAX_SCORE // 2
+
 
 class NodeResourcesBalancedAllocation(Plugin):
     class Args(Settings):
@@ -38,22 +40,33 @@ class NodeResourcesBalancedAllocation(Plugin):
         return None if any(pod.requests[each.name] for each in self.args.resources) else Status.skip()
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
-        shares, present = [], []
-        for resource in self.args.resources:
-            wanted = pod.requests[resource.name]
-            if is_scored(resource.name, wanted):
-                capacity = nodes.allocatable(resource.name)
-                used = np.minimum(nodes.requested(resource.name) + wanted, capacity)
-                shares.append(used / np.maximum(capacity, 1))
-                present.append(capacity > 0)
-        if len(shares) < 2:
-            return np.full(len(nodes), MAX_SCORE)
-        if len(shares) == 2:
-            deviation = np.abs(shares[0] - shares[1]) / 2 * (present[0] & present[1])
-        else:
-            deviation = _deviation(np.array(shares), np.array(present))
-        scores: IntArray = ((1 - deviation) * MAX_SCORE).astype(np.int64)
-        return scores
+        names = [each.name for each in self.args.resources if is_scored(each.name, pod.requests[each.name])]
+        capacity, used = (
+            [nodes.allocatable(name) for name in names],
+            [nodes.requested(name) for name in names],
+        )
+        with_pod = [each + pod.requests[name] for name, each in zip(names, used, strict=True)]
+        after = _balance(with_pod, capacity, len(nodes))
+        if self.handle.kubernetes_version < (1, 36):
+            return after
+        # The change that the pod makes counts. Leaving the balance as it is scores 75.
+        return _HALF + (_HALF + after - _balance(used, capacity, len(nodes))) // 2
+
+
+def _balance(used: list[IntArray], capacity: list[IntArray], nodes: int) -> IntArray:
+    """From 50 to 100, which is for equal shares of all resources."""
+    if len(used) < 2:
+        return np.full(nodes, MAX_SCORE)
+    shares = [
+        np.minimum(part, whole) / np.maximum(whole, 1) for part, whole in zip(used, capacity, strict=True)
+    ]
+    present = [whole > 0 for whole in capacity]
+    if len(shares) == 2:
+        deviation = np.abs(shares[0] - shares[1]) / 2 * (present[0] & present[1])
+    else:
+        deviation = _deviation(np.array(shares), np.array(present))
+    scores: IntArray = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+    return scores
 
 
 def _deviation(shares: NDArray[np.float64], present: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -25,7 +25,7 @@ from kubesched.engine._profile_set import ProfileSet
 from kubesched.engine._tasks import Tasks
 from kubesched.engine._throttle import BindingThrottle
 from kubesched.engine.binding._binder import Binder
-from kubesched.engine.events._handlers import EventHandlers
+from kubesched.engine.events._handlers import EventHandlers, resize_rules
 from kubesched.engine.events._queue_rules import QueueRules
 from kubesched.engine.events._watches import Deliver, Watches
 from kubesched.engine.failure._eviction import Evictor
@@ -96,7 +96,8 @@ class Engine:
         self.queue: SchedulingQueue = SchedulingQueue(
             self._rules, asyncio.get_running_loop().time, math.inf if repeatable else _HINT_SECONDS
         )
-        self._handlers = handlers = EventHandlers(self.cache, self.queue, self.router)
+        resizes = resize_rules(version, gates or {})
+        self._handlers = handlers = EventHandlers(self.cache, self.queue, self.router, resizes)
         self.watches = Watches(self.cluster, self.cache, self._lock, handlers, self.tasks)
         self.reflectors = self.watches.reflectors
 

@@ -93,6 +93,9 @@ class Metrics:
             0.01, 20, "attempts",
         )  # fmt: skip
         self.pod_attempts = histogram("pod_scheduling_attempts", "Attempts that a bound pod needed.", 1, 5)
+        self.scheduled_after_flush = counter(
+            "pod_scheduled_after_flush", "Pods that were bound on a retry that no event had asked for."
+        )
         self.pending_pods = gauge("pending_pods", "Pending pods in each pool of the queue.", "queue")
         self.incoming_pods = counter(
             "queue_incoming_pods", "Pods that entered a pool of the queue, by cause.", "event", "queue"

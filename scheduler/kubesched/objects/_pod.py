@@ -12,7 +12,7 @@ from kubesched.objects._object import Object
 from kubesched.objects._pod_parts import PodSpec as PodSpec
 from kubesched.objects._pod_parts import PodStatus
 from kubesched.objects._quantity import Resources
-from kubesched.objects._requests import pod_requests, scoring_requests
+from kubesched.objects._requests import ResizeRules, pod_requests, scoring_requests
 from kubesched.objects._requirements import LONG
 from kubesched.objects._term_set import Affinities, TermSet, is_large, summed
 
@@ -24,6 +24,7 @@ class Pod(Object, frozen=True):
 
     spec: PodSpec = field(default_factory=PodSpec)
     status: PodStatus = PodStatus()
+    _resize_rules: Any = field(default=ResizeRules(), name="kubesched:resizeRules")
     # Worked out on first use.
     _requests: Any = field(default=None, name="kubesched:requests")
     _scoring_requests: Any = field(default=None, name="kubesched:scoringRequests")
@@ -47,7 +48,7 @@ class Pod(Object, frozen=True):
     def requests(self) -> Resources:
         """What the pod takes from a node, with init containers, sidecars, overhead and resizes."""
         if self._requests is None:
-            force_setattr(self, "_requests", pod_requests(self.spec, self.status))
+            force_setattr(self, "_requests", pod_requests(self.spec, self.status, self._resize_rules))
         requests: Resources = self._requests
         return requests
 
@@ -55,7 +56,8 @@ class Pod(Object, frozen=True):
     def scoring_requests(self) -> Resources:
         """Like `requests`, but a container that asks for no CPU or memory counts as 100m and 200Mi."""
         if self._scoring_requests is None:
-            force_setattr(self, "_scoring_requests", scoring_requests(self.spec, self.status, self.requests))
+            total = scoring_requests(self.spec, self.status, self._resize_rules, self.requests)
+            force_setattr(self, "_scoring_requests", total)
         requests: Resources = self._scoring_requests
         return requests
 
@@ -99,4 +101,13 @@ class Pod(Object, frozen=True):
         spec = replace(self.spec, **fields)
         if fields.keys() == {"node_name"}:
             return replace(self, spec=spec)
-        return Pod(self.metadata, self._json, spec, self.status)
+        return Pod(self.metadata, self._json, spec, self.status, self._resize_rules)
+
+    def _counted_by(self, rules: ResizeRules) -> "Pod":
+        """The pod as one scheduler counts it. If its requests have been read already, that is a copy."""
+        if rules == self._resize_rules:
+            return self
+        if self._requests is not None:
+            return replace(self, _resize_rules=rules, _requests=None, _scoring_requests=None)
+        force_setattr(self, "_resize_rules", rules)
+        return self

@@ -50,6 +50,10 @@ class ClaimVolumeSource(Struct, frozen=True):
     read_only: bool = False
 
 
+class ImageVolumeSource(Struct, frozen=True):
+    reference: str = ""
+
+
 class Volume(Struct, frozen=True):
     """The sources that bear on scheduling. Inline disks are rare, so they stay plain dictionaries."""
 
@@ -65,6 +69,7 @@ class Volume(Struct, frozen=True):
     portworx_volume: Manifest | None = None
     rbd: Manifest | None = None
     vsphere_volume: Manifest | None = None
+    image: ImageVolumeSource | None = None
 
 
 class PodResourceClaim(Struct, frozen=True):
@@ -117,3 +122,5 @@ class PodStatus(Struct, frozen=True):
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    resources: ResourceRequirements | None = None
+    allocated_resources: Resources | None = None

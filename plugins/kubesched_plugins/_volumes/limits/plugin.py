@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Set
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from kubesched import (
 )
 from kubesched_plugins._objections.limit import first_few
 from kubesched_plugins._volumes.limits.attachments import Attachments, PodVolumes, as_migrated
+from kubesched_plugins._volumes.limits.drivers import RequiredDrivers
 from kubesched_plugins._volumes.objections import limit_objections, unusable_claims
 from kubesched_plugins._volumes.shared.claims import (
     SKIP,
@@ -60,6 +62,7 @@ class _Wanted:
     """For every node of the cluster, ignoring simulated changes."""
     is_added: Callable[[Pod], bool]
     objection: Status | None
+    without_driver: list[tuple[BoolArray, Status]]
 
 
 class NodeVolumeLimits(Plugin):
@@ -68,6 +71,8 @@ class NodeVolumeLimits(Plugin):
     def setup(self) -> None:
         self._claims = self.handle.store(PersistentVolumeClaim)
         self._attachments = self.handle.shared(Attachments)
+        scaling = self.handle.feature_enabled("VolumeLimitScaling")
+        self._required = RequiredDrivers(self.handle, self._attachments) if scaling else None
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if uses_storage(pod) else SKIP
@@ -87,12 +92,15 @@ class NodeVolumeLimits(Plugin):
             for position in np.flatnonzero(unsure).tolist():
                 node = nodes[position]
                 full[position] = not self._attachments.usage(node.name, node.pods).admits(wanted.volumes)
-        return [Rejection(full, _FULL)]
+        without_driver = (Rejection(nodes.take(mask), status) for mask, status in wanted.without_driver)
+        return [*without_driver, Rejection(full, _FULL)]
 
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         if self._objection(pod):
             return await first_few(unusable_claims(pod, self._claims), "claims")
-        return await first_few(limit_objections(pod, nodes, self.handle, self._attachments), "drivers")
+        missing = (Objection(why, mask=nodes.take(mask)) for mask, why in self._missing(pod, nodes.cluster))
+        limits = limit_objections(pod, nodes, self.handle, self._attachments)
+        return await first_few(chain(missing, limits), "drivers")
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [
@@ -104,6 +112,7 @@ class NodeVolumeLimits(Plugin):
             WakeOn(PersistentVolumeClaim, Change.ANY, self._claim_changed, by_claim(self._touched_by_claim)),
             WakeOn(PersistentVolume, Change.ANY, self._volume_changed, by_claim(self._touched_by_volume)),
             WakeOn(StorageClass, Change.DELETE, self._class_deleted),
+            *(self._required.wake_on() if self._required else ()),
         ]
 
     def _wanted(self, pod: Pod, cluster: Nodes) -> _Wanted:
@@ -113,7 +122,11 @@ class NodeVolumeLimits(Plugin):
 
         volumes = PodVolumes(self._attachments.of_pod(pod))
         full = cluster.named(self._attachments.full_nodes(volumes))
-        return _Wanted(volumes, full, is_added, self._objection(pod))
+        without_driver = [(mask, Status.unschedulable(why)) for mask, why in self._missing(pod, cluster)]
+        return _Wanted(volumes, full, is_added, self._objection(pod), without_driver)
+
+    def _missing(self, pod: Pod, cluster: Nodes) -> Iterable[tuple[BoolArray, str]]:
+        return self._required.missing(pod, cluster) if self._required else ()
 
     def _objection(self, pod: Pod) -> Status | None:
         for volume in pod.spec.volumes:

@@ -173,6 +173,7 @@ class StorageClass(Object, frozen=True):
 
 class _DriverSpec(Struct, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(Object, frozen=True):

@@ -1,23 +1,32 @@
 """Applying changes to the cache and the queue."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from kubesched.config._gates import Gates, Version, default_gates
 from kubesched.framework._events import Change
 from kubesched.objects import Node, Object, Pod
+from kubesched.objects._requests import ResizeRules
 from kubesched.runtime._router import Router
 from kubesched.state.cache._cache import Cache
 from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
 
+def resize_rules(version: Version, given: Gates) -> ResizeRules:
+    pod_level = {**default_gates(version), **given}["InPlacePodLevelResourcesVerticalScaling"]
+    return ResizeRules(pod_level, by_totals=version >= (1, 37))
+
+
 class EventHandlers:
     """Keeps the cache and the queue in agreement. Call it between cycles, or from within one."""
 
-    def __init__(self, cache: Cache, queue: SchedulingQueue, router: Router) -> None:
+    def __init__(self, cache: Cache, queue: SchedulingQueue, router: Router, resizes: ResizeRules) -> None:
         self.on_left: list[Callable[[str], None]] = []
         """Told the UID of each pod that is bound or deleted while it is in the queue."""
         self._cache, self._queue, self._is_ours = cache, queue, router.profile_of
+        self._resizes = resizes
 
     def changed(self, kind: type[Object], old: Any, new: Any) -> None:
         """A watch has seen an object added (`old` is None), changed or deleted (`new` is None)."""
@@ -48,7 +57,7 @@ class EventHandlers:
         if new and new.node_name and not new.finished:
             self.leave_queue(new)
             before = self._cache.pod(new.uid)
-            self._cache.put_pod(new)
+            self._cache.put_pod(new := new._counted_by(self._resizes))
             self._moved(before, new)
         elif (
             new and not new.finished and not new.terminating and (self._is_ours(new) or self._in_flight(new))
@@ -57,6 +66,18 @@ class EventHandlers:
         elif gone := new or old:
             self.leave_queue(gone)
             self._moved(self._cache.remove_pod(gone.uid), None)
+
+    async def recount(self, resizes: ResizeRules) -> None:
+        """Count bound pods by another version's rules. Hold the cycle lock."""
+        if resizes == self._resizes:
+            return
+        self._resizes = resizes
+        for number, pod in enumerate(list(self._cache.pods()), 1):
+            if pod.uid not in self._cache.assumed:
+                self._cache.put_pod(pod._counted_by(resizes))
+            if not number % 1000:
+                await asyncio.sleep(0)
+        self.retry_all()
 
     def assumed(self, pod: Pod, nominated_to: str) -> None:
         """Tell the queue of a reservation, once it has passed Permit."""

@@ -45,6 +45,8 @@ class Reporter:
             listener(Outcome(pod, profile, node_name))
         metrics.attempted(profile, "scheduled", seconds)
         metrics.pod_attempts.observe(pending.attempts)
+        if pending.flushed:
+            metrics.scheduled_after_flush.inc()
         attempts = str(pending.attempts) if pending.attempts < 15 else "15+"
         metrics.pod_duration.observe(self._now() - (pending.first_attempt or 0), attempts)
 

@@ -64,6 +64,8 @@ class PendingPod:
     """Nominations that we wrote and the watch has yet to show."""
     wake: Wake = Wake.NONE
     """How it was last woken. While it is in flight: how it will be, should the attempt fail."""
+    flushed: bool = False
+    """Whether it is being retried only because it had been unschedulable for too long."""
 
     def with_priority(self, pod: Pod) -> Pod:
         """A version of the pod, with the priority that it was last tried with."""

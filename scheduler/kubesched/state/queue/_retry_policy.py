@@ -84,6 +84,7 @@ class RetryPolicy:
 
     def failed(self, pending: PendingPod, min_backoff: float) -> None:
         now = pending.timestamp = self._clock()
+        pending.flushed = False
         pending.rejections += bool(pending.rejected_by)
         pending.errors = 0 if pending.rejected_by else pending.errors + 1
         first, longest = self.backoff
@@ -130,6 +131,7 @@ class RetryPolicy:
             yield from list(islice(self.deferred_wakeups.items(), WOKEN_AT_ONCE))
         for heap in (self._unschedulable, self._backing_off, self._backing_off_strictly):
             while heap and heap.first_rank() <= now:
+                heap.first().flushed |= heap.first().pool is Pool.UNSCHEDULABLE
                 yield (
                     heap.first(),
                     "UnschedulableTimeout" if heap is self._unschedulable else "BackoffComplete",
