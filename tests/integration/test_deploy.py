@@ -15,6 +15,7 @@ from tests.support.deployment import DEPLOY, ROOT, audited, kubectl, start_repli
 from tests.support.endpoints import Endpoints, token_of
 
 ACCOUNT = "system:serviceaccount:kubesched:kubesched"
+LEFT_OUT = {"PrioritySort", "JobSort", "VolcanoGangs"}  # One plugin sorts; batch has a role of its own.
 GRANTED_BUT_NOT_EXERCISED = {
     # After a lost reply or a conflict.
     ("", "pods", "get"),
@@ -30,6 +31,8 @@ GRANTED_BUT_NOT_EXERCISED = {
     ("resource.k8s.io", "resourceclaims/binding", "update"),
     # This Kubernetes version has no PodGroup of its own.
     ("scheduling.k8s.io", "podgroups", "watch"),
+    ("scheduling.k8s.io", "workloads", "list"),
+    ("scheduling.k8s.io", "workloads", "watch"),
     ("scheduling.k8s.io", "podgroups/status", "patch"),
     ("scheduling.x-k8s.io", "podgroups/status", "patch"),
 }
@@ -121,7 +124,7 @@ async def test_its_account_can_do_what_every_plugin_needs_and_little_else(plane,
         await eventually(met)
 
     everything = enabling(
-        *(entry.name for entry in entry_points(group="kubesched.plugins") if entry.name != "PrioritySort"),
+        *(entry.name for entry in entry_points(group="kubesched.plugins") if entry.name not in LEFT_OUT),
         RequestedToCapacityRatio={"shape": [{"utilization": 0, "score": 0}]},
     )
     everything["plugins"]["multiPoint"]["disabled"] = [{"name": "*"}]

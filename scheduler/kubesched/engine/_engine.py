@@ -132,6 +132,8 @@ class Engine:
             clock, self._features(version), self.binder.waiting,
         )  # fmt: skip
         self._profile_sets: list[ProfileSet] = []  # The last is in force. Earlier ones have pods in flight.
+        self._in_force: ProfileSet | None = None
+        self._leading = False
         self._switch_to(config, self._new_profile_set(config, version))
         self._workers: list[asyncio.Task[None]] = []
         self._reconfiguring = asyncio.Lock()
@@ -200,7 +202,12 @@ class Engine:
 
     async def schedule(self) -> None:
         await self.synced()
-        await self.loop.run()
+        await self.queue.sort_again()  # A sort key may depend on objects that were listed after the pod.
+        self._set_leading(True)
+        try:
+            await self.loop.run()
+        finally:
+            self._set_leading(False)
 
     async def drain(self) -> None:
         """Wait until no binding or eviction is under way, and every write is answered."""
@@ -253,6 +260,15 @@ class Engine:
         self.queue.policy.backoff = config.pod_initial_backoff_seconds, config.pod_max_backoff_seconds
         self.queue.choose_with(self._rules.queue_choice())
         self.queue.retry_all()
+        if self._in_force:
+            self._in_force.set_leading(False)
+        self._in_force = profiles
+        self._set_leading(self._leading)
+
+    def _set_leading(self, leading: bool) -> None:
+        self._leading = leading
+        if self._in_force:
+            self._in_force.set_leading(leading)
 
     async def _prepare(self, profiles: ProfileSet) -> None:
         await profiles.start()

@@ -88,6 +88,10 @@ class ProfileHandle:
     def kubernetes_version(self) -> Version:
         return (self.upcoming or self._services.features).version
 
+    def serves(self, scheduler_name: str) -> bool:
+        profile = self._services.decider.router.profile_for(scheduler_name)
+        return profile is not None and profile.name == self.profile
+
     def feature_enabled(self, gate: str) -> bool:
         return (self.upcoming or self._services.features).gates.get(gate, False)
 
@@ -108,10 +112,13 @@ class ProfileHandle:
         self.on_watch(kind)
         return self.store(kind)
 
-    def observe(self, kind: type[Kind], observer: Callable[[Any, Any], None]) -> None:
+    def observe(
+        self, kind: type[Kind], observer: Callable[[Any, Any], None], *, stored: bool = False
+    ) -> None:
         cache = self._services.decider.cache
-        present: Iterable[Object] = cache.pods() if kind is Pod else self.store(kind)
-        observers = cache.pod_observers if kind is Pod else cache.stores[kind].observers
+        on_nodes = kind is Pod and not stored
+        present: Iterable[Object] = cache.pods() if on_nodes else self.store(kind)
+        observers = cache.pod_observers if on_nodes else cache.stores[kind].observers
         observers.append(_caught_up(kind, observer, present))
 
     def observe_pending(self, observer: Callable[[Pod | None, Pod | None], None]) -> None:

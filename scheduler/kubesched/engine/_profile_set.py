@@ -1,5 +1,6 @@
 """The profiles and extenders of one configuration, from when they start until a reload or the end."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 
@@ -10,13 +11,14 @@ from kubesched.engine.events._watches import Watches
 from kubesched.framework._plugin import Plugin
 from kubesched.objects import Object
 from kubesched.runtime._extender import Extender
-from kubesched.runtime._hook import AttemptError
+from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._registry import Registry, resolve
-from kubesched.runtime._supervisor import FanOut
+from kubesched.runtime._supervisor import FanOut, stop
 from kubesched.runtime._timing import Timers
 
 logger = logging.getLogger(__name__)
+_RESTART_SECONDS = 10.0
 
 
 class ProfileSet:
@@ -41,6 +43,7 @@ class ProfileSet:
         # Ignorable extenders go last, so that they see only what the required ones have passed.
         self._extenders = sorted(map(Extender, config.extenders), key=lambda each: each.config.ignorable)
         self._started: list[tuple[Profile, str]] = []
+        self._leader_tasks: list[asyncio.Task[None]] = []
         self.profiles: dict[str, Profile] = {}
         self.kinds: set[type[Object]] = set(previous.kinds if previous and self._running else ())
         """What its plugins need watched."""
@@ -91,8 +94,21 @@ class ProfileSet:
             self._started[:0] = [each for each in previous._started if each[1] in self._running]
             previous._started = [each for each in previous._started if each[1] not in self._running]
 
+    def set_leading(self, leading: bool) -> None:
+        """Start or cancel the plugins' `while_leading`."""
+        for task in self._leader_tasks:
+            task.cancel()
+        if leading:
+            self._leader_tasks = [
+                asyncio.create_task(_restarting(hook), name=f"{hook.point} of {name}")
+                for profile in self.profiles.values()
+                for name in profile.plugins
+                if (hook := profile.hook(name, "while_leading"))
+            ]
+
     async def close(self) -> None:
         try:
+            await stop(self._leader_tasks)
             while self._started:
                 profile, name = self._started.pop()
                 try:
@@ -103,3 +119,13 @@ class ProfileSet:
         finally:
             for extender in self._extenders:
                 await extender.close()
+
+
+async def _restarting(hook: Hook) -> None:
+    while True:
+        try:
+            await hook.under(None)
+            return
+        except AttemptError as error:
+            logger.error("Starting again in %.0f s after an error %s", _RESTART_SECONDS, error)
+        await asyncio.sleep(_RESTART_SECONDS)

@@ -143,6 +143,9 @@ class Handle(Protocol):
         When the API server is upgraded, this and the gates' defaults change, and plugins are set up anew.
         """
 
+    def serves(self, scheduler_name: str) -> bool:
+        """Whether this profile takes the pods with that `schedulerName`. Not for use in `setup`."""
+
     def feature_enabled(self, gate: str) -> bool: ...
 
     def now(self) -> datetime:
@@ -157,12 +160,16 @@ class Handle(Protocol):
         While the kind is forbidden, the store is empty and says so, and the scheduler stays ready.
         """
 
-    def observe(self, kind: type[Kind], observer: Callable[[Kind | None, Kind | None], None]) -> None:
+    def observe(
+        self, kind: type[Kind], observer: Callable[[Kind | None, Kind | None], None], *, stored: bool = False
+    ) -> None:
         """Call `observer(old, new)` for each object of a store, or pod on a node, and for every change.
 
         It is for indexes that `Store.lookup` cannot express. Assumptions and their undoing are changes too.
         The observer runs inside the cache, so it must be quick and may only read. It stays for as long as
         the scheduler: keep the index in a `shared` object, and register it once.
+
+        With `stored`, the pods are those of `store(Pod)`: every scheduler's, as the API server has them.
         """
 
     def observe_pending(self, observer: Callable[[Pod | None, Pod | None], None]) -> None:

@@ -1,7 +1,7 @@
 """The base class of plugins."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
@@ -70,6 +70,7 @@ class Plugin:
 
         start()
         stop()
+        async while_leading()       a task for as long as this replica schedules, once the cache is filled
 
     Any of these but `sign` may be `def` or `async def`. Each profile gets its own instance.
     """
@@ -84,6 +85,8 @@ class Plugin:
     """How many seconds an `async def` method may take, each time. None for no limit."""
     reusable: ClassVar[tuple[str, ...]] = ("filter", "score")
     """With `sign`: the points whose answer depends on nothing but the signature, the node and its pods."""
+    gang_markings: Collection[str] = ()
+    """The labels, annotations and fields that `gang` reads, so that a pod with one gets no warning."""
 
     pending_reason: ClassVar[str] = "Unschedulable"
     """The reason in `PodScheduled` when its PreFilter rejects a pod. Autoscalers act only on the default."""

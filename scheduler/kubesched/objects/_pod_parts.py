@@ -86,6 +86,12 @@ class SchedulingGroup(Struct, frozen=True):
     pod_group_name: str = ""
 
 
+class WorkloadReference(Struct, frozen=True):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Struct, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -106,6 +112,7 @@ class PodSpec(Struct, frozen=True):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     host_network: bool = False
     host_users: bool = True
+    workload_ref: WorkloadReference | None = None
 
 
 class ContainerStatus(Struct, frozen=True):

@@ -39,12 +39,12 @@ _METHODS = {
     "reserve_tentatively": _ON_NODE,
     "pre_bind_preflight": _ON_NODE,
     "explain": ("state", "pod", "nodes"),
-    **dict.fromkeys(("setup", "wake_on", "start", "stop"), ()),
+    **dict.fromkeys(("setup", "wake_on", "start", "stop", "while_leading"), ()),
 }
 # A plugin that was written before these existed may have a helper with a similar name.
 _NEWER_HOOKS = {
     *("queue_of", "next_queue", "pre_filter_unit", "node_demands", "post_filter_gang", "as_victim"),
-    *("reserve_tentatively", "release_tentatively", "pre_bind_preflight"),
+    *("reserve_tentatively", "release_tentatively", "pre_bind_preflight", "while_leading"),
 }
 _PLAIN = ("sign", "node_demands", "queue_of", "next_queue", "release_tentatively")
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}
@@ -94,6 +94,8 @@ def _signatures(kind: type[Plugin]) -> Iterator[str]:
             yield f"{name} cannot be both async and a generator; return a list"
         elif name in ("setup", "wake_on") and inspect.iscoroutinefunction(method):
             yield f"{name} is a declaration and cannot be async; do I/O in start"
+        elif name == "while_leading" and method and not inspect.iscoroutinefunction(method):
+            yield f"{name} runs as a task and must be async"
         elif name in _PLAIN and inspect.iscoroutinefunction(method):
             yield f"{name} cannot be async: it must answer at once, with no I/O"
 

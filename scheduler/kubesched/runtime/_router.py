@@ -17,7 +17,10 @@ class Router:
         return next(iter(self.profiles.values()))
 
     def profile_of(self, pod: Pod) -> Profile | None:
-        return self.profiles.get(pod.spec.scheduler_name) or (self.first if self._any_name else None)
+        return self.profile_for(pod.spec.scheduler_name)
+
+    def profile_for(self, scheduler_name: str) -> Profile | None:
+        return self.profiles.get(scheduler_name) or (self.first if self._any_name else None)
 
     def named_or_first(self, name: str) -> Profile:
         return self.profiles.get(name) or self.first

@@ -1,4 +1,4 @@
-"""Both gang plugins on the in-memory cluster. tests/integration runs Coscheduling on the real one too."""
+"""Two gang plugins on the in-memory cluster. tests/integration runs Coscheduling on the real one too."""
 
 import asyncio
 
@@ -264,14 +264,15 @@ async def test_explain_answers_for_the_gang_and_leaves_no_trace(kit):
 
 
 async def test_without_the_api_members_stay_pending_and_say_why(kit, caplog):
+    caplog.set_level("INFO", "kubesched")
     async with scheduling(node("n"), **kit.options()) as rig:
-        rig.cluster.unserved.add(kit.api)
+        rig.cluster.unserved |= {kit.api, "scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1beta1"}
         await rig.engine.watches.catch_up()
         await rig.put(kit.member("g", 0), pod("plain"))
         await asyncio.sleep(60)
         assert f"does not serve {kit.api}" in rig.message("g-0")
         assert rig.node_of("plain") == "n"
-        assert len(caplog.messages) == 1
+        assert sum(kit.api in each for each in caplog.messages) == 1
         rig.cluster.unserved.clear()
         await rig.put(kit.group("g", 1))
         await asyncio.sleep(11)

@@ -209,6 +209,15 @@ class SchedulingQueue:
         for pending in self._in_flight:
             pending.wake = Wake.NOW
 
+    async def sort_again(self) -> None:
+        """Ask anew for the sort keys of the pods that are ready to be tried."""
+        for number, pending in enumerate(list(self._active.heap), 1):
+            uid = pending.pod.uid
+            if self._pods.get(uid) is pending and _is_active(pending):
+                self._active.heap.push(uid, self._rules.sort_key(pending), pending)
+            if not number % 1000:
+                await asyncio.sleep(0)
+
     def placed(self, pending: PendingPod) -> None:
         """A node has been found for a pod in flight, so there may be one for the pods like it."""
         self._leave_class(pending, Wake.RATE_LIMITED if self._named else Wake.AFTER_BACKOFF)
