@@ -214,7 +214,10 @@ class SchedulingQueue:
         for number, pending in enumerate(list(self._active.heap), 1):
             uid = pending.pod.uid
             if self._pods.get(uid) is pending and _is_active(pending):
-                self._active.heap.push(uid, self._rules.sort_key(pending), pending)
+                self._active.heap.push(uid, rank := self._rules.sort_key(pending), pending)
+                if self._named:
+                    self._named.discard(pending)
+                    self._named.add(pending, rank, rate_limited=False)
             if not number % 1000:
                 await asyncio.sleep(0)
 
