@@ -1,15 +1,15 @@
 """Coscheduling with its CRD installed, and the real controller that makes and replaces the pods."""
 
-import asyncio
 from pathlib import Path
 
 import pytest
 import yaml
 
 from kubesched import Plugin, Status
-from tests.support.admin import Admin, RequestError, eventually
+from tests.support.admin import eventually
 from tests.support.builders import manifest, node, pod, priority_class
 from tests.support.controlplane import stop
+from tests.support.crds import installed_for_module
 
 API = "scheduling.x-k8s.io/v1alpha1"
 LABEL = "scheduling.x-k8s.io/pod-group"
@@ -18,21 +18,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "gangs"
 
 @pytest.fixture(scope="module", autouse=True)
 def crd_and_controller(plane):
-    async def install():
-        async def served():
-            try:
-                return await admin.list(API, "PodGroup") == []
-            except (RequestError, KeyError):
-                return False
-
-        async with Admin(plane) as admin:
-            await admin.create(yaml.safe_load((EXAMPLES / "crd.yaml").read_text()))
-            await eventually(served)
-
     controller = plane.start_controllers("replicaset-controller")
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        runner.run(install())
-    yield
+    with installed_for_module(plane, yaml.safe_load((EXAMPLES / "crd.yaml").read_text())):
+        yield
     stop(controller)
 
 

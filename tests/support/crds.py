@@ -1,10 +1,11 @@
 """Custom resources on the real API server."""
 
-from contextlib import asynccontextmanager
+import asyncio
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from aiohttp import web
 
-from tests.support.admin import RequestError, eventually
+from tests.support.admin import Admin, RequestError, eventually
 from tests.support.builders import manifest
 from tests.support.proxy import status
 
@@ -47,6 +48,24 @@ async def installed(admin, definition):
     finally:
         await admin.request("DELETE", await admin.path(definition))
         await eventually(is_gone)
+
+
+@contextmanager
+def installed_for_module(plane, *definitions):
+    """`installed`, for a fixture that outlives each test's event loop."""
+
+    async def enter():
+        admin = await stack.enter_async_context(Admin(plane))
+        for definition in definitions:
+            await stack.enter_async_context(installed(admin, definition))
+
+    stack = AsyncExitStack()
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        try:
+            runner.run(enter())
+            yield
+        finally:
+            runner.run(stack.aclose())
 
 
 def forbidding(plural):

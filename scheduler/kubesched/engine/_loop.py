@@ -12,6 +12,7 @@ from kubesched.decision._decide_unit import decide_unit
 from kubesched.decision._decider import Decider
 from kubesched.decision._journal import AttemptRecord, Journal
 from kubesched.decision.gangs._group import PodGroupState
+from kubesched.decision.gangs._markings import unread_markings
 from kubesched.decision.gangs._retries import backoff_after, equivalence_key, still_ruled_out
 from kubesched.decision.gangs._unit import SchedulingUnit, partly_bound, unit_of
 from kubesched.engine._attempt import Attempt
@@ -90,6 +91,9 @@ class Loop:
             record = self._journal.add(AttemptRecord(first.pod.key, first.pod.uid, profile.name))
             self._fail_undecided(Attempt(first, profile, record, began), unit, unit.obstacle)
             return unit.obstacle
+        if not unit.group and first.attempts == 1:
+            for marking in unread_markings(profile, first.pod):
+                self._reporter.unread_marking(profile.name, first.pod, marking)
         if unit.together and self._requeue_if_ruled_out(first, unit, unit.together):
             return None
         taken = [first, *filter(None, (decider.queue.take(pod.uid) for pod, _ in unit.members))]

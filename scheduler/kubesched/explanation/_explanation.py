@@ -8,6 +8,8 @@ import numpy as np
 
 from kubesched.decision._decide import Decision
 from kubesched.decision._decider import Decider
+from kubesched.decision.gangs._markings import unread_markings
+from kubesched.decision.gangs._unit import group_of
 from kubesched.explanation._fixes import Fix, Proposals, fixes
 from kubesched.explanation._survey import NodeFinding, Survey, abridged
 from kubesched.explanation._what_if import what_if
@@ -64,6 +66,8 @@ class Explanation(msgspec.Struct, rename="camel"):
     """Another member of its gang that finds no room. The causes are then that pod's."""
     preemption_obstacles: dict[str, int] = {}
     """If preemption found no room, how many nodes had each obstacle. See `Plan.obstacles`."""
+    warnings: list[str] = []
+    """What the pod asks for that no plugin reads."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -101,6 +105,8 @@ async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> 
         else:
             answer = Explanation._of(judged.decision)
         answer.bound_to = pod.node_name or None
+        if (markings := unread_markings(profile, pod)) and not await group_of(decider, profile, pod):
+            answer.warnings = [each.warning(pod) for each in markings]
         if answer.error or not len(judged.decision.nodes):
             return answer
         async with judged.survey() as survey:

@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from pydantic import BaseModel
@@ -124,6 +124,8 @@ def _declarations(kind: type[Plugin]) -> Iterator[str]:
         each not in ("filter", "score") for each in kind.reusable
     ):
         yield 'reusable must be a tuple of "filter", "score", both or neither'
+    if isinstance(kind.gang_markings, str) or not isinstance(kind.gang_markings, Collection):
+        yield "gang_markings must be a tuple of names"
     if not isinstance(kind.watches, tuple | list) or not all(map(is_kind, kind.watches)):
         yield "watches must be a tuple of Object subclasses that set api_version, kind and plural"
 

@@ -60,6 +60,7 @@ def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
 
 def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
     answer, scheduler = subject.answer, pod.spec.scheduler_name
+    yield from (f"Warning: {each}." for each in answer.warnings)
     if subject.alike and pod.controller:
         owner = f"{pod.controller.kind} {pod.controller.name}"
         yield f"It is one of {subject.alike + 1:,} such pods of {owner}. `simulate` places them together."

@@ -10,6 +10,7 @@ from kubesched.cluster._permissions import is_denial
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._recorder import Recorder
 from kubesched.decision._decide import Failure
+from kubesched.decision.gangs._markings import Marking, MarkingLog
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.framework._handle import ApiError
 from kubesched.framework._status import Code
@@ -35,6 +36,7 @@ class Reporter:
         self._client, self._recorder, self._metrics = client, recorder, metrics
         self.listeners: list[Callable[[Outcome], None]] = []
         self._now = asyncio.get_running_loop().time
+        self._markings = MarkingLog()
 
     def bound(self, profile: str, pending: PendingPod, node_name: str, seconds: float) -> None:
         pod, metrics = pending.pod, self._metrics
@@ -82,6 +84,13 @@ class Reporter:
         self._recorder.record(
             member.spec.scheduler_name, member, "GroupPartlyBound", note, action="Scheduling", warning=True
         )
+
+    def unread_marking(self, profile: str, pod: Pod, marking: Marking) -> None:
+        note = marking.warning(pod)
+        self._recorder.record(
+            profile, pod, "GangMarkingIgnored", note, action="Scheduling", warning=True, repeats=False
+        )
+        self._markings.warn(marking, pod, self._now())
 
     def chose_victims(self, count: int) -> None:
         self._metrics.preemption_victims.observe(count)
