@@ -190,11 +190,7 @@ class _WorkloadReader(Reader[Workload]):
 
 class GangScheduling(GangPlugin):
     def setup(self) -> None:
-        version = self.handle.kubernetes_version
-        gates = ("GenericWorkload",) if version >= (1, 37) else ("GenericWorkload", "GangScheduling")
-        if not all(map(self.handle.feature_enabled, gates)):
-            raise ValueError(f"it needs --feature-gates={','.join(f'{gate}=true' for gate in gates)}")
-        workloads = [_WorkloadReader(self.handle)] if version == (1, 35) else []
+        workloads = [_WorkloadReader(self.handle)] if self.handle.kubernetes_version == (1, 35) else []
         self._read(_PodGroupReader(self.handle), *workloads)
 
     pre_enqueue = permit = post_bind = GangPlugin._no_op

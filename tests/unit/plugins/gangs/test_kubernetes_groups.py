@@ -19,6 +19,21 @@ async def test_workloads_are_read_in_1_35_alone(minor, placed):
         assert nodes_of(rig, "g").count("n") == placed
 
 
+@pytest.mark.parametrize(
+    ("minor", "gates", "names", "read"),
+    [
+        (36, {"GenericWorkload": True}, (), False),
+        (37, {}, (), False),
+        (37, {"GenericWorkload": True}, (), True),
+        (37, {}, ("GangScheduling",), True),
+    ],
+)
+async def test_from_1_37_one_gate_is_enough_and_by_name_none_is_needed(minor, gates, names, read):
+    options = {"gates": gates, "version": (1, minor), "profile": enabling(*names)}
+    async with scheduling(node("n", "1"), *BETA.gang("g", 2), **options) as rig:
+        assert nodes_of(rig, "g").count("n") == (0 if read else 1)
+
+
 async def test_each_replica_of_a_workloads_group_is_a_gang():
     api = Workload()
     members = [api.member("g", i, ref={"podGroupReplicaKey": str(i // 2)}) for i in range(4)]
