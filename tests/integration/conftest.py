@@ -50,11 +50,20 @@ async def run_engine(plane, admin):
         (result,) = await asyncio.gather(task, return_exceptions=True)
         assert isinstance(result, asyncio.CancelledError), result
 
-    async def start(*plugins, profile=None, gates=None, kubeconfig=plane.kubeconfig, **fields):
+    async def start(
+        *plugins, profile=None, gates=None, kubeconfig=plane.kubeconfig, version=(1, 34), **fields
+    ):
         fields.setdefault("profiles", [profile or enabling(*(plugin.name for plugin in plugins))])
         server = ApiServer(await load_credentials(str(kubeconfig)))
         stack.push_async_callback(server.close)
-        engine = Engine(Configuration.model_validate(fields), server, plugins=plugins, gates=gates, seed=0)
+        engine = Engine(
+            Configuration.model_validate(fields),
+            server,
+            plugins=plugins,
+            gates=gates,
+            version=version,
+            seed=0,
+        )
         stack.push_async_callback(finish, asyncio.create_task(serve(engine)))
         await engine.synced()
         return engine

@@ -12,7 +12,7 @@ from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget, o
 
 Fits: TypeAlias = Callable[[Nodes, BoolArray | None], Awaitable[Verdicts]]
 
-_PRIORITY_OFFSET = 1 << 31  # Makes priorities positive, so that one more victim always costs more.
+PRIORITY_OFFSET = 1 << 31  # Makes priorities positive, so that one more victim always costs more.
 _NOT_STARTED = 1 << 62
 
 
@@ -76,7 +76,7 @@ def costs(
     if not len(nodes):
         return nodes, np.empty((0, 5), np.int64)
     broken, total = (
-        np.add.reduceat(each, first, dtype=np.int64) for each in (violations, priority + _PRIORITY_OFFSET)
+        np.add.reduceat(each, first, dtype=np.int64) for each in (violations, priority + PRIORITY_OFFSET)
     )
     return nodes, np.column_stack((broken, priority[first], total, count, -start_time[first]))
 
@@ -88,7 +88,7 @@ def cheapest(rows: IntArray) -> int:
 def cheapest_of(candidates: Mapping[str, Victims]) -> str:
     """The cheapest node, among victims that extenders have revised."""
     cells = sorted(
-        (node, -pod.priority, _start_time(pod), 0 if index else victims.budget_violations)
+        (node, -pod.priority, started_at(pod), 0 if index else victims.budget_violations)
         for node, victims in enumerate(candidates.values())
         for index, pod in enumerate(victims.pods)
     )
@@ -96,5 +96,5 @@ def cheapest_of(candidates: Mapping[str, Victims]) -> str:
     return list(candidates)[cheapest(costs(node, -priority, start_time, violations)[1])]
 
 
-def _start_time(pod: Pod) -> int:
+def started_at(pod: Pod) -> int:
     return int(pod.status.start_time.timestamp()) if pod.status.start_time else _NOT_STARTED

@@ -1,8 +1,8 @@
 """DefaultPreemption's PostFilter: check eligibility, sample candidate nodes, and pick one."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -18,10 +18,17 @@ from kubesched import (
     Pod,
     Settings,
     Status,
+    Unit,
     Verdicts,
+    Victims,
 )
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
-from kubesched_plugins._default_preemption.candidates import VictimSearch, cheapest, cheapest_of
+from kubesched_plugins._default_preemption.candidates import Fits, VictimSearch, cheapest, cheapest_of
+from kubesched_plugins._default_preemption.pod_group import plan_for_group
+from kubesched_plugins._default_preemption.victims import Budgets, VictimFinder, pods_of
+from kubesched_plugins._default_preemption.whole_groups import GroupVictimSearch
+
+_Search: TypeAlias = VictimSearch | GroupVictimSearch
 
 _NOT_HELPFUL = Status.unresolvable("Preemption is not helpful for scheduling")
 _NO_VICTIMS = Status.unresolvable("No preemption victims found for incoming pod")
@@ -29,7 +36,7 @@ _NO_VICTIMS = Status.unresolvable("No preemption victims found for incoming pod"
 
 @dataclass(frozen=True, slots=True)
 class _Candidates:
-    searches: list[VictimSearch]
+    searches: list[_Search]
     rows: IntArray
     """For each candidate node: the index of its search, its position in that search, then its costs."""
 
@@ -58,6 +65,12 @@ class DefaultPreemption(Plugin):
     timeout = None  # The filters and extenders that it awaits have their own timeouts.
     watches = (PodDisruptionBudget,)
 
+    def setup(self) -> None:
+        version, enabled = self.handle.kubernetes_version, self.handle.feature_enabled
+        self._knows_groups = enabled("GenericWorkload") and (
+            version >= (1, 37) or (version == (1, 36) and enabled("WorkloadAwarePreemption"))
+        )
+
     def pre_enqueue(self, pod: Pod) -> None:
         """A no-op that configurations enable. The scheduler itself holds a preemptor during evictions."""
 
@@ -79,18 +92,49 @@ class DefaultPreemption(Plugin):
         searches, rows = found.searches, found.rows
         if not self.handle.extenders_review_victims(pod):
             search, position = rows[cheapest(rows[:, 2:]), :2].tolist()
-            return Plan(
-                nominated_node=searches[search].nodes[position].name,
-                victims=searches[search].victims(position).pods,
-            )
+            return self._plan(searches[search].nodes[position].name, searches[search].victims(position).pods)
         offered = {
             searches[search].nodes[at].name: searches[search].victims(at)
             for search, at in rows[:, :2].tolist()
         }
-        if not (reviewed := await self.handle.review_victims(pod, offered)):
+        if not (reviewed := await self._review(pod, offered)):
             return Status.unschedulable("preemption: no candidate node for preemption")
         name = cheapest_of(reviewed)
-        return Plan(nominated_node=name, victims=reviewed[name].pods)
+        return self._plan(name, reviewed[name].pods)
+
+    async def post_filter_gang(self, unit: Unit) -> Plan | Status | None:
+        if self._knows_groups and unit.pods[0].spec.scheduling_group:
+            return await plan_for_group(self.handle, unit)
+        return None
+
+    def _plan(self, node_name: str, victims: Sequence[Pod]) -> Plan:
+        found = f"found a potential placement for pod on node {node_name}, preempting {len(victims)} victims"
+        remarks = (f"preemption: {found}",) if self.handle.kubernetes_version >= (1, 37) else ()
+        return Plan(nominated_node=node_name, victims=victims, status=Status(Code.SUCCESS, remarks))
+
+    async def _review(self, pod: Pod, offered: Mapping[str, Victims]) -> Mapping[str, Victims]:
+        if not self._knows_groups:
+            return await self.handle.review_victims(pod, offered)
+        # An extender can speak only of a node's own pods. The rest of a group follows those that it keeps.
+        own = {
+            name: Victims(
+                [each for each in victims.pods if each.node_name == name], victims.budget_violations
+            )
+            for name, victims in offered.items()
+        }
+        finder, whole = VictimFinder(self.handle), {}
+        for name, victims in (await self.handle.review_victims(pod, own)).items():
+            kept = dict.fromkeys([await finder.of(each) for each in victims.pods])
+            whole[name] = Victims(pods_of(kept), victims.budget_violations)
+        return whole
+
+    async def _search(self, nodes: Nodes, priority: int, fits: Fits) -> _Search:
+        budgets = self.handle.store(PodDisruptionBudget)
+        if self._knows_groups:
+            return await GroupVictimSearch.on(
+                nodes, priority, VictimFinder(self.handle), Budgets(budgets), fits
+            )
+        return await VictimSearch.on(nodes, priority, budgets, fits)
 
     def _ineligible(self, pod: Pod, verdicts: Verdicts) -> str | None:
         if pod.spec.preemption_policy == "Never":
@@ -120,13 +164,11 @@ class DefaultPreemption(Plugin):
         async def fits(view: Nodes, among: BoolArray | None) -> Verdicts:
             return await self.handle.run_filters(state, pod, view, among=among)
 
-        searches: list[VictimSearch] = []
+        searches: list[_Search] = []
         rows = np.empty((0, 7), np.int64)
         while len(order) and (len(rows) < enough or rows[:, 2].all()):
             batch, order = np.split(order, [enough << len(searches)])
-            search = await VictimSearch.on(
-                nodes.select(batch), pod.priority, self.handle.store(PodDisruptionBudget), fits
-            )
+            search = await self._search(nodes.select(batch), pod.priority, fits)
             reasons.adopt(batch, search.without_lower_priority)
             positions, costs = search.costs()
             rows = np.concatenate(

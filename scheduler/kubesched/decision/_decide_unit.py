@@ -134,6 +134,10 @@ def _results(
 ) -> dict[str, Decision]:
     preempts = failure is None and not arrangement.placed.keys().isdisjoint(arrangement.plans)
     waiting = f"{group.gang.name}: it will fit once pods of lower priority have been preempted"
+    remarks = [
+        remark for plan in arrangement.plans.values() if plan.placements for remark in plan.status.reasons
+    ]
+    waiting = "; ".join([waiting, *remarks])
     results = {}
     for uid, decision in (arrangement.placed | arrangement.unplaced).items():
         plan, key = arrangement.plans.get(uid), None

@@ -40,6 +40,15 @@ class PluginTransaction:
         transaction.rollback(before)
         return None
 
+    async def place_on(self, pod: Pod, node_name: str) -> bool:
+        transaction = self._transaction
+        profile = transaction.decider.router.named_or_first(pod.spec.scheduler_name)
+        only = Within(transaction.nodes.named([node_name]), _NOT_TRIED)
+        decision = await transaction.place(profile, pod, first_choice=node_name, within=only)
+        if decision.failure and not decision.failure.rejected_by:
+            raise AttemptError(decision.failure.message)
+        return decision.node is not None
+
     async def verdicts(self, pod: Pod) -> Verdicts:
         profile = self._transaction.decider.router.named_or_first(pod.spec.scheduler_name)
         decision = await self._transaction.decide(profile, pod, exhaustive=True)

@@ -49,12 +49,16 @@ class Transaction(Protocol):
         None, with nothing changed, if they do not fit. Unless `thorough`, it does not backtrack.
         """
 
+    async def place_on(self, pod: Pod, node_name: str) -> bool:
+        """Place one pending pod on this node. False, with nothing changed, if it does not fit there."""
+
     async def verdicts(self, pod: Pod) -> Verdicts:
         """Each node's verdict on a pending pod."""
 
     def evict(self, pod: Pod) -> None: ...
 
-    def checkpoint(self) -> int: ...
+    def checkpoint(self) -> int:
+        """They count up, so a long rollback can be made in steps, through any numbers in between."""
 
     def rollback(self, checkpoint: int) -> None:
         """Undo the changes that were made since."""
