@@ -14,7 +14,7 @@ _PREFIX = "pod group preemption: "
 _NEVER = Status.unschedulable(f"{_PREFIX}not eligible due to preemptionPolicy=Never.")
 _NO_VICTIMS = Status.unresolvable(f"{_PREFIX}No preemption victims found for incoming preemptor")
 _NO_ROOM = Status.unschedulable(f"{_PREFIX}the group does not fit even without the pods of lower priority")
-_MAX_REPLAYED = 20_000
+_MAX_CANDIDATES = _MAX_REPLAYED = 20_000  # Each takes a few seconds, while no other pod is scheduled.
 _UNDONE_AT_ONCE = 100
 
 
@@ -23,7 +23,7 @@ class _TooCostlyError(Exception):
 
 
 async def plan_for_group(handle: Handle, unit: Unit) -> Plan | Status | None:
-    """None if the search is too long. The members then preempt one by one."""
+    """None if the search would be too long. The members then preempt one by one."""
     if any(pod.spec.preemption_policy == "Never" for pod in unit.pods):
         return _NEVER
     priority = min(pod.priority for pod in unit.pods)
@@ -32,6 +32,8 @@ async def plan_for_group(handle: Handle, unit: Unit) -> Plan | Status | None:
         return _NO_VICTIMS
     if not unit.may_fit(residents.without(np.ones(len(residents), bool))):
         return _NO_ROOM
+    if len(residents) > _MAX_CANDIDATES:
+        return None
     finder, own = VictimFinder(handle), {pod.uid for pod in unit.gang.members} if unit.gang else set()
     lower = (residents[index] for index in range(len(residents)))
     found = dict.fromkeys([await finder.of(pod) for pod in lower if pod.uid not in own])

@@ -25,13 +25,16 @@ class GroupVictimSearch:
         nodes: Nodes, priority: int, finder: VictimFinder, budgets: Budgets, fits: Fits
     ) -> "GroupVictimSearch":
         pods = nodes.residents(below_priority=priority)
-        evicted = np.zeros(len(pods), bool)
-        indexes = defaultdict[int, dict[Victim, list[int]]](dict)
-        for index, position in enumerate(pods.position.tolist()):
-            if (victim := await finder.of(pods[index])).priority < priority:
-                indexes[position].setdefault(victim, []).append(index)
-                evicted[index] = True
+        evicted = np.ones(len(pods), bool)
         without_lower_priority = await fits(pods.without(evicted), None)
+        indexes = defaultdict[int, dict[Victim, list[int]]](dict)
+        for index in np.flatnonzero(without_lower_priority.feasible[pods.position]).tolist():
+            if (victim := await finder.of(pods[index])).priority < priority:
+                indexes[pods.position.item(index)].setdefault(victim, []).append(index)
+            else:
+                evicted[index] = False
+        if not evicted.all():  # Some belong to groups that outrank the preemptor.
+            without_lower_priority = await fits(pods.without(evicted), None)
         chosen = {
             position: await budgets.reprieve_order(victims)
             for position, victims in indexes.items()

@@ -35,6 +35,7 @@ _ON_SINCE: Mapping[str, Version | None] = {
     "StorageCapacityScoring": (1, 37),
     "TaintTolerationComparisonOperators": None,
     "VolumeLimitScaling": (1, 37),
+    "WorkloadAwarePreemption": None,
 }
 """The gates that change what kubesched does, each with the version from which it is on by default."""
 

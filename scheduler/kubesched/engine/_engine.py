@@ -235,6 +235,7 @@ class Engine:
                 raise
             async with self._lock:
                 self._switch_to(config, new, old)
+                await self._handlers.recount(resize_rules(self.version, self.gates))
                 for pod in self.reflectors[Pod].objects.values():
                     if not pod.node_name:  # It may be ours now, or no longer.
                         self._handlers.pod_changed(pod if self.queue.get(pod.uid) else None, pod)

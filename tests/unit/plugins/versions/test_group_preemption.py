@@ -7,6 +7,7 @@ import pytest
 from kubesched_plugins._default_preemption import pod_group
 from tests.support.builders import REQUIRED, ZONE, manifest, node, pod, term
 from tests.support.gangs import Gangs, join
+from tests.support.reference import Witness
 from tests.support.rig import explained, scheduling
 
 pytestmark = pytest.mark.looptime
@@ -130,6 +131,23 @@ async def test_a_group_preempts_and_is_bound(minor, remark):
         assert {rig.node_of("new-0"), rig.node_of("new-1")} == {"a", "b"}
 
 
+async def test_the_default_profile_on_kubernetes_own_groups():
+    def pod_group(name, priority, **spec):
+        spec |= {"priority": priority, "schedulingPolicy": {"gang": {"minCount": 2}}}
+        return manifest("scheduling.k8s.io/v1beta1", "PodGroup", name, "default", spec=spec)
+
+    old = [pod(f"old-{each}", "4", on=each, schedulingGroup={"podGroupName": "old"}) for each in "abc"]
+    cluster = *map(node, "abc"), pod_group("old", 0, disruptionMode={"all": {}}), *old, pod_group("new", 100)
+    new = [pod(f"new-{n}", "4", priority=100, schedulingGroup={"podGroupName": "new"}) for n in (0, 1)]
+    async with scheduling(*cluster, version=(1, 37), gates=GROUPS, graceful=True) as rig:
+        await rig.put(*new)
+        notes = [each["note"] for each in rig.events("FailedScheduling")]
+        assert any(each.endswith("found a placement for podgroup, preempting 3 victims") for each in notes)
+        assert all(rig.pod(f"old-{each}").terminating for each in "abc")
+        await rig.remove(*old)
+        assert all(rig.node_of(f"new-{n}") for n in (0, 1))
+
+
 def apart(key):
     return term(key, gang="new")
 
@@ -165,6 +183,25 @@ async def test_a_group_evicts_what_reprieving_one_by_one_would(seed):
             stays = cpu <= free[on]
             free[on] -= cpu * stays
             assert rig.pod(name).terminating != stays
+
+
+async def test_in_a_large_cluster_the_members_preempt_one_by_one(monkeypatch):
+    monkeypatch.setattr(pod_group, "_MAX_CANDIDATES", 1)
+    async with scheduling(*map(node, "abc"), *job("old", "abc"), graceful=True, **options()) as rig:
+        await rig.put(*group(2))
+        assert [rig.pod(f"old-{n}").terminating for n in range(3)] == [True] * 3
+        assert not any("pod group preemption" in each["note"] for each in rig.events("FailedScheduling"))
+
+
+@pytest.mark.looptime(False)
+async def test_an_extender_sees_a_nodes_own_victims_and_the_group_follows():
+    witness = Witness()
+    async with witness.serving() as extender:
+        cluster = node("a"), node("b"), *job("old", "ab"), urgent()
+        answer = await explained(*cluster, extenders=[extender], **options())
+    (offered,) = witness.candidates.values()
+    assert {name: len(uids) for name, (uids, _) in offered.items()} == {"a": 1, "b": 1}
+    assert sorted(answer.victims) == ["default/old-0", "default/old-1"]
 
 
 async def test_a_victim_may_be_in_the_way_from_another_node(monkeypatch):

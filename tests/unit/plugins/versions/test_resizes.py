@@ -70,6 +70,14 @@ async def test_the_gate_decides_on_pod_level_resizes(minor, gate, expected):
         assert cpus(rig) == expected
 
 
+async def test_an_upgrade_counts_bound_pods_anew():
+    async with scheduling(node("n", "6"), SWAP, pod("p", "2"), version=(1, 36)) as rig:
+        assert rig.node_of("p") is None
+        await rig.engine.reconfigure(version=(1, 37))
+        await rig.settle()
+        assert (rig.node_of("p"), cpus(rig)) == ("n", 6)
+
+
 async def test_a_finished_pod_level_resize_wakes_a_pod():
     resized = running(has(4, 4), **wants(2))
     async with scheduling(node("n"), resized, pod("p", "2"), version=(1, 36)) as rig:
