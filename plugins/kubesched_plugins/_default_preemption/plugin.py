@@ -1,6 +1,6 @@
 """DefaultPreemption's PostFilter: check eligibility, sample candidate nodes, and pick one."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -21,6 +21,7 @@ from kubesched import (
     Unit,
     Verdicts,
     Victims,
+    WakeOn,
 )
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
 from kubesched_plugins._default_preemption.candidates import Fits, VictimSearch, cheapest, cheapest_of
@@ -70,6 +71,12 @@ class DefaultPreemption(Plugin):
         self._knows_groups = enabled("GenericWorkload") and (
             version >= (1, 37) or (version == (1, 36) and enabled("WorkloadAwarePreemption"))
         )
+        if self._knows_groups:  # Merely having this hook costs a gang that does not fit some work.
+            self.post_filter_gang = self._post_filter_gang
+
+    def wake_on(self) -> Iterable[WakeOn]:
+        """The hints of the filters that rejected a pod also tell when preemption could help."""
+        return ()
 
     def pre_enqueue(self, pod: Pod) -> None:
         """A no-op that configurations enable. The scheduler itself holds a preemptor during evictions."""
@@ -102,10 +109,8 @@ class DefaultPreemption(Plugin):
         name = cheapest_of(reviewed)
         return self._plan(name, reviewed[name].pods)
 
-    async def post_filter_gang(self, unit: Unit) -> Plan | Status | None:
-        if self._knows_groups and unit.pods[0].spec.scheduling_group:
-            return await plan_for_group(self.handle, unit)
-        return None
+    async def _post_filter_gang(self, unit: Unit) -> Plan | Status | None:
+        return await plan_for_group(self.handle, unit) if unit.pods[0].spec.scheduling_group else None
 
     def _plan(self, node_name: str, victims: Sequence[Pod]) -> Plan:
         found = f"found a potential placement for pod on node {node_name}, preempting {len(victims)} victims"

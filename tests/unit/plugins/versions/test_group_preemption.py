@@ -1,5 +1,6 @@
 """DefaultPreemption where Kubernetes' groups count."""
 
+import asyncio
 import random
 
 import pytest
@@ -202,6 +203,15 @@ async def test_an_extender_sees_a_nodes_own_victims_and_the_group_follows():
     (offered,) = witness.candidates.values()
     assert {name: len(uids) for name, (uids, _) in offered.items()} == {"a": 1, "b": 1}
     assert sorted(answer.victims) == ["default/old-0", "default/old-1"]
+
+
+async def test_a_group_that_cannot_preempt_sleeps_through_other_changes():
+    async with scheduling(node("a"), pod("x", on="a"), **options()) as rig:
+        await rig.put(*group(2))
+        before = rig.attempts("new-0")
+        await rig.patch(pod("x"), {"metadata": {"labels": {"changed": "yes"}}})
+        await asyncio.sleep(60)
+        assert rig.attempts("new-0") == before
 
 
 async def test_a_victim_may_be_in_the_way_from_another_node(monkeypatch):
