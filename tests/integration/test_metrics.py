@@ -25,6 +25,9 @@ OURS_ALONE = {
     "kubesched_event_loop_lag_seconds",
     "scheduler_config_last_reload_successful",
     "scheduler_config_reloads",
+    # kube-scheduler has these two with the gate GenericWorkload, from 1.36.
+    "scheduler_podgroup_schedule_attempts",
+    "scheduler_podgroup_scheduling_algorithm_duration_seconds",
     "scheduler_pod_scheduled_after_flush",  # kube-scheduler has it from 1.36.
     # kube-scheduler shows this only once a pod has waited, and has no plugin that makes one wait.
     "scheduler_permit_wait_duration_seconds",
