@@ -1,5 +1,6 @@
 """The groups of the APIs that the built-in plugins read, and their members."""
 
+from tests.support.admin import eventually
 from tests.support.builders import enabling, manifest, pod
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
@@ -106,3 +107,13 @@ def conditions(group):
 
 def group_events(rig, reason):
     return [each["note"] for each in rig.events(reason) if each["regarding"]["kind"] != "Pod"]
+
+
+async def status_of(admin, group, **fields):
+    """Wait until the group on the real API server has these fields in its status, and return it."""
+
+    async def reached():
+        now = await admin.get(group)
+        return fields.items() <= now.get("status", {}).items() and now
+
+    return await eventually(reached)
