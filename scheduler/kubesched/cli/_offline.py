@@ -2,16 +2,26 @@
 
 import argparse
 import logging
-from collections.abc import AsyncIterator, Sequence
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_engine_options, check_of, emulation, gates, plugins
+from kubesched.cli._options import (
+    Commands,
+    add_engine_options,
+    add_scheduler_name,
+    check_of,
+    draft_of,
+    emulation,
+    gates,
+    plugins,
+)
+from kubesched.cli._output import print_json
 from kubesched.cluster.http._connect import connect
 from kubesched.cluster.kubeconfig._context import choose_context
-from kubesched.config._loading import load_draft
-from kubesched.config._versions import Emulation
+from kubesched.config._versions import Emulation, dotted
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._upgrades import server_emulation
 from kubesched.framework._plugin import Plugin
@@ -33,6 +43,7 @@ class Input:
     namespace: str
     """From `-n`, else the live cluster's context, else `default`."""
     live: LiveCluster | None = None
+    any_scheduler_name: bool = False
 
     @asynccontextmanager
     async def sandbox(self) -> AsyncIterator[Sandbox]:
@@ -45,7 +56,16 @@ class Input:
         return sandbox(
             self.sources, self.config, plugins=self.plugins, gates=self.gates, seed=self.seed,
             version=self.emulation.version, live=self.live, namespace=self.namespace,
+            any_scheduler_name=self.any_scheduler_name,
         )  # fmt: skip
+
+    def print_json(self, answer: Mapping[str, object]) -> None:
+        print_json({**answer, "emulatedVersion": dotted(self.emulation.version)})
+
+    def print_text(self, answer: str) -> None:
+        """The version goes to stderr, so that the first and last lines of the output stay the answer's."""
+        print(f"kubesched: decided as {self.emulation}", file=sys.stderr)
+        print(answer)
 
 
 def add_offline_command(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
@@ -66,6 +86,7 @@ def add_offline_command(commands: Commands, name: str, summary: str) -> argparse
     group.add_argument("--context", metavar="NAME", help="implies --live")
     group.add_argument("-n", "--namespace", help="where none is named; default: the context's, else default")
     add_engine_options(parser)
+    add_scheduler_name(parser, "it takes any")
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")
     parser.add_argument("--seed", type=int, help="break ties the same way every time")
     return parser
@@ -76,7 +97,8 @@ async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
     """Read the files, and connect to the cluster if one is asked for."""
     configure_logging(logging.WARNING)
     given, own, asked = gates(options), plugins(options), emulation(options)
-    check = check_of(load_draft(options.config, given), own) if options.config else None
+    named = bool(options.config) or options.scheduler_name is not None
+    check = check_of(draft_of(options, options.config, given, own), own) if named or options.preset else None
     if check:
         check(asked.version if asked else None)
     sources = read_manifests(options.files)
@@ -85,7 +107,7 @@ async def read_input(options: argparse.Namespace) -> AsyncIterator[Input]:
         if check:
             check(chosen.version)
         config, namespace = check.config if check else None, options.namespace or namespace or "default"
-        return Input(sources, config, own, given, chosen, options.seed, namespace, live)
+        return Input(sources, config, own, given, chosen, options.seed, namespace, live, not named)
 
     if options.files and not options.live and options.kubeconfig is None and options.context is None:
         yield judged(asked or kubelet_emulation(sources))

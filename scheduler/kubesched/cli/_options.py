@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from kubesched.cli._plugin_files import load_plugins
-from kubesched.config._gates import gate_warnings, parse_gates
-from kubesched.config._loading import Draft
+from kubesched.config._errors import InputError
+from kubesched.config._gates import Gates, gate_warnings, parse_gates
+from kubesched.config._loading import Draft, load_draft, preset_draft
 from kubesched.config._model import parse_boolean
+from kubesched.config._presets import PRESETS
 from kubesched.config._versions import Emulation, requested
 from kubesched.framework._plugin import Plugin
-from kubesched.runtime._out_of_tree import ConfigCheck, registry_of
+from kubesched.runtime._out_of_tree import ConfigCheck, enable_everywhere, registry_of
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -48,6 +50,9 @@ def add_switch(parser: argparse._ActionsContainer, flag: str, help: str) -> None
 
 
 def add_plugin_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--preset", choices=PRESETS, help="a built-in configuration, in place of a file; batch is for gangs"
+    )
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="FILE|MODULE",
         help="load the plugins that it defines; without --config they are enabled at every point",
@@ -85,6 +90,34 @@ def plugins(options: argparse.Namespace) -> list[type[Plugin]]:
     found = [plugin for source in dict.fromkeys(options.plugin) for plugin in load_plugins(source)]
     registry_of(found)  # Validate now, so that errors in plugins are reported first.
     return found
+
+
+def refuse_preset_with(options: argparse.Namespace, what: str) -> None:
+    if options.preset:
+        raise InputError(
+            f"--preset is a whole configuration, so it does not go with {what}; "
+            f"`kubesched config migrate --preset {options.preset}` prints it as a file to edit"
+        )
+
+
+def add_scheduler_name(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--scheduler-name", metavar="NAME", help=f"without a file, the profile's name (default: {default})"
+    )
+
+
+def draft_of(
+    options: argparse.Namespace, path: Path | None, gates: Gates, plugins: Collection[type[Plugin]]
+) -> Draft:
+    """The file, or else the one profile that the flags describe."""
+    if not path:
+        draft = preset_draft(options.preset, options.scheduler_name, gates)
+        draft.config = enable_everywhere(draft.config, plugins)
+        return draft
+    refuse_preset_with(options, "a configuration file")
+    if options.scheduler_name is not None:
+        logger.warning("--scheduler-name: ignored, since there is a configuration file")
+    return load_draft(path, gates)
 
 
 def check_of(draft: Draft, plugins: Collection[type[Plugin]]) -> ConfigCheck:

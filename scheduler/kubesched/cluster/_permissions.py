@@ -13,6 +13,9 @@ logger = logging.getLogger(__name__)
 _REMEMBERED_SECONDS = 300.0  # A write that is no longer attempted must not fail readiness for ever.
 _UNAUTHORIZED_SECONDS = 10.0  # A rotation can cause 401s for a moment.
 
+# From 1.36, allocating or reserving a claim needs a second permission. Its lack is a validation error.
+_NEEDS_BINDING = 'requires resource="resourceclaims/binding"'
+
 
 def is_denial(error: ApiError) -> bool:
     """Whether RBAC denied it. Admission and a terminating namespace give 403 too, with other messages."""
@@ -78,7 +81,10 @@ class Permissions:
         return action[0] in ("list", "watch") and action[1] in self.optional
 
     def _succeeded(self, action: tuple[str, type[Object], str]) -> None:
+        verb, kind, subresource = action
         self._denied.pop(action, None)
+        if subresource == "status":
+            self._denied.pop((verb, kind, "binding"), None)
         self._authenticated()
 
     def _authenticated(self) -> None:
@@ -98,7 +104,10 @@ class Permissions:
             self._unauthenticated()
         elif error.status in (403, 409):
             self._authenticated()
-        if is_denial(error):
+        if needs_binding := error.status == 422 and _NEEDS_BINDING in str(error):
+            self._denied.pop(action, None)  # It got past authorization for the status itself.
+            action = action[0], action[1], "binding"
+        if needs_binding or is_denial(error):
             if action not in self._denied and self._is_optional(action):
                 logger.warning("Going on without an optional kind: %s", why_forbidden(action[1]))
             elif action not in self._denied:

@@ -55,11 +55,25 @@ _ALWAYS_ON = """
     NonPreemptingPriority PodAffinityNamespaceSelector PodDisruptionBudget PodDisruptionConditions
     PodLevelResources PodOverhead PodPriority PreferNominatedNode ReadWriteOncePod SchedulerAsyncPreemption
     SchedulerPopFromBackoffQ SchedulerQueueingHints SidecarContainers TaintNodesByCondition
-    VolumeAttributesClass VolumeScheduling
+    VolumeAttributesClass VolumeScheduling DRAResourceClaimDeviceStatus SchedulerAsyncAPICalls
 """
-_ALWAYS_OFF = "AllAlpha BalanceAttachedNodeVolumes VolumeCapacityPriority"
+_ALWAYS_OFF = """
+    AllAlpha BalanceAttachedNodeVolumes ComponentFlagz ComponentStatusz CompositePodGroup DRADerivedAttributes
+    DRADeviceCompatibilityGroups DRAFractionalCapacityRange DRAListTypeAttributes DRANodeAllocatableResources
+    DRAOptionalNodeOperations DRAWorkloadResourceClaims InPlacePodVerticalScalingSchedulerPreemption
+    PodGroupPreemptionPolicy VolumeCapacityPriority
+"""
 _FIXED_GATES: Gates = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_ALWAYS_OFF.split(), False)
 """kube-scheduler's gates that cannot be switched here, and how kubesched behaves."""
+
+_WITHOUT_EFFECT = {
+    "AllBeta": "switch each gate by its name",
+    "ClearingNominatedNodeNameAfterBinding": "it is the API server's",
+    "DRAResourceClaimGranularStatusAuthorization": "it is the API server's",
+    "InterPodAffinityHostnameFastPath": "it changes no decision",
+    "TopologyAwareWorkloadScheduling": "a group's schedulingConstraints are always obeyed",
+    "WorkloadAwarePreemption": "the profile's plugins choose a gang's victims",
+}
 
 
 def enabled(gates: Gates, name: str, version: Version = OLDEST_VERSION) -> bool:
@@ -84,8 +98,10 @@ def gate_warnings(gates: Gates) -> Iterator[str]:
     for name, value in gates.items():
         if name in DEFAULT_GATES:
             continue
-        if name not in _FIXED_GATES:
-            hint = suggestion(name, [*DEFAULT_GATES, *_FIXED_GATES])
+        if name in _WITHOUT_EFFECT:
+            yield f"feature gate {name} has no effect in kubesched: {_WITHOUT_EFFECT[name]}"
+        elif name not in _FIXED_GATES:
+            hint = suggestion(name, [*DEFAULT_GATES, *_FIXED_GATES, *_WITHOUT_EFFECT])
             yield f"feature gate {name} means nothing to the built-in plugins{hint}"
         elif value != _FIXED_GATES[name]:
             yield f"feature gate {name} is always {'off' if value else 'on'} in kubesched"

@@ -7,6 +7,7 @@ from kubesched.config._documents import Document, read_document
 from kubesched.config._errors import InputError, suggestion
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
+from kubesched.config._presets import preset_profile
 from kubesched.config.legacy import _beta, _policy
 from kubesched.config.legacy._beta import Listening, MultiPointProfile, OldProfile, V1beta1, V1beta2, V1beta3
 from kubesched.config.legacy._policy_plugins import translate_policy
@@ -27,9 +28,13 @@ _DIALECTS: dict[str, type[Common]] = {
 
 
 def default_configuration(scheduler_name: str = OWN_SCHEDULER_NAME) -> Configuration:
-    if not scheduler_name:
-        raise InputError("the scheduler's name cannot be empty")
-    return Configuration.model_validate({"profiles": [{"schedulerName": scheduler_name}]})
+    return preset_draft(None, scheduler_name, {}).config
+
+
+def preset_draft(preset: str | None, scheduler_name: str | None, gates: Gates) -> "Draft":
+    """One profile: the preset's, or else the default one."""
+    profile = preset_profile(preset, OWN_SCHEDULER_NAME if scheduler_name is None else scheduler_name)
+    return Draft(Document("", {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}), gates)
 
 
 def load_draft(path: Path, gates: Gates) -> "Draft":

@@ -60,13 +60,14 @@ class Scheduler:
         prefix: str = "/kubesched",
         debug_routes: bool = False,
         emulated_version: str | None = None,
+        preset: str | None = None,
     ) -> None:
         """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
         if prefix and not prefix.startswith("/"):
             raise InputError(f"the prefix must be empty or begin with a slash, not {prefix!r}")
         self._plugins, self._gates = listed(plugins), dict(feature_gates or {})
         self._asked = requested(emulated_version, "emulated_version")
-        self._check = configure(config, self._plugins, self._gates, scheduler_name)
+        self._check = configure(config, self._plugins, self._gates, scheduler_name, preset)
         self._check(self._asked.version if self._asked else None)
         self._config = self._check.config
         if leader_elect is not None:

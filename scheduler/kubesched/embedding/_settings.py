@@ -10,7 +10,7 @@ from kubesched.config._documents import Document
 from kubesched.config._errors import InputError
 from kubesched.config._findings import Findings
 from kubesched.config._gates import Gates, gate_warnings
-from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft, default_configuration, load_draft
+from kubesched.config._loading import Draft, load_draft, preset_draft
 from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
 from kubesched.objects._object import without_nulls
 from kubesched.runtime._out_of_tree import ConfigCheck, GivenPlugin, enable_everywhere, registry_of
@@ -27,16 +27,21 @@ def listed(plugins: Iterable[GivenPlugin]) -> list[GivenPlugin]:
 
 
 def configure(
-    source: ConfigSource, plugins: Collection[GivenPlugin], gates: Gates, scheduler_name: str | None = None
+    source: ConfigSource,
+    plugins: Collection[GivenPlugin],
+    gates: Gates,
+    scheduler_name: str | None = None,
+    preset: str | None = None,
 ) -> ConfigCheck:
     """The configuration is valid only once the result has been called."""
     if source is not None and scheduler_name is not None:
         raise InputError("give a configuration or a scheduler_name, not both: each profile has its own name")
+    if source is not None and preset is not None:
+        raise InputError("give a configuration or a preset, not both: a preset is a whole configuration")
     registry_of(plugins)  # Validate the plugins before their names are read.
     findings = Findings()
     if source is None:
-        config = default_configuration(OWN_SCHEDULER_NAME if scheduler_name is None else scheduler_name)
-        config = enable_everywhere(config, plugins)
+        config = enable_everywhere(preset_draft(preset, scheduler_name, gates).config, plugins)
     elif isinstance(source, Configuration):
         config = source
     else:

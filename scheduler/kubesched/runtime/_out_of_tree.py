@@ -37,7 +37,10 @@ def enable_everywhere(config: Configuration, plugins: Iterable[GivenPlugin]) -> 
     binders = [PluginRef(name=plugin.name) for plugin in plugins if hasattr(plugin, "bind")]
 
     def extended(given: PluginSet, more: list[PluginRef]) -> PluginSet:
-        return given.model_copy(update={"enabled": [*given.enabled, *more]})
+        listed = {ref.name for ref in given.enabled}  # A plugin may replace one of a preset's.
+        return given.model_copy(
+            update={"enabled": [*given.enabled, *(ref for ref in more if ref.name not in listed)]}
+        )
 
     def with_them(profile: Profile) -> Profile:
         own = profile.plugins

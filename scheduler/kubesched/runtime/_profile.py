@@ -1,7 +1,7 @@
 """A profile: its plugin instances, and their methods in running order."""
 
 import copy
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from kubesched.config._errors import InputError
 from kubesched.framework._events import WakeOn
@@ -97,7 +97,8 @@ class Profile:
         self.pre_filter = self._hooks("pre_filter")
         self.filter = self._hooks("filter")
         self.post_filter = self._hooks("post_filter")
-        self.post_filter_gang = self._hooks("post_filter", "post_filter_gang")
+        self.post_filter_gang = self._hooks_of(self.spec.gang_post_filters, "post_filter_gang")
+        self.post_filter_member = self._hooks_of(self.spec.gang_post_filters, "post_filter")
         self.node_demands = self._hooks("filter", "node_demands")
         self.pre_score = self._hooks("pre_score")
         self.score = self._hooks("score")
@@ -112,10 +113,13 @@ class Profile:
         self.post_bind = self._hooks("post_bind")
 
     def _hooks(self, point: str, method: str | None = None) -> list[Hook]:
-        return [hook for name in self.spec.points[point] if (hook := self.hook(name, method or point))]
+        return self._hooks_of(self.spec.points[point], method or point)
+
+    def _hooks_of(self, names: Iterable[str], method: str) -> list[Hook]:
+        return [hook for name in names if (hook := self.hook(name, method))]
 
     def _wherever_enabled(self, method: str) -> list[Hook]:
-        return [hook for name in self.plugins if (hook := self.hook(name, method))]
+        return self._hooks_of(self.plugins, method)
 
     def _set_up(self, name: str, plugin: Plugin, handle: Handle, running: bool) -> None:
         self.plugins[name] = plugin

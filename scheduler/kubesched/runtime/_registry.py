@@ -11,11 +11,13 @@ from pydantic.alias_generators import to_camel
 from kubesched.config._errors import FieldPath, InputError, explain, field_path, suggestion
 from kubesched.config._findings import Findings
 from kubesched.config._gates import OLDEST_VERSION, Gates, Version
+from kubesched.config.v1._newer import NOT_RUN, PLACEMENT_NOTE, PLACEMENT_PLUGINS, too_new
 from kubesched.config.v1._plugins import (
     DEFAULT_WEIGHTS,
     POINTS,
     complete_arguments,
     expand,
+    gang_post_filters,
     multi_point,
     refused_arguments,
     score_weights,
@@ -86,6 +88,8 @@ class ProfileSpec:
     name: str
     percentage: int
     points: Mapping[str, list[str]]
+    gang_post_filters: list[str]
+    """The plugins that may make room for a gang."""
     weights: Mapping[str, int]
     classes: Mapping[str, type[Plugin]]
     arguments: Mapping[str, BaseModel]
@@ -129,7 +133,8 @@ class _Resolver:
     ) -> None:
         self._config, self._profile = config, config.profiles[index]
         self._registry, self._gates, self._findings = registry, gates, findings
-        self._version = version
+        self._version, self._too_new = version, partial(too_new, gates, version)
+        self._not_run = NOT_RUN.keys() - registry.names
         self._place = partial(findings.place, "profiles", index)
         self._implemented: dict[str, set[str]] = {}
         self._unusable: dict[str, str] = {}
@@ -140,13 +145,17 @@ class _Resolver:
         for point in Plugins.model_fields:
             self._check_list(point, getattr(plugins, point))
         self._check_whole(points)
-        classes = {name: self._registry[name] for names in points.values() for name in names}
+        for_gangs = [
+            name for name in gang_post_filters(plugins, points["post_filter"]) if self._points_of(name)
+        ]
+        classes = {name: self._registry[name] for names in (*points.values(), for_gangs) for name in names}
         weights = score_weights(plugins, self._gates, self._version)
         own = self._profile.percentage_of_nodes_to_score
         return ProfileSpec(
             name=self._profile.scheduler_name,
             percentage=self._config.percentage_of_nodes_to_score if own is None else own,
             points=points,
+            gang_post_filters=for_gangs,
             weights={name: weights[name] for name in points["score"]},
             classes=classes,
             arguments=self._arguments(classes),
@@ -155,7 +164,10 @@ class _Resolver:
     def _points_of(self, name: str) -> set[str]:
         if name not in self._implemented:
             try:
-                self._implemented[name] = self._registry.points(name)
+                if refusal := self._too_new("plugin", name):
+                    raise InputError(f"{name} {refusal}")
+                points = () if name in self._not_run else self._registry.points(name)
+                self._implemented[name] = {each for each in points if not self._too_new("plugin", name, each)}
             except InputError as error:
                 self._implemented[name], self._unusable[name] = set(), str(error)
         return self._implemented[name]
@@ -163,17 +175,36 @@ class _Resolver:
     def _check_list(self, point: str, given: PluginSet) -> None:
         findings, place = self._findings, partial(self._place, "plugins", to_camel(point))
         enabled = [(ref.name, place("enabled", number)) for number, ref in enumerate(given.enabled)]
+        if point in self._profile.plugins.model_fields_set and (refusal := self._too_new("point", point)):
+            findings.error(place(), refusal)
+            return
+        if point in PLACEMENT_PLUGINS and (given.enabled or given.disabled):
+            findings.warn(place(), f"no effect: {PLACEMENT_NOTE}")
         require_unique(enabled, findings)
         for name, here in enabled:
-            if name in self._unusable:
-                findings.error(here, self._unusable[name])
-            elif point not in ("multi_point", *self._points_of(name)):
-                its = ", ".join(to_camel(each) for each in POINTS if each in self._points_of(name))
-                findings.error(here, f"{name} has no {to_camel(point)}" + (f", only {its}" if its else ""))
+            if problem := self._misplaced(name, point):
+                findings.error(here, problem)
+            elif name in self._not_run and point not in PLACEMENT_PLUGINS:
+                findings.warn(here, f"{name} has no effect: {NOT_RUN[name]}")
         for number, ref in enumerate(given.disabled):
-            if ref.name not in ("*", *self._registry.names):
+            if ref.name not in ("*", *self._registry.names, *NOT_RUN):
                 hint = suggestion(ref.name, self._registry.names)
                 findings.warn(place("disabled", number), f"there is no plugin {ref.name!r} to disable{hint}")
+
+    def _misplaced(self, name: str, point: str) -> str:
+        """Why the plugin cannot be enabled at this point, or the empty string."""
+        points = self._points_of(name)
+        if name in self._unusable:
+            return self._unusable[name]
+        if refusal := self._too_new("plugin", name, point):
+            return f"the {to_camel(point)} of {name} {refusal}"
+        if point in PLACEMENT_PLUGINS:
+            fits = name in PLACEMENT_PLUGINS[point]
+        else:
+            needed = "post_filter" if point == "pod_group_post_filter" else point
+            fits = point == "multi_point" or needed in points or name in self._not_run
+        its = ", ".join(to_camel(each) for each in POINTS if each in points)
+        return "" if fits else f"{name} has no {to_camel(point)}" + (f", only {its}" if its else "")
 
     def _check_whole(self, points: Mapping[str, list[str]]) -> None:
         findings, plugins = self._findings, self._profile.plugins

@@ -122,6 +122,7 @@ async def sandbox(
     seed: int | None = None,
     live: LiveCluster | None = None,
     namespace: str = "default",
+    any_scheduler_name: bool = False,
 ) -> AsyncIterator[Sandbox]:
     """Without a configuration, the plugins join the default profile, which takes any scheduler name.
 
@@ -139,7 +140,7 @@ async def sandbox(
         version=version,
         seed=seed,
         clock=cluster.clock,
-        any_scheduler_name=config is None,
+        any_scheduler_name=any_scheduler_name or config is None,
     )
     if live:
         await live.copy([*engine.reflectors, *_needed_for(sources)], cluster, engine.watches.optional)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from kubesched.cluster.writes._recorder import Event
@@ -21,6 +22,7 @@ from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.input._kubelets import kubelet_emulation
 from kubesched.simulation.input._manifests import given_manifests
 from kubesched.testing._read_only import require_unchanged
+from kubesched.testing._time import delete_gracefully, make_clock_movable, skip
 
 T = TypeVar("T")
 
@@ -31,6 +33,7 @@ class Harness:
     Entering, `apply` and `delete` return once it has nothing left to do but wait. They raise AssertionError
     if a plugin broke meanwhile, so that a test cannot pass because a pod stayed pending by accident.
     Without a configuration, the plugins join the default ones, and pods of any scheduler name are taken.
+    A victim is gone at once, unless `grace_periods` leaves it terminating until the clock has advanced.
     """
 
     def __init__(
@@ -41,17 +44,22 @@ class Harness:
         feature_gates: Mapping[str, bool] | None = None,
         allow_errors: bool = False,
         emulated_version: str | None = None,
+        preset: str | None = None,
+        grace_periods: bool = False,
     ) -> None:
         self._objects, self._plugins, self._source = objects, listed(plugins), config
         self._gates: Gates = feature_gates or {}
         self._asked = requested(emulated_version, "emulated_version")
-        self._allow_errors = allow_errors
+        self._preset, self._grace_periods, self._allow_errors = preset, grace_periods, allow_errors
         self._errors: list[str] = []
         self._tried: list[Pod] = []
 
     async def __aenter__(self) -> Self:
+        make_clock_movable()
         async with AsyncExitStack() as stack:
             self._box = await stack.enter_async_context(self._sandbox())
+            if self._grace_periods:
+                delete_gracefully(self._box.cluster)
             self._box.engine.reporter.listeners.append(self._note)
             stack.enter_context(self._box.scheduling())
             await self.settle()
@@ -70,6 +78,16 @@ class Harness:
         self._box.delete(given_manifests(objects))
         await self.settle()
 
+    async def advance(self, seconds: float) -> None:
+        """Move the event loop's clock forward. All that falls due on the way happens, in order."""
+        async for _ in skip(seconds):
+            await self._box.settle()
+        await self.settle()
+
+    def now(self) -> datetime:
+        """The time that plugins get from `handle.now()`."""
+        return self._box.cluster.clock()
+
     async def settle(self) -> None:
         """Wait until the scheduler is idle. Call it after an outside change, such as allowing a pod."""
         await self._box.settle()
@@ -84,6 +102,15 @@ class Harness:
 
     def node_of(self, name: str, namespace: str = "default") -> str | None:
         return self._pod(name, namespace).node_name or None
+
+    def nominated_node(self, name: str, namespace: str = "default") -> str | None:
+        """The node in a pending pod's `status.nominatedNodeName`."""
+        pod = self._pod(name, namespace)
+        return None if pod.node_name else pod.status.nominated_node_name or None
+
+    def terminating(self) -> list[str]:
+        """The sorted names (`namespace/name` outside `default`) of the pods that are on their way out."""
+        return sorted(pod.key.removeprefix("default/") for pod in self._box.pods if pod.terminating)
 
     def message(self, name: str, namespace: str = "default") -> str:
         """Why the pod is pending; empty if it is bound."""
@@ -104,11 +131,19 @@ class Harness:
     def _sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
         sources, config = given_manifests(self._objects), None
         version = (self._asked or kubelet_emulation(sources)).version
-        if self._source is not None:
-            check = configure(self._source, self._plugins, self._gates)
+        if self._source is not None or self._preset is not None:
+            check = configure(self._source, self._plugins, self._gates, preset=self._preset)
             check(version)
             config = check.config
-        return sandbox(sources, config, plugins=self._plugins, gates=self._gates, version=version, seed=0)
+        return sandbox(
+            sources,
+            config,
+            plugins=self._plugins,
+            gates=self._gates,
+            version=version,
+            seed=0,
+            any_scheduler_name=self._source is None,
+        )
 
     def _note(self, outcome: Outcome) -> None:
         self._tried.append(outcome.pod)  # Its binding replaces this version in the cache.
@@ -127,6 +162,7 @@ def schedule(
     config: ConfigSource = None,
     feature_gates: Mapping[str, bool] | None = None,
     emulated_version: str | None = None,
+    preset: str | None = None,
 ) -> dict[str, str | None]:
     """Where each pending pod ends up, by its name (`namespace/name` outside `default`); None if nowhere."""
 
@@ -137,6 +173,7 @@ def schedule(
             config=config,
             feature_gates=feature_gates,
             emulated_version=emulated_version,
+            preset=preset,
         ) as harness:
             box = harness._box
             _require_profiles(box, box.pending)
@@ -152,6 +189,7 @@ def explain(
     config: ConfigSource = None,
     feature_gates: Mapping[str, bool] | None = None,
     emulated_version: str | None = None,
+    preset: str | None = None,
 ) -> Explanation:
     """How the last pending pod among the objects is judged on each node."""
 
@@ -162,6 +200,7 @@ def explain(
             config=config,
             feature_gates=feature_gates,
             emulated_version=emulated_version,
+            preset=preset,
         )._sandbox() as box:
             if not box.pending:
                 raise LookupError("there is no pending pod among the objects")

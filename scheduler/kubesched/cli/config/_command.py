@@ -10,12 +10,23 @@ from pathlib import Path
 from pydantic.alias_generators import to_camel
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import Commands, add_plugin_options, check_of, emulation, gates, plugins
+from kubesched.cli._options import (
+    Commands,
+    add_plugin_options,
+    add_scheduler_name,
+    check_of,
+    draft_of,
+    emulation,
+    gates,
+    plugins,
+)
 from kubesched.cli._output import printable, table
 from kubesched.cluster.memory._cluster import MemoryCluster
-from kubesched.config._loading import Draft, load_draft
+from kubesched.config._errors import InputError
+from kubesched.config._gates import Version
+from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
 from kubesched.config._model import format_duration
-from kubesched.config._versions import Emulation
+from kubesched.config._versions import Emulation, dotted
 from kubesched.config.v1._plugins import RETIRED
 from kubesched.config.v1._schema import Extender
 from kubesched.config.v1._writing import migrated, plain, to_yaml
@@ -24,19 +35,20 @@ from kubesched.runtime._registry import ProfileSpec
 
 
 def add_commands(commands: Commands) -> None:
-    summary = "check, show or migrate a configuration of any version, or a Policy"
+    summary = "check, show or migrate a configuration of any version, a Policy or a preset"
     group = commands.add_parser("config", help=summary, description=summary[0].upper() + summary[1:] + ".")
     actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, command, summary in (
         ("check", _check, "report every error and warning"),
         ("show", _show, "print the plugins at each extension point, with their weights and arguments"),
-        ("migrate", _migrate, "print the file as v1, and list what could not be carried over"),
+        ("migrate", _migrate, "print the file or the preset as v1, and list what could not be carried over"),
     ):
         parser = actions.add_parser(
             name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
         )
-        parser.add_argument("file", type=Path, metavar="FILE")
+        parser.add_argument("file", type=Path, nargs="?", metavar="FILE")
         add_plugin_options(parser)
+        add_scheduler_name(parser, OWN_SCHEDULER_NAME)
         parser.set_defaults(command=command)
         if command is _migrate:
             parser.add_argument(
@@ -48,8 +60,11 @@ def add_commands(commands: Commands) -> None:
 
 def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec], Emulation]:
     configure_logging(logging.WARNING)
-    draft, chosen = load_draft(options.file, gates(options)), emulation(options) or Emulation()
-    return draft, check_of(draft, plugins(options))(chosen.version), chosen
+    if not options.file and not options.preset:
+        raise InputError("name a FILE, or a --preset")
+    own, chosen = plugins(options), emulation(options) or Emulation()
+    draft = draft_of(options, options.file, gates(options), own)
+    return draft, check_of(draft, own)(chosen.version), chosen
 
 
 async def _check(options: argparse.Namespace) -> int:
@@ -57,26 +72,29 @@ async def _check(options: argparse.Namespace) -> int:
     # Build an engine, because plugins and extenders check more when they are constructed.
     enabled = {name: plugin for spec in specs for name, plugin in spec.classes.items()}
     Engine(draft.config, MemoryCluster(), plugins=enabled.values(), gates=draft.gates, version=chosen.version)
-    print(printable(f"{options.file}: valid, for {', '.join(spec.name for spec in specs)}"))
+    print(f"Judged as {chosen}.")
+    print(printable(f"{options.file or options.preset}: valid, for {', '.join(spec.name for spec in specs)}"))
     return 0
 
 
 async def _show(options: argparse.Namespace) -> int:
-    draft, specs, _ = _load(options)
-    sections = [*map(_profile, specs), *map(_extender, draft.config.extenders)]
+    draft, specs, chosen = _load(options)
+    profiles = [_profile(spec, chosen.version) for spec in specs]
+    sections = [*profiles, *map(_extender, draft.config.extenders), [f"Judged as {chosen}."]]
     print("\n\n".join("\n".join(section) for section in sections))
     return 0
 
 
 async def _migrate(options: argparse.Namespace) -> int:
-    draft, specs, _ = _load(options)
-    sys.stdout.write(to_yaml(migrated(draft.config, portable=options.portable)))
+    draft, specs, chosen = _load(options)
+    sys.stdout.write(to_yaml(migrated(draft.config, draft.gates, chosen.version, portable=options.portable)))
+    print(f"# Written for Kubernetes {dotted(chosen.version)}.")
     for note in _not_carried_over(draft, specs, options.portable):
         print(printable(f"kubesched: {note}"), file=sys.stderr)
     return 0
 
 
-def _profile(spec: ProfileSpec) -> Iterator[str]:
+def _profile(spec: ProfileSpec, version: Version) -> Iterator[str]:
     yield printable(f"Profile {spec.name}")
     rows = [
         (
@@ -86,6 +104,8 @@ def _profile(spec: ProfileSpec) -> Iterator[str]:
         for point, names in spec.points.items()
         if names
     ]
+    if version >= (1, 37) and spec.gang_post_filters:
+        rows.append(("podGroupPostFilter", ", ".join(spec.gang_post_filters)))
     yield from table(rows, "  ")
     if configured := sorted(spec.arguments.keys() & spec.classes):
         yield "  Arguments"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands
-from kubesched.cli._output import print_json, printable
+from kubesched.cli._output import printable
 from kubesched.cli.explain._summary import Subject
 from kubesched.cli.explain._text import screen
 from kubesched.config._errors import InputError, suggestion
@@ -50,14 +50,16 @@ async def _explain(options: argparse.Namespace) -> int:
     for note in box.notes:
         print(printable(f"kubesched: {note}"), file=sys.stderr)
     if options.output == "json":
-        print_json({"pods": answers})
+        given.print_json({"pods": answers})
         return 0
     size = shutil.get_terminal_size(_SCREEN)
     subjects = [
         Subject(answer, pods[0], len(pods) - 1, configured=given.config is not None, node=options.node)
         for answer, pods in zip(answers, groups, strict=True)
     ]
-    print("\n\n\n".join("\n".join(screen(each, *size)) for each in subjects) or "No pod is pending.")
+    given.print_text(
+        "\n\n\n".join("\n".join(screen(each, *size)) for each in subjects) or "No pod is pending."
+    )
     return 0
 
 

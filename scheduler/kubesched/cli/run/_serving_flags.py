@@ -36,6 +36,7 @@ _WITHOUT_EFFECT = {
         "requestheader-group-headers", "requestheader-uid-headers", "requestheader-username-headers",
     ),
     "only HTTP/1.1 is served": ("disable-http2-serving", "http2-max-streams-per-connection"),
+    "OpenSSL chooses the key exchange": ("tls-curve-preferences",),
     "one certificate serves every name": ("tls-sni-cert-key",),
     "the address is always reusable": ("permit-address-sharing",),
     "every label value is served": ("allow-metric-labels", "allow-metric-labels-manifest"),

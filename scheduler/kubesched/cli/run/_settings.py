@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from pydantic.alias_generators import to_camel
 
-from kubesched.cli._options import check_of
+from kubesched.cli._options import check_of, refuse_preset_with
 from kubesched.cluster._seam import Request
 from kubesched.cluster.http._connect import connect
 from kubesched.config._documents import Document, parse_document, read_document
@@ -17,6 +17,7 @@ from kubesched.config._errors import InputError
 from kubesched.config._findings import Place
 from kubesched.config._gates import Version
 from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
+from kubesched.config._presets import preset_profile
 from kubesched.config.legacy._beta import PLAIN_PORT
 from kubesched.config.legacy._v1alpha1 import PolicyConfigMap, PolicyFile, PolicySource
 from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Configuration
@@ -90,6 +91,8 @@ async def load_settings(
         return read_document(path)
 
     flagged_policy = _policy_source(options)
+    if options.config or flagged_policy or options.algorithm_provider:
+        refuse_preset_with(options, "--config" if options.config else "a Policy or --algorithm-provider")
     document = read(options.config) if options.config else _implied(options, bool(flagged_policy))
     draft = Draft(document, gates, options.algorithm_provider)
     for name in _WITHOUT_A_FILE if options.config else ():
@@ -148,12 +151,11 @@ def _implied(options: argparse.Namespace, has_policy: bool) -> Document:
             "hardPodAffinitySymmetricWeight": weight,
         }
     else:
-        configs = (
-            []
-            if weight is None
-            else [{"name": "InterPodAffinity", "args": {"hardPodAffinityWeight": weight}}]
-        )
-        data |= {"apiVersion": API_VERSION, "profiles": [{"schedulerName": name, "pluginConfig": configs}]}
+        profile = preset_profile(options.preset, name)
+        if weight is not None:
+            affinity = {"name": "InterPodAffinity", "args": {"hardPodAffinityWeight": weight}}
+            profile.setdefault("pluginConfig", []).append(affinity)
+        data |= {"apiVersion": API_VERSION, "profiles": [profile]}
     return Document("", without_nulls(data))
 
 

@@ -14,7 +14,6 @@ import msgspec
 
 from kubesched.cli._offline import Input, add_offline_command, read_input
 from kubesched.cli._options import Commands, check_of, flag_type
-from kubesched.cli._output import print_json
 from kubesched.cli.simulate._progress import progress_bar
 from kubesched.cli.simulate._text import comparison_text, report_text
 from kubesched.config._errors import InputError
@@ -71,25 +70,27 @@ def _addition(text: str) -> tuple[str, int]:
 
 
 async def _simulate(options: argparse.Namespace) -> int:
-    for flag in ("config", "html"):
+    for flag in ("config", "preset", "scheduler_name", "html"):
         if options.compare and getattr(options, flag):
-            raise InputError(f"--{flag} is for one run, so it does not go with --compare")
+            raise InputError(f"--{flag.replace('_', '-')} is for one run, so it does not go with --compare")
     with _batch_settings():
         async with read_input(options) as given:
             inputs = _compared_inputs(given, options.compare) if options.compare else [given]
             reports = [await _run(side, options) for side in inputs]
     if options.compare and options.output == "json":
         runs = zip(options.compare, reports, strict=True)
-        print_json({"runs": [{"config": str(path), **msgspec.to_builtins(report)} for path, report in runs]})
+        given.print_json(
+            {"runs": [{"config": str(path), **msgspec.to_builtins(report)} for path, report in runs]}
+        )
     elif options.compare:
         short = [path.name for path in options.compare]
-        print(
+        given.print_text(
             "\n".join(comparison_text(short if len({*short}) > 1 else [*map(str, options.compare)], reports))
         )
     elif options.output == "json":
-        print_json(reports[0])
+        given.print_json(msgspec.to_builtins(reports[0]))
     else:
-        print("\n".join(report_text(reports[0])))
+        given.print_text("\n".join(report_text(reports[0])))
     return 0 if all(report.fits for report in reports) else 1
 
 
@@ -113,7 +114,9 @@ def _compared_inputs(given: Input, paths: list[Path]) -> list[Input]:
     for path in paths:
         check_of(draft := load_draft(path, given.gates), given.plugins)(given.emulation.version)
         sources = [replace(source, manifest=copied(source.manifest)) for source in given.sources]
-        inputs.append(replace(given, config=draft.config, seed=seed, sources=sources))
+        inputs.append(
+            replace(given, config=draft.config, seed=seed, sources=sources, any_scheduler_name=False)
+        )
     return inputs
 
 

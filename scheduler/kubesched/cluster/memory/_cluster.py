@@ -55,6 +55,8 @@ class MemoryCluster:
         self.forbidden: dict[type[Object], ApiError] = {}
         """Kinds that cannot be listed, each with the refusal."""
         self.graceful = False
+        self.on_terminating: Callable[[Manifest], None] | None = None
+        """Called with each pod that `graceful` has left terminating."""
         self.on_delete: Callable[[Manifest], None] | None = None
         """Called with each object that a request has deleted."""
         self._history = history
@@ -149,7 +151,10 @@ class MemoryCluster:
 
     def _delete(self, kind: type[Object], stored: Manifest) -> bytes:
         if self.graceful and kind is Pod and stored["spec"].get("nodeName"):
-            return self.put(merge(stored, {"metadata": {"deletionTimestamp": self._timestamp()}}))
+            data = self.put(merge(stored, {"metadata": {"deletionTimestamp": self._timestamp()}}))
+            if self.on_terminating:
+                self.on_terminating(stored)
+            return data
         self.remove(stored)
         if self.on_delete:
             self.on_delete(stored)

@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
-from kubesched.config.v1._plugins import POINTS, default_weights
-from kubesched.config.v1._schema import PluginRef, Profile
+from kubesched.config.v1._plugins import ALWAYS_ADDED, POINTS, default_weights
+from kubesched.config.v1._schema import ConvertedPlugins, PluginRef, Profile
 
 _FIT = "NodeResourcesFit"
 _STRATEGIES = {
@@ -25,8 +25,6 @@ _NOW_ALSO_NEEDS = (
     ("post_filter", "pre_enqueue", ("DefaultPreemption",)),
 )
 """(point, other point, plugins): enabled at the first, these plugins now need the other too."""
-_ADDED_SINCE = ("SchedulingGates", "DynamicResources", "GangScheduling")
-"""Always enabled. They affect only pods that use newer fields, which must not be ignored."""
 
 
 class Entry(NamedTuple):
@@ -70,7 +68,7 @@ class ProfileBuilder:
                 if entry.name in names:
                     self.enable(entry.name, needed, place=entry.place)
 
-        newer = [{"name": name} for name in _ADDED_SINCE if name in default_weights(gates)]
+        newer = [{"name": name} for name in ALWAYS_ADDED if name in default_weights(gates)]
         plugins: dict[str, Any] = {"multiPoint": {"enabled": newer, "disabled": [{"name": "*"}]}}
         for point in POINTS:
             for key, entries in (("enabled", self.points[point]), ("disabled", self.disabled[point])):
@@ -88,7 +86,11 @@ class ProfileBuilder:
                 findings.comes_from((*path, "args", "scoringStrategy"), moved)
                 findings.comes_from((*path, "args", "scoringStrategy", "requestedToCapacityRatio"), moved)
             configs.append({"name": plugin, "args": values})
-        fields = {"schedulerName": name, "plugins": plugins, "pluginConfig": configs}
+        fields = {
+            "schedulerName": name,
+            "plugins": ConvertedPlugins.model_validate(plugins),
+            "pluginConfig": configs,
+        }
         return Profile.model_validate({key: value for key, value in fields.items() if value})
 
     def _score_with_fit(self) -> Place | None:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from kubesched.config._gates import OLDEST_VERSION, Gates, Version, enabled
+from kubesched.config.v1._newer import too_new
 from kubesched.config.v1._schema import (
     API_VERSION,
     ClassicPlugins,
     Configuration,
+    ConvertedPlugins,
     PluginRef,
     Plugins,
     PluginSet,
@@ -37,6 +39,9 @@ DEFAULT_WEIGHTS = {
     "DefaultBinder": 0,
 }
 """The default `multiPoint` plugins, in order."""
+
+ALWAYS_ADDED = ("SchedulingGates", "DynamicResources", "NodeDeclaredFeatures", "GangScheduling")
+"""The defaults that join an old file's plugins too. They affect only pods that use newer fields."""
 
 RETIRED = frozenset(
     {
@@ -89,7 +94,11 @@ def merge(defaults: Mapping[str, int], given: PluginSet) -> list[PluginRef]:
 
 
 def multi_point(plugins: Plugins, gates: Gates, version: Version) -> list[PluginRef]:
-    return merge(default_weights(gates, version), plugins.multi_point)
+    defaults, given = default_weights(gates, version), plugins.multi_point
+    if isinstance(plugins, ConvertedPlugins):
+        defaults = {name: weight for name, weight in defaults.items() if name in ALWAYS_ADDED}
+        given = PluginSet(enabled=[ref for ref in given.enabled if ref.name not in ALWAYS_ADDED])
+    return merge(defaults, given)
 
 
 def expand(
@@ -121,6 +130,11 @@ def expand(
     return expanded
 
 
+def gang_post_filters(plugins: Plugins, post_filters: Iterable[str]) -> list[str]:
+    """`podGroupPostFilter` changes the list of `postFilter`, so preemption that is off there stays off."""
+    return [ref.name for ref in merge(dict.fromkeys(post_filters, 0), plugins.pod_group_post_filter)]
+
+
 def score_weights(plugins: Plugins, gates: Gates, version: Version) -> dict[str, int]:
     """A weight under `score` overrides one under `multiPoint`. An unset weight is 1."""
     refs = (*multi_point(plugins, gates, version), *plugins.score.enabled)
@@ -149,9 +163,9 @@ def refused_arguments(
         yield "kind", f"must be {name}Args"
     if name in DEFAULT_WEIGHTS and written.get("apiVersion", API_VERSION) != API_VERSION:
         yield "apiVersion", f"must be {API_VERSION}, like the file's"
-    if (
-        name == "VolumeBinding"
-        and written.get("shape")
-        and not enabled(gates, "StorageCapacityScoring", version)
-    ):
-        yield "shape", "needs --feature-gates=StorageCapacityScoring=true"
+    for key in written:
+        if refusal := too_new(gates, version, "argument", name, key):
+            yield key, refusal
+    scores_capacity = version >= (1, 37) or enabled(gates, "StorageCapacityScoring")
+    if name == "VolumeBinding" and written.get("shape") and not scores_capacity:
+        yield "shape", "needs --feature-gates=StorageCapacityScoring=true, or --emulated-version=1.37"

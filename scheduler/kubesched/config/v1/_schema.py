@@ -7,7 +7,8 @@ import base64
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic.alias_generators import to_snake
 
 from kubesched.config._model import Duration, Settings
 
@@ -56,7 +57,20 @@ class ClassicPlugins(Settings):
 
 class Plugins(ClassicPlugins):
     pre_enqueue: PluginSet = PluginSet()
+    placement_generate: PluginSet = PluginSet()
+    placement_score: PluginSet = PluginSet()
+    pod_group_post_filter: PluginSet = PluginSet()
     multi_point: PluginSet = PluginSet()
+
+    @model_serializer(mode="wrap")
+    def _without_unset_newer_points(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """An earlier version would refuse the dump, even with these points empty."""
+        unset = {"placement_generate", "placement_score", "pod_group_post_filter"} - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if to_snake(key) not in unset}
+
+
+class ConvertedPlugins(Plugins):
+    """The plugins of a file from before `multiPoint`, which newer defaults join all the same."""
 
 
 class PluginConfig(Settings):

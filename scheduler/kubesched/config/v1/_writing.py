@@ -8,8 +8,9 @@ import yaml
 from pydantic import BaseModel
 
 from kubesched.config._gates import Gates, Version
+from kubesched.config.v1._newer import too_new
 from kubesched.config.v1._plugins import RETIRED, multi_point
-from kubesched.config.v1._schema import API_VERSION, KIND, Configuration
+from kubesched.config.v1._schema import API_VERSION, KIND, Configuration, ConvertedPlugins
 
 
 class _Dumper(yaml.SafeDumper):
@@ -48,16 +49,29 @@ def effective(
         }
         configs = {entry.name: entry.args for entry in profile.plugin_config}
         for name, args in validated.items():
-            configs[name] = {"apiVersion": API_VERSION, "kind": f"{name}Args", **plain(args)}
+            known = {
+                key: value
+                for key, value in plain(args).items()
+                if not too_new(gates, version, "argument", name, key)
+            }
+            configs[name] = {"apiVersion": API_VERSION, "kind": f"{name}Args", **known}
         written["pluginConfig"] = [{"name": name, "args": configs[name]} for name in sorted(configs)]
     return data
 
 
-def migrated(config: Configuration, *, portable: bool = False) -> dict[str, Any]:
+def migrated(
+    config: Configuration, gates: Gates, version: Version, *, portable: bool = False
+) -> dict[str, Any]:
     """Only the fields that the user or the conversion set. `portable` leaves out retired plugins."""
     data = config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"api_version", "kind"})
     if "resourceLock" in data.get("leaderElection", ()):
         data["leaderElection"]["resourceLock"] = "leases"
+    for written, each in zip(data.get("profiles", ()), config.profiles, strict=False):
+        if isinstance(each.plugins, ConvertedPlugins):
+            refs = multi_point(each.plugins, gates, version)
+            written["plugins"]["multiPoint"]["enabled"] = [
+                ref.model_dump(exclude_defaults=True) for ref in refs
+            ]
     for profile in data.get("profiles", ()) if portable else ():
         lists = [(each, key) for each in profile.get("plugins", {}).values() for key in each]
         for holder, key in [*lists, (profile, "pluginConfig")]:

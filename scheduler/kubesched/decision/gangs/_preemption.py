@@ -28,7 +28,7 @@ class GangPreemption:
     async def run(self, failed: Arrangement) -> Arrangement:
         """Ask the plugins that plan for a whole gang, and then the others' PostFilter for each member."""
         transaction, profile = self.search.transaction, self.search.members[0].profile
-        per_member = profile.post_filter
+        per_member = profile.post_filter_member
         for hook in profile.post_filter_gang:
             transaction.rollback(self.start)
             if (result := await hook(self.search.unit)) is not None:

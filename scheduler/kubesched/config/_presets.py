@@ -1,0 +1,27 @@
+"""Presets: configurations that have a name, and need no file."""
+
+import copy
+from typing import Any
+
+from kubesched.config._errors import InputError
+
+# Each changes the default profile of the version in force, as a profile in a file does.
+PRESETS: dict[str, dict[str, Any]] = {
+    "batch": {
+        "percentageOfNodesToScore": 100,
+        "plugins": {
+            "multiPoint": {
+                "enabled": [{"name": "Coscheduling"}],
+            }
+        },
+    }
+}
+
+
+def preset_profile(preset: str | None, scheduler_name: str) -> dict[str, Any]:
+    """A profile, spelt as in a file. Without a preset it is the default profile."""
+    if not scheduler_name:
+        raise InputError("the scheduler's name cannot be empty")
+    if preset is not None and preset not in [*PRESETS]:
+        raise InputError(f"unknown preset {preset!r:.60}; the presets are: {', '.join(PRESETS)}")
+    return {"schedulerName": scheduler_name, **(copy.deepcopy(PRESETS[preset]) if preset else {})}
