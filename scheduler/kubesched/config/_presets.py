@@ -11,9 +11,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "percentageOfNodesToScore": 100,
         "plugins": {
             "multiPoint": {
-                "enabled": [{"name": "Coscheduling"}],
-            }
+                "enabled": [
+                    {"name": "JobSort"},
+                    {"name": "Coscheduling"},
+                    {"name": "VolcanoGangs"},
+                    {"name": "GangScheduling"},
+                ],
+                "disabled": [{"name": "PrioritySort"}],
+            },
+            "queueSort": {"disabled": [{"name": "Coscheduling"}]},  # JobSort sorts instead.
         },
+        "pluginConfig": [{"name": "VolcanoGangs", "args": {"manageEmptyGroups": True}}],
     }
 }
 

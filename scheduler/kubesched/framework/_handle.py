@@ -140,7 +140,8 @@ class Handle(Protocol):
     def kubernetes_version(self) -> tuple[int, int]:
         """The version of kube-scheduler whose decisions are made, such as `(1, 36)`.
 
-        When the API server is upgraded, this and the gates' defaults change, and plugins are set up anew.
+        When the API server is upgraded, this and the gates' defaults change, and plugins are set up anew,
+        except those passed as instances. What `shared` has built stays too, so it should ask each time.
         """
 
     def serves(self, scheduler_name: str) -> bool:

@@ -6,18 +6,18 @@ import pytest
 from kubesched import ApiError
 from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Request
-from kubesched.objects import Pod
+from kubesched.objects import Object, Pod
 
 pytestmark = pytest.mark.looptime
 REFUSED = ["the API server refuses the credentials (401)"]
 
 
 class Answering:
-    status = 200
+    status, message = 200, "no"
 
     async def send(self, request, guard=None):
         if self.status != 200:
-            raise ApiError(self.status, "no")
+            raise ApiError(self.status, self.message)
 
     async def watch(self, kind, version):
         while True:
@@ -55,3 +55,25 @@ async def test_a_watch_that_was_already_open_does_not_hide_them():
     await anext(watch)
     assert permissions.problems() == REFUSED
     await watch.aclose()
+
+
+class Claim(Object, frozen=True):
+    api_version, kind, plural = "resource.k8s.io/v1", "ResourceClaim", "resourceclaims"
+
+
+async def test_a_422_for_the_binding_of_claims_is_a_missing_permission(caplog):
+    permissions = Permissions(server := Answering())
+
+    async def problems_after(status, message=""):
+        server.status, server.message = status, message
+        with suppress(ApiError):
+            await permissions.send(Request("update", Claim, "default", "gpu", "status"))
+        return permissions.problems()
+
+    rule = '{apiGroups: ["resource.k8s.io"], resources: [resourceclaims/binding], verbs: [update]}'
+    refusal = 'status.allocation: Forbidden: ... requires resource="resourceclaims/binding", verb="update"'
+    assert await problems_after(422, "status.allocation: Invalid value") == []
+    for status, message in ((422, refusal), (422, refusal), (409, "conflict")):
+        assert await problems_after(status, message) == [f"missing permission: {rule}"]
+    assert [rule in each for each in caplog.messages] == [True]
+    assert await problems_after(200) == []

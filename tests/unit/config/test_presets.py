@@ -47,6 +47,11 @@ def test_offline_the_preset_takes_any_pod_unless_it_is_named(tmp_path, flags, pl
     assert [each["node"] for each in json.loads(output)["pods"]] == placed
 
 
+def test_the_preset_reads_kubernetes_own_groups_without_their_gates():
+    objects = list(yaml.safe_load_all(GANGS.with_name("gang-scheduling.yaml").read_text()))
+    assert list(schedule(*objects, preset="batch").values()) == [None, None, "gpu-1", "gpu-1"]
+
+
 def test_the_harness_takes_the_preset():
     objects = list(yaml.safe_load_all(GANGS.read_text()))
     assert schedule(*objects, preset="batch") == schedule(*objects, config=GANGS.with_name("config.yaml"))

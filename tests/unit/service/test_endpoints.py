@@ -170,7 +170,7 @@ async def test_configz_shows_the_configuration_in_force_without_secrets():
 
     profile = enabling("Remote", Remote={"apiToken": "hunter2", "topologyKey": "rack", "login": "hunter2"})
     async with (
-        watching(plugins=[Remote], profile=profile) as rig,
+        watching(plugins=[Remote], profile=profile, version=(1, 36)) as rig,
         served(rig.engine, rig.cluster) as endpoints,
     ):
         extender = {"urlPrefix": "https://me:hunter2@127.0.0.1/x", "tlsConfig": {"keyData": "aHVudGVyMg=="}}
@@ -178,6 +178,10 @@ async def test_configz_shows_the_configuration_in_force_without_secrets():
         rig.engine.config = rig.engine.config.model_copy(update={"extenders": extenders})
         reply = await endpoints.get("/configz")
     shown = reply.json()["componentconfig"]
+    assert reply.json()["emulatedVersion"] == "1.36"
+    assert {"name": "NodeDeclaredFeatures", "weight": 0} in shown["profiles"][0]["plugins"]["multiPoint"][
+        "enabled"
+    ]
     assert "hunter2" not in reply.text
     assert shown["extenders"][0]["urlPrefix"] == "https://REDACTED@127.0.0.1/x"
     assert shown["extenders"][0]["tlsConfig"]["keyData"] == "REDACTED"
