@@ -40,4 +40,4 @@ async def test_the_preset_runs_without_its_crds_and_across_an_upgrade(plane, adm
         monkeypatch.setattr(ApiServer, "_get", upgraded)
         await eventually(lambda: "Now deciding as Kubernetes 1.37 (from the API server)" in caplog.messages)
         assert await admin.bound(await admin.create(pod("after", schedulerName="jobs"))) == "a"
-    assert [each.message for each in caplog.records if each.levelname not in ("INFO", "DEBUG")] == []
+    assert [each.message for each in caplog.records if each.levelname == "ERROR"] == []

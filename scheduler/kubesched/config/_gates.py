@@ -72,7 +72,6 @@ _WITHOUT_EFFECT = {
     "DRAResourceClaimGranularStatusAuthorization": "it is the API server's",
     "InterPodAffinityHostnameFastPath": "it changes no decision",
     "TopologyAwareWorkloadScheduling": "a group's schedulingConstraints are always obeyed",
-    "WorkloadAwarePreemption": "the profile's plugins choose a gang's victims",
 }
 
 

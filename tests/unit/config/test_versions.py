@@ -151,7 +151,7 @@ def test_a_dumped_configuration_is_valid_under_the_oldest_version():
     [
         ("DRAListTypeAttributes=true", "is always off"),
         ("CompositePodGroup=true", "is always off"),
-        ("WorkloadAwarePreemption=true", "has no effect"),
+        ("TopologyAwareWorkloadScheduling=true", "has no effect"),
         ("DRAResourceClaimGranularStatusAuthorization=false", "it is the API server's"),
     ],
 )
