@@ -52,7 +52,7 @@ class VolumeBinding(Plugin):
 
     def setup(self) -> None:
         self._scoring = self.handle.feature_enabled(_SCORING_GATE)
-        if self.args.shape and not self._scoring:
+        if self.args.shape and not self._scoring and self.handle.kubernetes_version < (1, 37):
             raise ValueError(f"args.shape needs the feature gate {_SCORING_GATE}")
         self._score_table = score_table(self.args.shape or _PREFER_EMPTY)
         self._claims = self.handle.store(PersistentVolumeClaim)

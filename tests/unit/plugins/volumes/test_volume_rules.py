@@ -227,6 +227,8 @@ async def test_capacity_is_scored_only_behind_its_gate_and_by_the_shape():
     assert await scores(*objects, version=(1, 36)) == [None, None]
     assert await scores(*objects, version=(1, 37)) == [20, 80]
     assert await scores(*objects, version=(1, 37), profile=packing) == [80, 20]
+    off = {"StorageCapacityScoring": False}
+    assert await scores(*objects, version=(1, 37), profile=packing, gates=off) == [None, None]
     assert await scores(*objects, gates=SCORING, profile=packing) == [80, 20]
     with pytest.raises(InputError, match=r"shape.* needs .*StorageCapacityScoring"):
         await scores(*objects, profile=packing)
