@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from kubesched import Handle, Plugin, Pod, QueuedPod
+from kubesched.objects import Object
 from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL
 from kubesched_plugins._gangs.reader import Reader
 
@@ -28,6 +29,14 @@ class JobOrder:
 
     def add(self, reader: Reader[Any]) -> None:
         self._readers[reader.marking] = reader
+
+    def is_member(self, pod: Pod) -> bool:
+        """Whether it names a group, which need not exist."""
+        return any(reader.key_of(pod) for reader in self._readers.values())
+
+    def group(self, pod: Pod) -> Object | None:
+        named = ((reader, reader.key_of(pod)) for reader in self._readers.values())
+        return next(filter(None, (reader.group(key) for reader, key in named if key)), None)
 
     def key(self, pod: Pod) -> JobKey:
         for marking, reader in self._readers.items():

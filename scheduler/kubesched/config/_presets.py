@@ -16,8 +16,10 @@ PRESETS: dict[str, dict[str, Any]] = {
                     {"name": "Coscheduling"},
                     {"name": "VolcanoGangs"},
                     {"name": "GangScheduling"},
+                    {"name": "JobPreemption"},
+                    {"name": "NodeHolds"},
                 ],
-                "disabled": [{"name": "PrioritySort"}],
+                "disabled": [{"name": "PrioritySort"}, {"name": "DefaultPreemption"}],
             },
             "queueSort": {"disabled": [{"name": "Coscheduling"}]},  # JobSort sorts instead.
         },

@@ -236,7 +236,7 @@ def _equivalence_key(decision: Decision, filters: Filters) -> Hashable:
         or any(extender.concerns(pod) for extender in profile.extenders)
     ):
         return None
-    hooks = *profile.pre_filter, *profile.filter, *profile.post_filter
+    hooks = *profile.pre_filter, *profile.filter, *profile.post_filter, *profile.as_victim
     involved = dict.fromkeys(hook.plugin for hook in hooks if hook.plugin not in filters.skipped)
     return profile.signatures.equivalence_key(involved, pod)
 

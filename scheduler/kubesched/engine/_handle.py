@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
@@ -38,6 +38,7 @@ from kubesched.runtime._plugin_checks import is_kind
 from kubesched.runtime._profile import Profile
 from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._view import View
+from kubesched.state.queue._pending import Pool
 
 logger = logging.getLogger(__name__)
 
@@ -177,6 +178,8 @@ class ProfileHandle:
         return None
 
     async def unit_of(self, pod: Pod) -> Unit | None:
+        if (pending := self._services.decider.queue.get(pod.uid)) and pending.pool is Pool.GATED:
+            return None
         unit = await unit_of(self._services.decider, self._profile_of(pod), pod)
         return None if unit.obstacle else unit
 
@@ -201,6 +204,11 @@ class ProfileHandle:
             raise RuntimeError("a transaction can be opened only in a hook of the scheduling cycle")
         with transaction(self._services.decider) as opened:
             yield PluginTransaction(opened)
+
+    def between_cycles(self) -> AbstractAsyncContextManager[None]:
+        if (lock := self._services.decider.lock).held_by_caller:
+            raise RuntimeError("between_cycles cannot be used in a hook of the scheduling cycle")
+        return lock
 
     async def run_filters(
         self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None

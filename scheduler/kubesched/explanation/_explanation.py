@@ -1,6 +1,7 @@
 """A decision as plain data, which stays valid when the cache changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Self
 
 import msgspec
@@ -15,7 +16,8 @@ from kubesched.explanation._survey import NodeFinding, Survey, abridged
 from kubesched.explanation._what_if import what_if
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
-from kubesched.runtime._profile import held_back
+from kubesched.runtime._hook import AttemptError
+from kubesched.runtime._profile import Profile, held_back
 from kubesched.runtime._router import no_profile
 
 _NEAREST = 3
@@ -68,6 +70,8 @@ class Explanation(msgspec.Struct, rename="camel"):
     """If preemption found no room, how many nodes had each obstacle. See `Plan.obstacles`."""
     warnings: list[str] = []
     """What the pod asks for that no plugin reads."""
+    notes: list[str] = []
+    """What plugins say of where a pending pod stands, such as its place in a queue."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -107,6 +111,8 @@ async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> 
         answer.bound_to = pod.node_name or None
         if (markings := unread_markings(profile, pod)) and not await group_of(decider, profile, pod):
             answer.warnings = [each.warning(pod) for each in markings]
+        if not answer.bound_to:
+            answer.notes = await _notes(profile, pod)
         if answer.error or not len(judged.decision.nodes):
             return answer
         async with judged.survey() as survey:
@@ -116,6 +122,15 @@ async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> 
             proposals = await Proposals.of(survey)
     answer.fixes = await fixes(decider, pod, profile, proposals)  # It releases the lock between tries.
     return answer
+
+
+async def _notes(profile: Profile, pod: Pod) -> list[str]:
+    notes = list[str]()
+    for hook in profile.explain_pod:
+        with suppress(AttemptError):  # It has been logged, and the rest of the explanation stands.
+            said = await hook(pod)
+            notes += [said] if isinstance(said, str) else map(str, said if isinstance(said, Iterable) else ())
+    return notes
 
 
 async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
@@ -219,6 +219,9 @@ class Handle(Protocol):
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """For `with`, in a hook of the scheduling cycle."""
+
+    def between_cycles(self) -> AbstractAsyncContextManager[None]:
+        """For `async with`, in a background task. Meanwhile nothing is decided, tried out or changed."""
 
     async def run_filters(
         self, state: CycleState, pod: Pod, nodes: Nodes, *, among: BoolArray | None = None

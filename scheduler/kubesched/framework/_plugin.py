@@ -58,9 +58,10 @@ class Plugin:
         bind(state, pod, node_name) -> Status | None
         post_bind(state, pod, node_name)
 
-    Only when someone asks why, about the nodes that the plugin rejected:
+    Only when someone asks why:
 
-        explain(state, pod, nodes) -> an iterable of Objection
+        explain(state, pod, nodes) -> an iterable of Objection, about nodes that the plugin rejected
+        explain_pod(pod) -> an iterable of sentences about where a pending pod stands
 
     To spare it work for pods that are alike:
 

@@ -34,6 +34,7 @@ _METHODS = {
     "sign": ("pod",),
     "node_demands": ("pod",),
     "queue_of": ("pod",),
+    "explain_pod": ("pod",),
     "pre_filter_unit": ("unit",),
     "release_tentatively": ("pod",),
     "reserve_tentatively": _ON_NODE,
@@ -44,7 +45,7 @@ _METHODS = {
 # A plugin that was written before these existed may have a helper with a similar name.
 _NEWER_HOOKS = {
     *("queue_of", "next_queue", "pre_filter_unit", "node_demands", "post_filter_gang", "as_victim"),
-    *("reserve_tentatively", "release_tentatively", "pre_bind_preflight", "while_leading"),
+    *("reserve_tentatively", "release_tentatively", "pre_bind_preflight", "while_leading", "explain_pod"),
 }
 _PLAIN = ("sign", "node_demands", "queue_of", "next_queue", "release_tentatively")
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}

@@ -64,6 +64,7 @@ def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
     if subject.alike and pod.controller:
         owner = f"{pod.controller.kind} {pod.controller.name}"
         yield f"It is one of {subject.alike + 1:,} such pods of {owner}. `simulate` places them together."
+    yield from answer.notes
     if answer.gang_member:
         yield f"What follows is about {answer.gang_member}, once the members that fit are placed."
     if answer.message.startswith("no nodes available"):

@@ -32,6 +32,10 @@ class EquivalenceClasses:
             del self._members[key]
         return None if represented else next(iter(members), None)
 
+    def promote(self, pending: PendingPod) -> None:
+        """Make it the representative."""
+        self._members[self.keys[pending]].move_to_end(pending, last=False)
+
     def is_represented(self, pending: PendingPod) -> bool:
         """Whether another pod stands for this one."""
         return pending in self.keys and next(iter(self._members[self.keys[pending]])) is not pending

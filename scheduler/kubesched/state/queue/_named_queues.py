@@ -1,6 +1,6 @@
 """Active pods by the queue that a plugin files them in, so that it can choose which queue goes next."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from kubesched.state.queue._heap import KeyedHeap
@@ -47,16 +47,37 @@ class NamedQueues:
     def __init__(self, choice: QueueChoice) -> None:
         self._choice = choice
         self.all, self._unlimited = Heads(), Heads()
+        self.newly_active: dict[PendingPod, None] = {}
+        # An equivalence class may span queues. Which of its pods is retried is the plugin's choice too.
+        self._classes: dict[Hashable, Heads] = {}
+
+    def join_class(self, pending: PendingPod, key: Hashable, rank: Any) -> None:
+        if key not in self._classes:
+            self._classes[key] = Heads()
+        self._classes[key].add(pending, self._choice.queue_of(pending), rank)
+
+    def leave_class(self, pending: PendingPod, key: Hashable) -> None:
+        if (heads := self._classes.get(key)) is not None:
+            heads.discard(pending)
+            if not heads:
+                del self._classes[key]
+
+    def first_of_class(self, key: Hashable) -> PendingPod | None:
+        return self._first(self._classes.get(key))
 
     def add(self, pending: PendingPod, rank: Any, *, rate_limited: bool) -> None:
+        self.newly_active[pending] = None
         name = self._choice.queue_of(pending)
         for heads in (self.all,) if rate_limited else (self.all, self._unlimited):
             heads.add(pending, name, rank)
 
     def discard(self, pending: PendingPod) -> None:
+        self.newly_active.pop(pending, None)
         self.all.discard(pending)
         self._unlimited.discard(pending)
 
     def next(self, *, rate_limited_too: bool) -> PendingPod | None:
-        heads = self.all if rate_limited_too else self._unlimited
+        return self._first(self.all if rate_limited_too else self._unlimited)
+
+    def _first(self, heads: Heads | None) -> PendingPod | None:
         return heads[self._choice.next_queue(heads)] if heads else None

@@ -93,6 +93,7 @@ class SchedulingQueue:
         else:
             wake = Wake.NOW if pending.pool is Pool.ACTIVE else Wake.AFTER_BACKOFF
             self._wake(pending, "UnschedulablePodUpdate", wake)
+        self._leave_class(pending)  # No other pod can stand for it now.
         return pending
 
     def remove(self, uid: str) -> None:
@@ -121,7 +122,7 @@ class SchedulingQueue:
 
     def pop_nowait(self) -> PendingPod | None:
         self.flush()
-        if self._named and (pending := self._named.next(rate_limited_too=self.policy.allows_rate_limited)):
+        if self._named and (pending := self._next_by_queue(self._named)):
             return self._take(pending)
         if pending := self.policy.next_retry(self._active.heap):
             if pending.pool is Pool.BACKOFF:
@@ -171,6 +172,8 @@ class SchedulingQueue:
             self._leave_class(pending)
             if equivalence_key is not None and not wake:
                 self._classes.join(pending, equivalence_key)
+                if self._named:
+                    self._named.join_class(pending, equivalence_key, self._rules.sort_key(pending))
         if wake:
             self._admit(pending, "ScheduleAttemptFailure", wake)
         else:
@@ -182,6 +185,8 @@ class SchedulingQueue:
             pending.wake = Wake.NOW
         elif pending and not _is_active(pending):
             self._wake(pending, "ForceActivate", Wake.NOW)
+            if pending.pool is Pool.ACTIVE:  # It is tried in full, whatever turned it down last.
+                pending.rejected_by = ()
 
     def ask_gate_again(self, uid: str) -> None:
         pending = self._pods.get(uid)
@@ -263,6 +268,32 @@ class SchedulingQueue:
             else:
                 self._wake(pending, event, Wake.RATE_LIMITED)
 
+    def _next_by_queue(self, named: NamedQueues) -> PendingPod | None:
+        for pending in list(named.newly_active):
+            self._give_way_in_class(pending, named)
+        named.newly_active.clear()
+        while head := named.next(rate_limited_too=self.policy.allows_rate_limited):
+            first = self._give_way_in_class(head, named)
+            if first.pool is Pool.ACTIVE:
+                return first
+        return None
+
+    def _give_way_in_class(self, pending: PendingPod, named: NamedQueues) -> PendingPod:
+        """Wake the pod of its class that is first in line now, in its place."""
+        key = None if pending.wake is Wake.NOW else self._classes.keys.get(pending)
+        if key is None or (first := named.first_of_class(key) or pending) is pending:
+            return pending
+        self._leave(pending)
+        self._classes.promote(first)
+        self._enter(pending, Pool.UNSCHEDULABLE, "CohortAdvanced")
+        self._wake(first, "CohortAdvanced", Wake.RATE_LIMITED)
+        return first
+
+    def _drop_from_class(self, pending: PendingPod) -> PendingPod | None:
+        if self._named and pending in self._classes.keys:
+            self._named.leave_class(pending, self._classes.keys[pending])
+        return self._classes.leave(pending)
+
     def _take(self, pending: PendingPod) -> PendingPod:
         self._leave(pending)
         pending.pool, self._in_flight[pending] = Pool.IN_FLIGHT, self._event_count
@@ -290,7 +321,7 @@ class SchedulingQueue:
 
     def _leave_class(self, pending: PendingPod, wake: Wake = Wake.AFTER_BACKOFF) -> None:
         """A gated pod cannot represent its class, so this goes on until one passes PreEnqueue."""
-        while representative := self._classes.leave(pending):
+        while representative := self._drop_from_class(pending):
             self._leave(representative)
             self._pre_enqueue(representative, "CohortAdvanced", wake)
             if representative.pool is not Pool.GATED:
@@ -340,7 +371,7 @@ class SchedulingQueue:
             if pending in self._waiting:
                 self._waiting.remove(pending)
             if self._classes.is_represented(pending):
-                self._classes.leave(pending)
+                self._drop_from_class(pending)
 
     def _interrupt_pop(self) -> None:
         """What `pop` waits for has changed."""

@@ -1,0 +1,116 @@
+"""One job's hold: which nodes it could use, and which of those it holds at present."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kubesched import BoolArray, Handle, IntArray, Nodes, Transaction, Unit
+from kubesched_plugins._batch.holds.ceilings import Ceilings, stays
+from kubesched_plugins._batch.holds.nearest import Held, nearest
+from kubesched_plugins._batch.shapes import Amounts, Shape, demands_in, free_on, shapes_of
+from kubesched_plugins._shared.pacing import Pacer
+
+_WIDER = (4, 16)
+"""If the filters refuse the nearest nodes, so many times as many are tried."""
+_MAX_EVICTIONS_TRIED = 10_000
+
+
+class Hold:
+    def __init__(self, handle: Handle, ceilings: Ceilings, unit: Unit) -> None:
+        self._handle, self._ceilings = handle, ceilings
+        self.gang = unit.gang.name if unit.gang else None
+        self.shapes: Sequence[Shape] = shapes_of(unit)
+        self._demands = demands_in(self.shapes)
+        topology = unit.gang.topology if unit.gang else None
+        self._topology_key = topology.key if topology and topology.required else None
+        self._unusable: list[IntArray] = [np.empty(0, np.int64)] * len(self.shapes)  # Node numbers.
+        self._usable: list[BoolArray] = []
+        self._limits: Amounts = {}
+        self._version = -1
+        self.held: Held | None = None
+
+    @property
+    def outdated(self) -> bool:
+        """Whether nodes have changed, so that `move` is not enough."""
+        return self._version != self._ceilings.version
+
+    async def update(self) -> None:
+        if self.outdated:
+            nodes, self._version = self._handle.nodes, self._ceilings.version
+            self._limits, numbers = (
+                await self._ceilings.of(nodes, self._demands),
+                self._ceilings.numbers(nodes),
+            )
+            self._usable = [~np.isin(numbers, each) for each in self._unusable]
+        self.move()
+
+    def move(self) -> None:
+        self.held = self._nearest(self._handle.nodes, self.shapes)
+
+    async def confirm(self, unit: Unit) -> bool:
+        """Whether every filter would pass the job once the held nodes are free."""
+        await self.update()
+        if self.held is None:
+            return False
+        nodes = self._handle.nodes
+        if self._topology_key:  # Its bound members may have fixed the domain.
+            self._exclude(~np.logical_or.reduce([*unit.domains(nodes), np.zeros(len(nodes), bool)]))
+        if self.held and await self._placed_on(self.held.nodes, unit):
+            return True
+        await self._exclude_refused(nodes)
+        if self.held and await self._placed_on(self.held.nodes, unit):
+            return True
+        # Some rule ties the members' nodes to one another. Hold the nodes of a placement that satisfies it.
+        for times in _WIDER if self.held else ():
+            wider = self._nearest(nodes, [each._replace(number=each.number * times) for each in self.shapes])
+            if names := await self._placed_on(
+                wider.nodes if wider else np.logical_or.reduce(self._usable), unit
+            ):
+                self._exclude(~nodes.named(names))
+                return self.held is not None
+            if wider is None:
+                break
+        return False
+
+    def _nearest(self, nodes: Nodes, shapes: Sequence[Shape]) -> Held | None:
+        domains = nodes.domains(self._topology_key) if self._topology_key else None
+        return nearest(shapes, free_on(nodes, self._demands), self._limits, self._usable, domains)
+
+    def _exclude(self, *masks: BoolArray) -> None:
+        """One mask for all shapes, or one for each."""
+        numbers = self._ceilings.numbers(self._handle.nodes)
+        self._usable = [each & ~masks[at % len(masks)] for at, each in enumerate(self._usable)]
+        self._unusable = [numbers[~each] for each in self._usable]
+        self.move()
+
+    async def _exclude_refused(self, nodes: Nodes) -> None:
+        """Drop the nodes that a filter refuses for good, such as for a volume's zone.
+
+        A node's first verdict hides the others, so the nearest nodes are emptied before they are judged.
+        """
+        wider = self._nearest(nodes, [each._replace(number=each.number * _WIDER[-1]) for each in self.shapes])
+        emptied = wider.nodes if wider else np.logical_or.reduce(self._usable)
+        with self._handle.transaction() as transaction:
+            if not await self._empty(transaction, emptied):
+                return
+            verdicts = [await transaction.verdicts(shape.pod) for shape in self.shapes]
+        self._exclude(*(emptied & ~each.feasible for each in verdicts))
+
+    async def _placed_on(self, within: BoolArray, unit: Unit) -> set[str]:
+        """The nodes that the job would get, were these emptied."""
+        with self._handle.transaction() as transaction:
+            placements = (
+                await transaction.place(unit, within) if await self._empty(transaction, within) else None
+            )
+        return set(placements.values()) if placements else set()
+
+    async def _empty(self, transaction: Transaction, which: BoolArray) -> bool:
+        nodes, pace = transaction.nodes.select(np.flatnonzero(which)), Pacer()
+        if nodes.requested("pods").sum() > _MAX_EVICTIONS_TRIED + 100 * sum(
+            each.number for each in self.shapes
+        ):
+            return False
+        for pod in [pod for node in nodes for pod in node.pods if not stays(pod)]:
+            await pace()
+            transaction.evict(pod)
+        return True

@@ -1,0 +1,151 @@
+"""Which job holds nodes. It follows from the cluster's objects, so a new leader comes to the same one."""
+
+import heapq
+from datetime import datetime
+from itertools import count
+
+from kubesched import Handle, Pod, Unit
+from kubesched_plugins._batch.holds.ceilings import Ceilings
+from kubesched_plugins._batch.holds.hold import Hold
+from kubesched_plugins._batch.line import Job, Line, SortedJobs
+
+LONE_POD_SECONDS = 300.0
+_REVIEW_SECONDS = 300.0
+"""After how long what is known of a job, or of the nodes, is worked out again."""
+_JUDGED_IN_A_CYCLE = 256
+
+
+class Holder:
+    """For `handle.shared`."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.handles: dict[object, Handle] = {}
+        """Of the profiles that take part, by their plugin."""
+        self.line, self._handle, self._ceilings = handle.shared(Line), handle, Ceilings(handle)
+        self.job: Job | None = None
+        self.hold: Hold | None = None
+        self._moved = False  # Pods have come or gone in a way that may move the hold.
+        self._candidates = SortedJobs()
+        self._later: list[tuple[float, int, Job]] = []  # A heap of those that may be candidates again.
+        self._due: dict[Job, float] = {}
+        self._too_large: set[Job] = set()
+        self._serials, self._reviewed, self._nodes_version = count(), self._now(), 0
+        self.line.listeners.append(self._job_changed)
+        for jobs in self.line.jobs.by_queue.values():
+            for job in jobs:
+                self._job_changed(job)
+        handle.observe(Pod, self._pod_changed)
+
+    def attempted(self, job: Job, unit: Unit) -> None:
+        """Whatever kept the job from holding may have changed."""
+        if job is self.job and self.hold and self.hold.held and self.hold.held.ready:
+            self.job = self.hold = None  # If it fails even so, the hold is confirmed anew.
+        if job in self._due and (unit.gang or self._due_first(job) <= self._now()):
+            self._admit(job)
+
+    async def ahead_of(self, job: Job | None) -> Hold | None:
+        """The hold that a job has to respect. With None, whichever there is."""
+        self._review()
+        for _ in range(_JUDGED_IN_A_CYCLE):
+            first = self.first()
+            if first is None or (job and not self.line.precedes(first, job)):
+                return None
+            if await self._holds(first):
+                return self.hold
+        return None
+
+    def first(self) -> Job | None:
+        self.line.catch_up()
+        return self._candidates.first(self.line.queues.rank)
+
+    def move(self) -> None:
+        if self._moved and self.hold and not self.hold.outdated:
+            self._moved = False
+            self.hold.move()
+
+    async def _holds(self, job: Job) -> bool:
+        handle, pod = self._handle, job.pod
+        ours = any(each.serves(pod.spec.scheduler_name) for each in self.handles.values())
+        # A nominated pod has its room held already.
+        if (
+            not ours
+            or handle.placed(pod)
+            or handle.nominated_node(pod)
+            or not self.line.queues.has_quota(pod)
+        ):
+            return self._pass_over(job)
+        was_ready = bool(job is self.job and self.hold and self.hold.held and self.hold.held.ready)
+        if job is self.job and self.hold:
+            await self.hold.update() if self.hold.outdated else self.move()
+        else:
+            if (unit := await handle.unit_of(pod)) is None:
+                return self._pass_over(job)
+            hold = Hold(handle, self._ceilings, unit)
+            self._set(job, hold if await hold.confirm(unit) else None)
+            self._moved = False
+        if not (self.hold and self.hold.held):
+            self._too_large.add(job)
+            return self._pass_over(job)
+        if self.hold.held.ready and not was_ready:  # It may be waiting behind a pod that is like it.
+            handle.activate([pod])
+        return True
+
+    def _pass_over(self, job: Job) -> bool:
+        if job is self.job:
+            self._set(None, None)
+        self._postpone(job, self._now() + _REVIEW_SECONDS)
+        return False
+
+    def _set(self, job: Job | None, hold: Hold | None) -> None:
+        if self.job and (job is not self.job or hold is None):
+            self._handle.wake("NodeHolds")
+        self.job, self.hold = job, hold
+
+    def _review(self) -> None:
+        now = self._now()
+        if now > self._reviewed + _REVIEW_SECONDS:
+            self._reviewed, self.hold = now, None
+            self._ceilings.reset()
+        elif self._nodes_version != self._ceilings.version:
+            for job in list(self._too_large):
+                self._admit(job)
+        self._nodes_version = self._ceilings.version
+        self.line.catch_up()
+        while self._later and self._later[0][0] <= now:
+            due, _, job = heapq.heappop(self._later)
+            if self._due.get(job) == due:
+                self._admit(job)
+
+    def _admit(self, job: Job) -> None:
+        self._due.pop(job, None)
+        self._too_large.discard(job)
+        self._candidates.add(job)
+
+    def _postpone(self, job: Job, until: float) -> None:
+        self._candidates.discard(job)
+        if self._due.get(job) != until:
+            self._due[job] = until
+            heapq.heappush(self._later, (until, next(self._serials), job))
+
+    def _job_changed(self, job: Job) -> None:
+        if job is self.job:
+            self._set(job if job.pods else None, None)
+        if not job.pods:
+            self._candidates.discard(job)
+            self._due.pop(job, None)
+            self._too_large.discard(job)
+        elif (due := self._due_first(job)) > self._now():
+            self._postpone(job, due)
+        else:
+            self._admit(job)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._moved |= not (old and new and old.requests == new.requests)
+
+    def _due_first(self, job: Job) -> float:
+        if job.key.marking or not job.key.created:
+            return 0
+        return datetime.fromisoformat(job.key.created).timestamp() + LONE_POD_SECONDS
+
+    def _now(self) -> float:
+        return self._handle.now().timestamp()
