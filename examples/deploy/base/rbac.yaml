@@ -28,8 +28,8 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   # DynamicResources
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
   # From 1.36 on, also needed to write a claim's allocation and reservations.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}

@@ -3,6 +3,12 @@
 Start reading at `plugin`. Throughout, a set of devices is an integer with one bit for each device.
 """
 
+from kubesched_plugins._dynamic_resources.extended.resources import (
+    ExtendedResources,
+    ServedByDevices,
+    scored_columns,
+)
+from kubesched_plugins._dynamic_resources.objects import DeviceClass
 from kubesched_plugins._dynamic_resources.plugin import DynamicResources
 
-__all__ = ["DynamicResources"]
+__all__ = ["DeviceClass", "DynamicResources", "ExtendedResources", "ServedByDevices", "scored_columns"]

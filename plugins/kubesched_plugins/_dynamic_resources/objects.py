@@ -1,11 +1,13 @@
 """The kinds of `resource.k8s.io/v1`, with the API server's defaults."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated, TypeAlias
 
 from msgspec import Meta, field
 
 from kubesched.objects import Manifest, NodeSelector, Object, Struct
+from kubesched_plugins._dynamic_resources.amounts import Quantity, amount, check
 
 API_VERSION = "resource.k8s.io/v1"
 
@@ -22,19 +24,81 @@ class Attribute(Struct, frozen=True):
     boolean: bool | None = field(default=None, name="bool")
 
 
-class Capacity(Struct, frozen=True):
-    value: str | int | float
+class ValidRange(Struct, frozen=True):
+    min: Quantity = 0
+    max: Quantity | None = None
+    step: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        check(self.min, self.max, self.step)
 
 
-class Device(Struct, frozen=True):
+class RequestPolicy(Struct, frozen=True):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: ValidRange | None = None
+
+    def __post_init__(self) -> None:
+        check(self.default, *self.valid_values)
+
+
+class Capacity(Struct, frozen=True, omit_defaults=True):
+    value: Quantity
+    request_policy: RequestPolicy | None = None
+
+
+class Counter(Struct, frozen=True):
+    value: Quantity
+
+    def __post_init__(self) -> None:
+        amount(self.value)
+
+
+class CounterSet(Struct, frozen=True):
+    name: str
+    counters: dict[str, Counter] = {}
+
+
+class CounterConsumption(Struct, frozen=True):
+    counter_set: str
+    counters: dict[str, Counter] = {}
+
+
+class DeviceTaint(Struct, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+
+
+class DeviceToleration(Struct, frozen=True, omit_defaults=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+
+class Device(Struct, frozen=True, omit_defaults=True):
     name: str
     attributes: dict[str, Attribute] = {}
     capacity: dict[str, Capacity] = {}
     allow_multiple_allocations: bool = False
-    """Selectors see it, but the device is not shared."""
-    # These belong to feature gates that are off. They are read so that such devices are not allocated.
-    consumes_counters: tuple[Struct, ...] = ()
+    consumes_counters: tuple[CounterConsumption, ...] = ()
+    taints: tuple[DeviceTaint, ...] = ()
+    binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+    # One of these three is set if the slice has `perDeviceNodeSelection`.
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.allow_multiple_allocations:
+            check(*(each.value for each in self.capacity.values()))
 
 
 class Pool(Struct, frozen=True):
@@ -49,7 +113,9 @@ class SliceSpec(Struct, frozen=True):
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
+    per_device_node_selection: bool = False
     devices: tuple[Device, ...] = ()
+    shared_counters: tuple[CounterSet, ...] = ()
 
 
 class ResourceSlice(Object, frozen=True, kw_only=True):
@@ -63,6 +129,10 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     @property
     def pool(self) -> PoolId:
         return self.spec.driver, self.spec.pool.name
+
+    def reach_of(self, device: Device) -> Device | SliceSpec:
+        """The part that says which nodes can use the device."""
+        return device if self.spec.per_device_node_selection else self.spec
 
 
 class Cel(Struct, frozen=True):
@@ -84,6 +154,7 @@ class Config(Struct, frozen=True, omit_defaults=True):
 class ClassSpec(Struct, frozen=True):
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[Config, ...] = ()
+    extended_resource_name: str = ""
 
 
 class DeviceClass(Object, frozen=True):
@@ -95,6 +166,37 @@ class DeviceClass(Object, frozen=True):
     spec: ClassSpec = ClassSpec()
 
 
+class TaintSelector(Struct, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    # Only 1.34 has these two.
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class TaintRuleSpec(Struct, frozen=True):
+    taint: DeviceTaint
+    device_selector: TaintSelector | None = None
+
+
+class DeviceTaintRule(Object, frozen=True, kw_only=True):
+    api_version = API_VERSION
+    fallback_versions = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3")
+    kind = "DeviceTaintRule"
+    plural = "devicetaintrules"
+    namespaced = False
+
+    spec: TaintRuleSpec
+
+
+class CapacityRequests(Struct, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+    def __post_init__(self) -> None:
+        check(*self.requests.values())
+
+
 class ExactRequest(Struct, frozen=True):
     """A request's `exactly`, or one of its subrequests, which has a name."""
 
@@ -104,7 +206,8 @@ class ExactRequest(Struct, frozen=True):
     allocation_mode: str = "ExactCount"
     count: Annotated[int, Meta(ge=0)] = 1
     admin_access: bool = False
-    capacity: Struct | None = None
+    capacity: CapacityRequests | None = None
+    tolerations: tuple[DeviceToleration, ...] = ()
 
 
 class Request(Struct, frozen=True):
@@ -142,6 +245,14 @@ class Result(Struct, frozen=True, omit_defaults=True):
     pool: str
     device: str
     admin_access: bool = False
+    tolerations: tuple[DeviceToleration, ...] = ()
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+    share_id: str = field(default="", name="shareID")
+    consumed_capacity: dict[str, Quantity] = {}
+
+    def __post_init__(self) -> None:
+        check(*self.consumed_capacity.values())
 
 
 class AllocatedDevices(Struct, frozen=True, omit_defaults=True):
@@ -152,6 +263,7 @@ class AllocatedDevices(Struct, frozen=True, omit_defaults=True):
 class Allocation(Struct, frozen=True, omit_defaults=True):
     devices: AllocatedDevices = AllocatedDevices()
     node_selector: NodeSelector | None = None
+    allocation_timestamp: datetime | None = None
 
 
 class Consumer(Struct, frozen=True, omit_defaults=True):
@@ -161,9 +273,27 @@ class Consumer(Struct, frozen=True, omit_defaults=True):
     api_group: str = ""
 
 
-class ClaimStatus(Struct, frozen=True):
+class DeviceCondition(Struct, frozen=True):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+
+
+class DeviceStatus(Struct, frozen=True):
+    """What a driver reports about an allocated device."""
+
+    driver: str
+    pool: str
+    device: str
+    share_id: str = field(default="", name="shareID")
+    conditions: tuple[DeviceCondition, ...] | None = None
+
+
+class ClaimStatus(Struct, frozen=True, omit_defaults=True):
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
+    devices: tuple[DeviceStatus, ...] = ()
 
 
 class ResourceClaim(Object, frozen=True):
@@ -179,9 +309,6 @@ class ResourceClaim(Object, frozen=True):
     def is_reserved_for(self, pod: Object) -> bool:
         return any(each.uid == pod.uid for each in self.status.reserved_for)
 
-
-def devices_held(claim: ResourceClaim | None) -> set[tuple[PoolId, str]]:
-    """The devices that nobody else may have. Admin access does not reserve a device."""
-    allocation = claim.status.allocation if claim else None
-    results = allocation.devices.results if allocation else ()
-    return {((each.driver, each.pool), each.device) for each in results if not each.admin_access}
+    @property
+    def results(self) -> tuple[Result, ...]:
+        return self.status.allocation.devices.results if self.status.allocation else ()

@@ -1,11 +1,11 @@
-"""Long computations on the event loop: yielding to it, time limits, and bounded caches."""
+"""Long computations on the event loop: yielding to it, time limits, bounded caches and bit sets."""
 
 import asyncio
 import hashlib
 import math
 import time
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -154,3 +154,16 @@ class BoundedCache(dict[K, T]):
             self._size += size
         self[key] = value
         return value
+
+
+def bits(flags: Iterable[bool]) -> int:
+    """The set of the positions that are true."""
+    return sum(1 << position for position, flag in enumerate(flags) if flag)
+
+
+def members(devices: int) -> Iterator[int]:
+    """The positions in a set, in ascending order."""
+    while devices:
+        lowest = devices & -devices
+        yield lowest.bit_length() - 1
+        devices ^= lowest

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import field_validator
 
 from kubesched import MAX_SCORE, CycleState, IntArray, Nodes, Plugin, Pod, Settings, Status
+from kubesched_plugins._dynamic_resources import ExtendedResources, scored_columns
 from kubesched_plugins._node_resources.names import (
     DEFAULT_RESOURCES,
     MAX_SIGNED_RESOURCES,
@@ -32,7 +33,13 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     args: Args
 
+    def setup(self) -> None:
+        self._extended = self.handle.shared(ExtendedResources)
+
     def sign(self, pod: Pod) -> Hashable:
+        served = self._extended.wanted_by(pod)
+        if served and any(each.name in served for each in self.args.resources):
+            return None  # The score depends on devices, which can change while the node does not.
         return None if len(pod.requests) > MAX_SIGNED_RESOURCES else tuple(pod.requests.items())
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
@@ -41,10 +48,8 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         names = [each.name for each in self.args.resources if is_scored(each.name, pod.requests[each.name])]
-        capacity, used = (
-            [nodes.allocatable(name) for name in names],
-            [nodes.requested(name) for name in names],
-        )
+        columns = [scored_columns(state, nodes, name) for name in names]
+        capacity, used = [each[0] for each in columns], [each[1] for each in columns]
         with_pod = [each + pod.requests[name] for name, each in zip(names, used, strict=True)]
         after = _balance(with_pod, capacity, len(nodes))
         if self.handle.kubernetes_version < (1, 36):

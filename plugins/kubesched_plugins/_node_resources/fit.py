@@ -1,6 +1,6 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy scores the nodes that do."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from functools import partial
 from itertools import islice
 from typing import Annotated, Literal, Self
@@ -26,6 +26,12 @@ from kubesched import (
     WakeOn,
 )
 from kubesched.objects import Resources
+from kubesched_plugins._dynamic_resources import (
+    DeviceClass,
+    ExtendedResources,
+    ServedByDevices,
+    scored_columns,
+)
 from kubesched_plugins._node_resources.free_resources import FreeResources, PodRequest
 from kubesched_plugins._node_resources.names import (
     BASIC,
@@ -82,6 +88,7 @@ class NodeResourcesFit(Plugin):
         self._basic = BASIC if isolated else ("cpu", "memory")
         self._weights = [each for each in self._weights if isolated or each[0] != "ephemeral-storage"]
         self._spreads = strategy.type == "LeastAllocated"
+        self._extended = self.handle.shared(ExtendedResources)
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -89,8 +96,8 @@ class NodeResourcesFit(Plugin):
     async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         wanted = self._wanted(pod)
         if len(wanted) > MANY_RESOURCES:
-            return await combined(nodes, _full(nodes), wanted)
-        return _rejections(nodes, wanted)
+            return await combined(nodes, _full(nodes), wanted, _served_by_devices(state))
+        return _rejections(nodes, wanted, _served_by_devices(state))
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -100,8 +107,8 @@ class NodeResourcesFit(Plugin):
         total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
         for resource, weight in self._weights:
             if is_scored(resource, requests[resource]):
-                capacity = nodes.allocatable(resource)
-                used = np.minimum(nodes.requested(resource, scoring=True) + requests[resource], capacity)
+                capacity, requested = scored_columns(state, nodes, resource, scoring=True)
+                used = np.minimum(requested + requests[resource], capacity)
                 scores = percent(capacity - used if self._spreads else used, capacity)
                 counts = capacity > 0
                 if self._shape is not None:
@@ -114,23 +121,38 @@ class NodeResourcesFit(Plugin):
 
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         names = ["pods", *(name for name, _ in self._wanted(pod))]
-        return await first_few(shortages(pod, nodes, names), "resources")
+        return await first_few(shortages(pod, nodes, names, _served_by_devices(state)), "resources")
 
     def node_demands(self, pod: Pod) -> Iterable[Demand]:
         amounts = (*self._wanted(pod, MANY_RESOURCES), ("pods", 1))
-        return [Demand(name, amount, partial(_free, name)) for name, amount in amounts]
+        return [Demand(name, amount, partial(self._free, name)) for name, amount in amounts]
 
     def sign(self, pod: Pod) -> Hashable:
         if len(pod.requests) > MAX_SIGNED_RESOURCES:
             return None
+        served = self._extended.wanted_by(pod)
+        if served and any(name in served for name, _ in self._weights):
+            return None  # The score depends on devices, which can change while the node does not.
         return *pod.requests.items(), None, *_scored_requests(pod).items()
 
     def wake_on(self) -> Iterable[WakeOn]:
         sizes = Topics(self._size_class, self._with_room)
-        return [
-            WakeOn(Node, Change.ADD | Change.RESOURCES, self._node_grew, sizes),
-            WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed, sizes),
-        ]
+        yield WakeOn(Node, Change.ADD | Change.RESOURCES, self._node_grew, sizes)
+        yield WakeOn(Pod, Change.DELETE | Change.RESOURCES, self._room_freed, sizes)
+        if all(map(self.handle.feature_enabled, ("DynamicResourceAllocation", "DRAExtendedResource"))):
+            yield WakeOn(DeviceClass, Change.ADD | Change.UPDATE, self._class_changed)
+
+    def _free(self, resource: str, nodes: Nodes) -> IntArray:
+        allocatable = nodes.allocatable(resource)
+        free = allocatable - nodes.requested(resource)
+        if resource in self._extended.classes:
+            return np.where(allocatable == 0, self._extended.at_most_free(resource, nodes), free)
+        return free
+
+    def _class_changed(self, pod: Pod, old: DeviceClass | None, new: DeviceClass) -> bool:
+        if old and old.spec.extended_resource_name == new.spec.extended_resource_name:
+            return False
+        return any(each.name == new.name for each in self._extended.wanted_by(pod).values())
 
     def _wanted(self, pod: Pod, limit: int | None = None) -> list[tuple[str, int]]:
         return [
@@ -164,6 +186,7 @@ class NodeResourcesFit(Plugin):
             old is None
             or len(pod.requests) > MANY_RESOURCES
             or any(now[name] > old.status.allocatable[name] for name, _ in request.amounts)
+            or any(old.status.allocatable[name] and not now[name] for name in self._extended.wanted_by(pod))
         )
         return grew and self._has_room(pod, new.name, request)
 
@@ -179,7 +202,7 @@ class NodeResourcesFit(Plugin):
         return freed and self._has_room(pod, old.node_name, request)
 
     def _has_room(self, pod: Pod, node_name: str, request: PodRequest) -> bool:
-        room = FreeResources(self.handle.node(node_name))
+        room = FreeResources(self.handle.node(node_name), self._extended.classes)
         if len(pod.requests) <= MANY_RESOURCES:
             return room.fits(request)
         each = ((name, amount) for name, amount in pod.requests.items() if self._counts(name, amount))
@@ -190,27 +213,30 @@ class NodeResourcesFit(Plugin):
     ) -> list[PodRequest]:
         changed = new or old
         assert changed
-        room = FreeResources(
-            self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name)
-        )
+        node = self.handle.node(changed.node_name if isinstance(changed, Pod) else changed.name)
+        room = FreeResources(node, self._extended.classes)
         return [request for request in requests if room.fits(request)]
 
 
-def _free(resource: str, nodes: Nodes) -> IntArray:
-    return nodes.allocatable(resource) - nodes.requested(resource)
+def _served_by_devices(state: CycleState) -> Container[str]:
+    """The resources that are left to DynamicResources on nodes that have none allocatable."""
+    served = state.get(ServedByDevices)
+    return served.classes if served else ()
 
 
 def _full(nodes: Nodes) -> Rejection:
     return Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
 
 
-def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]]) -> list[Rejection]:
+def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]], served: Container[str]) -> list[Rejection]:
     rejections = [_full(nodes)]
     for resource, amount in wanted:
         allocatable = nodes.allocatable(resource)
         short = allocatable - nodes.requested(resource) < amount
+        if resource in served:
+            short &= allocatable > 0
         if np.count_nonzero(short):
-            reason, too_small = f"Insufficient {resource}", allocatable < amount
+            reason, too_small = f"Insufficient {resource}", short & (allocatable < amount)
             rejections.append(Rejection(too_small, Status.unresolvable(reason), cumulative=True))
             rejections.append(Rejection(short & ~too_small, Status.unschedulable(reason), cumulative=True))
     return rejections

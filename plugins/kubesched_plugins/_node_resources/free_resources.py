@@ -1,5 +1,6 @@
 """For queueing hints: whether one node could take a waiting pod, if need be by preemption."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from kubesched import NodeInfo
@@ -17,8 +18,8 @@ class PodRequest(NamedTuple):
 
 
 class FreeResources:
-    def __init__(self, node: NodeInfo | None) -> None:
-        self._node = node
+    def __init__(self, node: NodeInfo | None, served_by_devices: Container[str]) -> None:
+        self._node, self._served_by_devices = node, served_by_devices
         self._free: dict[int, _FreeAfterPreemption] = {}
 
     def fits(self, request: PodRequest) -> bool:
@@ -27,8 +28,8 @@ class FreeResources:
         if request.priority not in self._free:
             self._free[request.priority] = _FreeAfterPreemption(self._node, request.priority)
         free = self._free[request.priority]
-        for name, amount in request.amounts:  # noqa: SIM110 (three times as fast as all())
-            if amount > free[name]:
+        for name, amount in request.amounts:
+            if amount > free[name] and (name not in self._served_by_devices or self._node.allocatable[name]):
                 return False
         return True
 

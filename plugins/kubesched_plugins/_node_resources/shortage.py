@@ -1,6 +1,6 @@
 """Filtering for a pod that requests very many resources."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -8,8 +8,13 @@ from kubesched import BoolArray, Code, Nodes, Rejection, Status
 from kubesched_plugins._shared.pacing import Pacer
 
 
-async def combined(nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]]) -> list[Rejection]:
-    """One rejection for each set of reasons. One per resource would take quadratic time to merge."""
+async def combined(
+    nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]], served: Container[str]
+) -> list[Rejection]:
+    """One rejection for each set of reasons. One per resource would take quadratic time to merge.
+
+    Devices provide the `served` resources on nodes that have none allocatable.
+    """
     assert isinstance(full.status, Status)
     reasons, pace = [full.status.message], Pacer()
     # Resources that the same nodes lack share a mask. Most are short everywhere.
@@ -18,9 +23,10 @@ async def combined(nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, in
     for resource, amount in wanted:
         await pace()
         allocatable = nodes.allocatable(resource)
-        if np.count_nonzero(allocatable):
-            short = _packed(allocatable - nodes.requested(resource) < amount)
-            too_small |= allocatable < amount
+        if resource in served or np.count_nonzero(allocatable):
+            counts = allocatable > 0 if resource in served else True
+            short = _packed(counts & (allocatable - nodes.requested(resource) < amount))
+            too_small |= counts & (allocatable < amount)
         else:
             short = everywhere
             too_small.fill(True)

@@ -17,6 +17,7 @@ from kubesched.objects import Node, Object, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of
 from kubesched.runtime._router import no_profile
 from kubesched.simulation._applier import Applier
+from kubesched.simulation._device_drivers import run_drivers
 from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS
 from kubesched.simulation.input._live import LiveCluster
@@ -62,7 +63,11 @@ class Sandbox:
     @contextmanager
     def scheduling(self) -> Iterator[None]:
         """Run the scheduling loop, and the controllers that it waits for."""
-        workers = {"scheduling loop": self.engine.schedule(), "volumes": self.volumes.run()}
+        workers = {
+            "scheduling loop": self.engine.schedule(),
+            "volumes": self.volumes.run(),
+            "device drivers": run_drivers(self.cluster, self.note),
+        }
         tasks = [self.engine.tasks.in_background(work, name) for name, work in workers.items()]
         try:
             yield

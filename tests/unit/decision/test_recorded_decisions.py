@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kubesched.config._gates import parse_gates
 from tests.support.rig import watching
 
 DATA = Path(__file__).parents[2] / "data"
@@ -19,9 +20,10 @@ def cases():
 
 @pytest.mark.parametrize("case", list(cases()), ids=lambda case: case["name"])
 async def test_same_decision(case, caplog):
-    probes = case["probes"]
+    probes, flags = case["probes"], case.get("flags", ())
+    gates = parse_gates(",".join(each.removeprefix("--feature-gates=") for each in flags))
     async with watching(
-        *case["objects"], *(probe["pod"] for probe in probes), profile=case["profile"]
+        *case["objects"], *(probe["pod"] for probe in probes), profile=case["profile"], gates=gates
     ) as rig:
         for probe in probes:
             metadata, expected = probe["pod"]["metadata"], probe["expect"]

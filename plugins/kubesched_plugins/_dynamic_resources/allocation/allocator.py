@@ -7,83 +7,54 @@ devices in use give a solution, shared by identical nodes. The fit cache records
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from kubesched import Handle, Node, Nodes
-from kubesched_plugins._dynamic_resources.allocation.demand import (
-    Alternative,
-    allocation,
-    classes_for,
-    demand_of,
-)
+from kubesched import Node, Nodes
+from kubesched_plugins._dynamic_resources.allocation.capacity import charges
+from kubesched_plugins._dynamic_resources.allocation.demand import Alternative, classes_for, demand_of
+from kubesched_plugins._dynamic_resources.allocation.problem import Grouping, Need, Option, Pick, Problem
+from kubesched_plugins._dynamic_resources.allocation.results import allocation
 from kubesched_plugins._dynamic_resources.allocation.search import (
     MAX_DEVICES_PER_CLAIM,
     ConstraintError,
-    Grouping,
-    Need,
-    Option,
-    Pick,
-    Problem,
     SelectorError,
     solve,
 )
 from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError
 from kubesched_plugins._dynamic_resources.devices.fit_cache import KnownFits
-from kubesched_plugins._dynamic_resources.devices.inventory import DeviceInventory, NodeDevices
-from kubesched_plugins._dynamic_resources.devices.selection import Selectors, qualified
-from kubesched_plugins._dynamic_resources.objects import (
-    Allocation,
-    Attribute,
-    Constraint,
-    DeviceClass,
-    ResourceClaim,
-)
-from kubesched_plugins._dynamic_resources.work import BoundedCache, TimeBudget, Work, digest, run_if_quick
+from kubesched_plugins._dynamic_resources.devices.node_devices import Amounts, NodeDevices, Usage
+from kubesched_plugins._dynamic_resources.devices.selection import qualified
+from kubesched_plugins._dynamic_resources.objects import Allocation, Attribute, Constraint, ResourceClaim
+from kubesched_plugins._dynamic_resources.shared import SMALL_PROBLEM, Interned, SharedState, Solution
+from kubesched_plugins._dynamic_resources.work import TimeBudget, Work, digest, members, run_if_quick
 
-T = TypeVar("T")
-_Solution: TypeAlias = tuple[Pick, ...] | None
+NO_SOLUTION, INVALID_POOL = -1, -2
+"""The outcomes for a node that does not fit. For one that does, the outcome is its score."""
+MAX_SUBREQUESTS = 8
 _MAX_REFRESHED = 32
-_SMALL_PROBLEM = 16
-"""Caches count a problem by its alternatives and constraints, but as no fewer than this."""
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Interned(Generic[T]):
-    """The one shared instance of a value. As a key it is hashed by identity, which is cheap."""
-
-    value: T
-
-
-class SharedState:
-    """The inventory and the caches that all profiles and attempts of a scheduler share."""
-
-    def __init__(self, handle: Handle) -> None:
-        self.classes = handle.store(DeviceClass)
-        self.inventory = DeviceInventory(handle)
-        self.selectors = Selectors()
-        self.timeouts: BoundedCache[bytes, float] = BoundedCache(4096)
-        self.problems: BoundedCache[Problem, _Interned[Problem]] = BoundedCache(4096 * _SMALL_PROBLEM)
-        self.solutions = BoundedCache[tuple[_Interned[Problem], int], _Solution](32768 * _SMALL_PROBLEM)
 
 
 class Allocator:
     """For one attempt. Raises UnschedulableError if a class is missing, and ClaimError for other faults."""
 
-    def __init__(self, shared: SharedState, claims: Sequence[ResourceClaim], timeout: float) -> None:
-        self._shared, self._claims = shared, claims
+    def __init__(
+        self, shared: SharedState, claims: Sequence[ResourceClaim], limit: float | TimeBudget
+    ) -> None:
+        """`limit` is in seconds, or the budget of another allocator in the same attempt."""
+        self._shared, self._features, self.claims = shared, shared.features, claims
         self._classes = classes_for(claims, shared.classes)
-        self._demand = demand = demand_of(claims, self._classes)
+        self._demand = demand = demand_of(claims, self._classes, self._features)
         self._key = digest(msgspec.msgpack.encode(demand))
-        self._size = max(_SMALL_PROBLEM, len(demand.constraints) + sum(len(it) for _, it in demand.requests))
-        self._begun: set[tuple[_Interned[Problem], int]] = set()
-        self.budget = TimeBudget(timeout, self._key, shared.timeouts)
+        self._size = max(SMALL_PROBLEM, len(demand.constraints) + sum(len(it) for _, it in demand.requests))
+        self._begun: set[tuple[Interned[Problem], Usage]] = set()
+        self.budget = (
+            limit if isinstance(limit, TimeBudget) else TimeBudget(limit, self._key, shared.timeouts)
+        )
         self.requests = demand.requests
 
     def known_fits(self, nodes: Nodes) -> KnownFits:
-        """The cached results of `fits`, after updating those that are quick to compute."""
+        """The cached outcomes, after updating those that are quick to compute."""
         fit_cache = self._shared.inventory.fit_cache
         cached = fit_cache.known_fits(self._key, nodes)
         if cached.known.all():
@@ -93,7 +64,7 @@ class Allocator:
         run_if_quick(self._refresh(changed), None)
         return fit_cache.known_fits(self._key, nodes)
 
-    async def fits(self, node: Node) -> bool:
+    async def outcome(self, node: Node) -> int:
         """Raises TimeoutError."""
         return await self.budget.run(self._check_node(node))
 
@@ -106,8 +77,8 @@ class Allocator:
         for pick in solution:
             picks[self._demand.requests[pick.need][0]].append(pick)
         return [
-            allocation(claim, picks[number], self._demand, reachable, self._classes)
-            for number, claim in enumerate(self._claims)
+            allocation(claim, picks[number], self._demand, reachable, self._classes, self._features)
+            for number, claim in enumerate(self.claims)
         ]
 
     def _refresh(self, nodes: Iterable[Node]) -> Work[None]:
@@ -115,13 +86,19 @@ class Allocator:
             with suppress(ClaimError, TimeoutError):  # Reported only if Filter reaches this node.
                 yield from self._check_node(node)
 
-    def _check_node(self, node: Node) -> Work[bool]:
+    def _check_node(self, node: Node) -> Work[int]:
         inventory = self._shared.inventory
         fit_cache = inventory.fit_cache
         entry = fit_cache.entry(node, empty=inventory.devices_on(node).empty)
-        _, solution = yield from self._solve(node)
-        fit_cache.record(self._key, entry, solution is not None)
-        return solution is not None
+        reachable, solution = yield from self._solve(node)
+        if solution is not None:
+            served = {pick.need: pick.option for pick in solution}
+            ranks = (option for need, option in served.items() if self.requests[need][1][0].is_subrequest)
+            outcome = sum(max(MAX_SUBREQUESTS - rank, 0) for rank in ranks)
+        else:
+            outcome = INVALID_POOL if reachable.invalid and self._features.version >= (1, 35) else NO_SOLUTION
+        fit_cache.record(self._key, entry, outcome)
+        return outcome
 
     async def problem(self, node: Node) -> tuple[Problem, NodeDevices]:
         """The node's candidate devices for each of `requests`. Raises TimeoutError."""
@@ -129,21 +106,22 @@ class Allocator:
         known = reachable.problems.get(self._key)
         return known.value if known else await self.budget.run(self._build_problem(reachable)), reachable
 
-    def _solve(self, node: Node) -> Work[tuple[NodeDevices, _Solution]]:
+    def _solve(self, node: Node) -> Work[tuple[NodeDevices, Solution]]:
         shared = self._shared
         reachable = shared.inventory.devices_on(node)
+        size = self._size + len(reachable.limits)
         try:
             problem = reachable.problems.get(self._key)
             if problem is None:
                 new = yield from self._build_problem(reachable)
-                problem = shared.problems.get(new) or shared.problems.put(new, _Interned(new), self._size)
+                problem = shared.problems.get(new) or shared.problems.put(new, Interned(new), size)
                 reachable.problems.put(self._key, problem, self._size)
-            key = problem, reachable.in_use
+            key = problem, reachable.usage
             if key not in shared.solutions:
                 if self.budget.expired and key in self._begun:  # It timed out on an identical node.
                     raise TimeoutError
                 self._begun.add(key)
-                shared.solutions.put(key, (yield from solve(problem.value, key[1])), self._size)
+                shared.solutions.put(key, (yield from solve(problem.value, key[1])), size)
             return reachable, shared.solutions[key]
         except SelectorError as error:
             raise ClaimError((yield from self._selector_error(reachable, error.pick))) from None
@@ -153,7 +131,7 @@ class Allocator:
             raise self._error(error.pick.need, error.pick.option, reason) from None
 
     def _build_problem(self, reachable: NodeDevices) -> Work[Problem]:
-        needs, least = [], [0] * len(self._claims)
+        needs, least = [], [0] * len(self.claims)
         for index, (claim, alternatives) in enumerate(self._demand.requests):
             options = []
             for number, alternative in enumerate(alternatives):
@@ -164,7 +142,7 @@ class Allocator:
             yield None
             needs.append(Need(claim, tuple(options)))
             least[claim] += min(each.size for each in options)
-        for each, count in zip(self._claims, least, strict=True):
+        for each, count in zip(self.claims, least, strict=True):
             if count > MAX_DEVICES_PER_CLAIM:
                 raise ClaimError(
                     f"claim {each.key}: number of requested devices {count}"
@@ -174,20 +152,33 @@ class Allocator:
         for constraint in self._demand.constraints:
             constraints.append(_grouping(constraint, reachable))
             yield None
-        unusable = sum(state.unusable << offset for state, offset in reachable.slices)
-        return Problem(tuple(needs), tuple(constraints), unusable)
+        devices = reachable.unusable, reachable.shareable, reachable.draws
+        return Problem(tuple(needs), tuple(constraints), *devices, self._features.version)
 
     def _option(self, alternative: Alternative, reachable: NodeDevices) -> Work[Option]:
-        # An invalid pool acts as one last, failing device, so it is an error only if the others are too few.
-        matching, failing = 0, bool(reachable.invalid) << reachable.size
+        # In 1.34 an invalid pool is an error if the other pools do not suffice: one last, failing device.
+        failing = bool(reachable.invalid and self._features.version < (1, 35)) << reachable.size
+        spec, matching, tainted, too_small = alternative.spec, 0, 0, 0
+        costs: list[Amounts] = [()] * reachable.size if reachable.shareable else []
         for number, (state, offset) in enumerate(reachable.slices, 1):
             if number % 16 == 0:  # Cached selections take no steps of their own.
                 yield None
             selection = yield from self._shared.selectors.select(alternative.expressions, state)
-            matching |= selection.matching << offset
+            selected = selection.matching & ~(reachable.elsewhere >> offset)
+            matching |= selected << offset
             failing |= selection.failing << offset
-        admin_access = alternative.spec.admin_access
-        return Option(alternative.exactly, admin_access, alternative.constraints, matching, failing)
+            if selected and self._features.taints:
+                for _, devices in (yield from self._shared.taints.untolerated(state, spec.tolerations)):
+                    tainted |= (devices & selected) << offset
+            for position in members(selected if alternative.capacity else selected & state.shareable):
+                amounts = charges(state.slice.spec.devices[position], alternative.capacity)
+                if isinstance(amounts, str):
+                    too_small |= 1 << offset + position
+                elif limits := state.capacities.get(position):
+                    numbers = map(reachable.limits.__getitem__, limits)
+                    costs[offset + position] = tuple(zip(numbers, amounts, strict=True))
+        sets = matching & ~too_small, failing, tainted, too_small, tuple(costs)
+        return Option(alternative.exactly, spec.admin_access, alternative.constraints, *sets)
 
     def _check_all(self, need: int, number: int, option: Option, reachable: NodeDevices) -> None:
         """A request for all devices needs complete, valid pools and no selector errors."""
@@ -201,15 +192,15 @@ class Allocator:
     def _error(self, need: int, option: int, reason: str) -> ClaimError:
         claim, alternatives = self._demand.requests[need]
         return ClaimError(
-            f"claim {self._claims[claim].key}, request {alternatives[option].short_name}: {reason}"
+            f"claim {self.claims[claim].key}, request {alternatives[option].short_name}: {reason}"
         )
 
     def _selector_error(self, reachable: NodeDevices, pick: Pick) -> Work[str]:
         if reachable.invalid and pick.device == reachable.size:
-            (_, pool), name = reachable.invalid
-            return f"pool {pool} is invalid: duplicate device name {name}"
+            (_, pool), fault = reachable.invalid
+            return f"pool {pool} is invalid: {fault}"
         number, alternatives = self._demand.requests[pick.need]
-        claim, (_, spec, expressions, _) = self._claims[number], alternatives[pick.option]
+        claim, (_, spec, expressions, _) = self.claims[number], alternatives[pick.option]
         owner, device = reachable[pick.device]
         index, error = yield from self._shared.selectors.first_error(expressions, owner.spec.driver, device)
         where = f"on device {_name(reachable, pick)}, in the expression: {expressions[index]}"

@@ -1,24 +1,13 @@
-"""What a pod's unallocated claims ask for, and the allocation to write once devices are picked."""
+"""What a pod's unallocated claims ask for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kubesched import Store
-from kubesched.objects import NodeSelector, NodeSelectorTerm, Requirement
-from kubesched_plugins._dynamic_resources.allocation.search import Pick
+from kubesched_plugins._dynamic_resources.amounts import Quantity, amount
 from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError, UnschedulableError
-from kubesched_plugins._dynamic_resources.devices.inventory import NodeDevices
-from kubesched_plugins._dynamic_resources.objects import (
-    AllocatedDevices,
-    Allocation,
-    Config,
-    Constraint,
-    DeviceClass,
-    ExactRequest,
-    ResourceClaim,
-    ResourceSlice,
-    Result,
-)
+from kubesched_plugins._dynamic_resources.features import Features
+from kubesched_plugins._dynamic_resources.objects import Constraint, DeviceClass, ExactRequest, ResourceClaim
 
 
 class Alternative(NamedTuple):
@@ -36,8 +25,16 @@ class Alternative(NamedTuple):
         return self.name.rpartition("/")[2]
 
     @property
+    def is_subrequest(self) -> bool:
+        return "/" in self.name
+
+    @property
     def exactly(self) -> int | None:
         return None if self.spec.allocation_mode == "All" else self.spec.count or 1
+
+    @property
+    def capacity(self) -> Mapping[str, Quantity]:
+        return self.spec.capacity.requests if self.spec.capacity else {}
 
     def is_among(self, names: Sequence[str]) -> bool:
         """Naming a request includes its subrequests. An empty list includes every request."""
@@ -69,7 +66,9 @@ def classes_for(claims: Sequence[ResourceClaim], store: Store[DeviceClass]) -> d
     return classes
 
 
-def demand_of(claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass]) -> Demand:
+def demand_of(
+    claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass], features: Features
+) -> Demand:
     """Raises ClaimError for an unsupported field, since ignoring it could allocate the wrong device."""
     requests = []
     all_constraints: list[Constraint] = []
@@ -84,22 +83,28 @@ def demand_of(claims: Sequence[ResourceClaim], classes: Mapping[str, DeviceClass
         for request in claim.spec.devices.requests:
             alternatives = []
             for name, spec in request.alternatives():
-                each = Alternative(name, spec, _expressions(claim, request.name, spec, classes), ())
+                each = Alternative(name, spec, _expressions(claim, request.name, spec, classes, features), ())
                 bound = (first + i for i, it in enumerate(constraints) if each.is_among(it.requests))
                 alternatives.append(each._replace(constraints=tuple(bound)))
-            if [each.exactly for each in alternatives[:2]] == [None, None]:
-                # If both ask for all devices, kube-scheduler 1.34 uses the first's selectors for both.
+            if features.version < (1, 36) and [each.exactly for each in alternatives[:2]] == [None, None]:
+                # If both ask for all devices, kube-scheduler uses the first's selectors for both.
                 alternatives[1] = alternatives[1]._replace(expressions=alternatives[0].expressions)
             requests.append((number, tuple(alternatives)))
     return Demand(tuple(requests), tuple(all_constraints))
 
 
 def _expressions(
-    claim: ResourceClaim, name: str, spec: ExactRequest, classes: Mapping[str, DeviceClass]
+    claim: ResourceClaim,
+    name: str,
+    spec: ExactRequest,
+    classes: Mapping[str, DeviceClass],
+    features: Features,
 ) -> tuple[str, ...]:
     selectors = classes[spec.device_class_name].spec.selectors + spec.selectors
-    if spec.capacity is not None:
+    if spec.capacity and not features.capacity:
         problem = "has capacity requests, but the DRAConsumableCapacity feature is disabled"
+    elif spec.capacity and any(amount(each) < 0 for each in spec.capacity.requests.values()):
+        problem = "has a negative capacity request"
     elif spec.allocation_mode not in ("", "ExactCount", "All"):
         problem = f"unsupported count mode {spec.allocation_mode}"
     elif not all(each.cel for each in selectors):
@@ -107,46 +112,3 @@ def _expressions(
     else:
         return tuple(each.cel.expression for each in selectors if each.cel)
     raise ClaimError(f"claim {claim.key}, request {name}: {problem}")
-
-
-def allocation(
-    claim: ResourceClaim,
-    picks: Sequence[Pick],
-    demand: Demand,
-    reachable: NodeDevices,
-    classes: Mapping[str, DeviceClass],
-) -> Allocation:
-    """What to write in a claim's status, given its own picks."""
-    results, slices = [], []
-    chosen: dict[int, Alternative] = {}
-    for need, option, number in picks:
-        each = demand.requests[need][1][option]
-        chosen.setdefault(need, each)
-        resource_slice, device = reachable[number]
-        slices.append(resource_slice)
-        results.append(Result(each.name, *resource_slice.pool, device.name, each.spec.admin_access))
-    config = _config(claim, list(chosen.values()), classes)
-    return Allocation(AllocatedDevices(tuple(results), tuple(config)), _node_selector(slices))
-
-
-def _config(
-    claim: ResourceClaim, chosen: Sequence[Alternative], classes: Mapping[str, DeviceClass]
-) -> Iterator[Config]:
-    for name in dict.fromkeys(each.spec.device_class_name for each in chosen):
-        requests = tuple(each.name for each in chosen if each.spec.device_class_name == name)
-        yield from (Config("FromClass", requests, each.opaque) for each in classes[name].spec.config)
-    for config in claim.spec.devices.config:
-        if not config.requests or any(each.is_among(config.requests) for each in chosen):
-            yield Config("FromClaim", config.requests, config.opaque)
-
-
-def _node_selector(slices: Sequence[ResourceSlice]) -> NodeSelector | None:
-    """Selects the nodes that reach all these slices. A slice's own selector has at most one term."""
-    for each in slices:
-        if each.spec.node_name:
-            name = Requirement("metadata.name", "In", (each.spec.node_name,))
-            return NodeSelector((NodeSelectorTerm(match_fields=(name,)),))
-    terms = [term for each in slices if each.spec.node_selector for term in each.spec.node_selector.terms]
-    expressions = dict.fromkeys(each for term in terms for each in term.match_expressions)
-    fields = dict.fromkeys(each for term in terms for each in term.match_fields)
-    return NodeSelector((NodeSelectorTerm(tuple(expressions), tuple(fields)),)) if terms else None

@@ -27,7 +27,7 @@ def claims_of(pod: Pod, store: Store[ResourceClaim]) -> list[ResourceClaim]:
             raise UnschedulableError(f'could not find ResourceClaim "{pod.namespace}/{name}"')
         if claim.terminating:
             raise UnschedulableError(f'resourceclaim "{name}" is being deleted')
-        if generated and (claim.controller is None or claim.controller.uid != pod.uid):
+        if generated and not is_owned_by(pod, claim):
             raise UnschedulableError(
                 f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)"
             )
@@ -41,6 +41,10 @@ def uses(pod: Pod, claim: ResourceClaim) -> bool:
 
 def claim_keys(pod: Pod) -> list[tuple[str, str | None]]:
     return [(pod.namespace, name) for name, _ in _names(pod)]
+
+
+def is_owned_by(pod: Pod, claim: ResourceClaim) -> bool:
+    return claim.controller is not None and claim.controller.uid == pod.uid
 
 
 def has_room_for(pod: Pod, claim: ResourceClaim) -> bool:

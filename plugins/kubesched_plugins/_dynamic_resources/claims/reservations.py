@@ -16,8 +16,13 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from kubesched import ApiError, Handle, Pod
-from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError
-from kubesched_plugins._dynamic_resources.claims.writes import add_finalizer, set_consumers, set_status
+from kubesched_plugins._dynamic_resources.claims.lookup import ClaimError, is_owned_by
+from kubesched_plugins._dynamic_resources.claims.writes import (
+    FINALIZER,
+    add_finalizer,
+    set_consumers,
+    set_status,
+)
 from kubesched_plugins._dynamic_resources.objects import Allocation, ClaimStatus, Consumer, ResourceClaim
 
 logger = logging.getLogger(__name__)
@@ -48,6 +53,16 @@ class ClaimReservations:
                 self._hold_for(held, others)
             else:
                 self._store.restore(held)
+
+    def release_tentatively(self, pod: Pod, claim: ResourceClaim) -> None:
+        """In a transaction: show the claim as it will be once the pod is gone."""
+        if not claim.is_reserved_for(pod):
+            return
+        others = _without(pod, claim)
+        # The claim's controller deallocates only what has the finalizer. A pod's own claim goes with it.
+        ends = claim.in_flight or FINALIZER in claim.metadata.finalizers or is_owned_by(pod, claim)
+        status = ClaimStatus() if ends and not others else replace(claim.status, reserved_for=others)
+        self._store.assume(replace(claim, status=status, in_flight=claim.in_flight and bool(others)))
 
     async def write(self, pod: Pod, claim: ResourceClaim) -> None:
         """Raises ClaimError or ApiError."""
@@ -92,9 +107,12 @@ class ClaimReservations:
             if not self._held_for(pod, claim):  # Its devices may be someone else's by now.
                 raise ClaimError(f"claim {claim.key} got deallocated in the meantime")
             protected = await add_finalizer(self._handle, current)
-            return await set_status(
-                self._handle, protected, ClaimStatus(claim.status.allocation, (_consumer(pod),))
-            )
+            allocation = claim.status.allocation
+            if allocation and self._handle.feature_enabled("DRADeviceBindingConditions"):
+                allocation = replace(
+                    allocation, allocation_timestamp=self._handle.now().replace(microsecond=0)
+                )
+            return await set_status(self._handle, protected, ClaimStatus(allocation, (_consumer(pod),)))
         if not _same_devices(current, claim):
             raise ClaimError(f"claim {claim.key} got allocated elsewhere in the meantime")
         if current.is_reserved_for(pod):
@@ -133,4 +151,9 @@ def _without(pod: Pod, claim: ResourceClaim) -> tuple[Consumer, ...]:
 
 def _same_devices(one: ResourceClaim, other: ResourceClaim) -> bool:
     ours, theirs = (each.status.allocation or Allocation() for each in (one, other))
-    return ours.devices.results == theirs.devices.results and ours.node_selector == theirs.node_selector
+    return _devices(one) == _devices(other) and ours.node_selector == theirs.node_selector
+
+
+def _devices(claim: ResourceClaim) -> list[tuple[object, ...]]:
+    """Not the whole results, since the API server rewrites quantities and adds defaults."""
+    return [(it.request, it.driver, it.pool, it.device, it.admin_access, it.share_id) for it in claim.results]

@@ -14,8 +14,8 @@ from kubesched import ApiError, Handle
 from kubesched.objects import Manifest
 from kubesched_plugins._dynamic_resources.objects import ClaimStatus, Consumer, ResourceClaim
 
-_FINALIZER = "resource.kubernetes.io/delete-protection"
-_INVALID = 422
+FINALIZER = "resource.kubernetes.io/delete-protection"
+_NOT_FOUND, _INVALID = 404, 422
 _COMPACT = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
 _ENCODERS: Sequence[Callable[[object], str]] = (json.dumps, _COMPACT)
 _GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
@@ -23,9 +23,9 @@ _GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 async def add_finalizer(handle: Handle, claim: ResourceClaim) -> ResourceClaim:
     """The finalizer tells the claim's controller to deallocate the claim after use."""
-    if _FINALIZER in claim.metadata.finalizers:
+    if FINALIZER in claim.metadata.finalizers:
         return claim
-    metadata = {**_version(claim), "finalizers": [*claim.metadata.finalizers, _FINALIZER]}
+    metadata = {**_version(claim), "finalizers": [*claim.metadata.finalizers, FINALIZER]}
     # A patch re-encodes the parameters as Go does, and is refused as a change to the spec if the claim's
     # author encoded them otherwise. Then try a PUT with Python's JSON spacing, and one with JavaScript's.
     encoders = [*_ENCODERS] if claim.spec.devices.config else []
@@ -57,6 +57,19 @@ async def set_consumers(handle: Handle, claim: ResourceClaim, consumers: Sequenc
 
 async def deallocate(handle: Handle, claim: ResourceClaim) -> ResourceClaim:
     return await _patch_status(handle, claim, {"allocation": None, "reservedFor": None, "devices": None})
+
+
+async def delete(handle: Handle, claim: ResourceClaim) -> None:
+    """For a claim that the scheduler made, and that no pod has used."""
+    try:
+        if FINALIZER in claim.metadata.finalizers:
+            claim = await handle.api.get(ResourceClaim, claim.name, claim.namespace)
+            finalizers = [each for each in claim.metadata.finalizers if each != FINALIZER]
+            await handle.api.patch(claim, {"metadata": {**_version(claim), "finalizers": finalizers}})
+        await handle.api.delete(claim)
+    except ApiError as error:
+        if error.status != _NOT_FOUND:
+            raise
 
 
 async def _patch_status(handle: Handle, claim: ResourceClaim, status: Manifest) -> ResourceClaim:

@@ -1,4 +1,4 @@
-"""Which nodes each demand fits, as NumPy columns. A result is valid until the node's devices change."""
+"""A number for each demand and node, as NumPy columns. Each is valid until the node's devices change."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class KnownFits(NamedTuple):
     """Cached results, with one element for each node of a view."""
 
     known: BoolArray
-    fits: BoolArray
+    values: IntArray
     """Meaningless unless known."""
     generations: IntArray
 
@@ -46,8 +46,8 @@ class FitCache:
         self._labels: dict[str, Mapping[str, str]] = {}
         self._slots, self._generations = np.array([_EMPTY_SLOT]), np.array([_EMPTY_GENERATION])
         self._clock = 0
-        self._results: BoundedCache[Hashable, IntArray] = BoundedCache(_DEMANDS)
-        """By demand and slot: the generation checked, negated if the demand did not fit. 0 if unchecked."""
+        self._results: BoundedCache[Hashable, tuple[IntArray, IntArray]] = BoundedCache(_DEMANDS)
+        """By demand and slot: the generation that was checked, or 0, and the result."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -55,8 +55,8 @@ class FitCache:
     def known_fits(self, demand: Hashable, nodes: Nodes) -> KnownFits:
         numbers = nodes.derive(self, self._number, np.int64)
         slots = self._slots[numbers]
-        checked, generations = self._column(demand)[slots], self._generations[slots]
-        return KnownFits(np.abs(checked) == generations, checked > 0, generations)
+        (checked, values), generations = self._columns(demand), self._generations[slots]
+        return KnownFits(checked[slots] == generations, values[slots], generations)
 
     def entry(self, node: Node, *, empty: bool) -> Entry:
         """Call this before computing the result, since the node may change during the computation."""
@@ -64,8 +64,9 @@ class FitCache:
         slot = self._slots[number] = _EMPTY_SLOT if empty else number
         return Entry(slot, self._generations[slot])
 
-    def record(self, demand: Hashable, entry: Entry, fits: bool) -> None:
-        self._column(demand)[entry.slot] = entry.generation if fits else -entry.generation
+    def record(self, demand: Hashable, entry: Entry, value: int) -> None:
+        checked, values = self._columns(demand)
+        checked[entry.slot], values[entry.slot] = entry.generation, value
 
     def invalidate(self, names: Iterable[str]) -> None:
         """Discard the results for these nodes."""
@@ -85,13 +86,13 @@ class FitCache:
         self._labels[name] = node.labels
         return number
 
-    def _column(self, demand: Hashable) -> IntArray:
-        column = self._results.get(demand)
-        if column is None:
-            column = self._results.put(demand, np.zeros(len(self._slots), np.int64))
-        elif len(column) < len(self._slots):
-            column = self._results[demand] = _padded(column, len(self._slots))
-        return column
+    def _columns(self, demand: Hashable) -> tuple[IntArray, IntArray]:
+        columns, size = self._results.get(demand), len(self._slots)
+        if columns is None:
+            columns = self._results.put(demand, (np.zeros(size, np.int64), np.zeros(size, np.int64)))
+        elif len(columns[0]) < size:
+            columns = self._results[demand] = _padded(columns[0], size), _padded(columns[1], size)
+        return columns
 
 
 def _padded(values: IntArray, size: int) -> IntArray:

@@ -8,7 +8,7 @@ import msgspec
 
 from kubesched_plugins._dynamic_resources.cel.analysis import CelSelector, analyze
 from kubesched_plugins._dynamic_resources.cel.process import SubprocessEvaluator
-from kubesched_plugins._dynamic_resources.devices.inventory import SliceState
+from kubesched_plugins._dynamic_resources.devices.pools import SliceState
 from kubesched_plugins._dynamic_resources.objects import Device
 from kubesched_plugins._dynamic_resources.work import BoundedCache, SelectorStep, Work, digest
 

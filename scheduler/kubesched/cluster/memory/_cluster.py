@@ -125,12 +125,15 @@ class MemoryCluster:
         if guard:
             guard()
         kind, body = request.kind, request.body or {}
-        name = request.name or body["metadata"]["name"]
+        name = (
+            request.name or body["metadata"].get("name") or self._generated(body["metadata"]["generateName"])
+        )
         stored = self.get(kind, name, request.namespace)
         if request.verb == "create" and not request.subresource:
             if stored:
                 raise ApiError(409, f'{kind.plural} "{name}" already exists')
-            metadata = {**body["metadata"], **({"namespace": request.namespace} if kind.namespaced else {})}
+            namespace = {"namespace": request.namespace} if kind.namespaced else {}
+            metadata = {**body["metadata"], "name": name, **namespace}
             return self.put({**body, "apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata})
         if stored is None:
             raise ApiError(404, f'{kind.plural} "{name}" not found')
@@ -148,6 +151,9 @@ class MemoryCluster:
         return self.put(
             merge(stored, body, request.patch_type) if request.verb == "patch" else {**stored, **body}
         )
+
+    def _generated(self, prefix: str) -> str:
+        return f"{prefix[:58]}{self.version:05x}"
 
     def _delete(self, kind: type[Object], stored: Manifest) -> bytes:
         if self.graceful and kind is Pod and stored["spec"].get("nodeName"):

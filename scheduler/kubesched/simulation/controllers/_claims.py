@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from kubesched.cluster.memory._cluster import merge
 from kubesched.objects import Manifest, Pod
+from kubesched.simulation._device_drivers import results_of
 from kubesched.simulation._kinds import (
     ClaimTemplate,
     PersistentVolume,
@@ -83,15 +84,31 @@ class Claims:
                 self._cluster.remove(claim)
                 if bound := self._cluster.get(PersistentVolume, claim["spec"].get("volumeName", "")):
                     self._cluster.remove(bound)
-        for each in (*pod.spec.resource_claims, *pod.status.resource_claim_statuses):
-            if not (claim := self._cluster.get(ResourceClaim, each.resource_claim_name or "", pod.namespace)):
-                continue
+        for claim in self._device_claims(pod):
             users = claim.get("status", {}).get("reservedFor", ())
             others = [user for user in users if user.get("uid") != pod.uid]
             if _owns(pod, claim):
                 self._cluster.remove(claim)
             elif len(others) < len(users):
                 self._cluster.put(merge(claim, {"status": {"reservedFor": others} if others else None}))
+
+    def devices(self, pod: Pod) -> list[str]:
+        """The devices of the pod's claims, each as `DRIVER/POOL/DEVICE`."""
+        results = (each for claim in self._device_claims(pod) for each in results_of(claim))
+        return ["{driver}/{pool}/{device}".format_map(each) for each in results]
+
+    def _device_claims(self, pod: Pod) -> list[Manifest]:
+        names = [
+            each.resource_claim_name
+            for each in (*pod.spec.resource_claims, *pod.status.resource_claim_statuses)
+        ]
+        if b'"extendedResourceClaimStatus"' in pod._json:
+            status = pod.manifest().get("status", {}).get("extendedResourceClaimStatus") or {}
+            names.append(status.get("resourceClaimName"))
+        claims = (
+            self._cluster.get(ResourceClaim, name, pod.namespace) for name in dict.fromkeys(names) if name
+        )
+        return list(filter(None, claims))
 
 
 def _owns(pod: Pod, claim: Manifest) -> bool:

@@ -20,6 +20,8 @@ class PodResult(_Record):
     workload: str | None = None
     already_pending: bool = False
     """It was already pending in the cluster, and is unrelated to the files or the drain."""
+    devices: list[str] = []
+    """Those of a placed pod's claims, each as `DRIVER/POOL/DEVICE`."""
 
 
 class Removal(_Record):

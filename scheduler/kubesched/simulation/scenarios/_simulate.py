@@ -117,8 +117,9 @@ def _pod_results(
         if (pod := box.pod(*key)) and pod.uid == uid:
             workload = _label(owner) if (owner := workload_of(pod)) else None
             node = None if uid in refused else pod.node_name or None
+            devices = controllers.pods.claims.devices(pod) if node else []
             yield PodResult(
-                pod.key, node, refused.get(uid) or box.why_pending(pod), workload, uid in unrelated
+                pod.key, node, refused.get(uid) or box.why_pending(pod), workload, uid in unrelated, devices
             )
         elif uid in victims and not workload_of(victims[uid]):
             yield PodResult(victims[uid].key, None, "bound, and then preempted", None, uid in unrelated)

@@ -7,8 +7,10 @@ from itertools import combinations, product
 import pytest
 
 from kubesched_plugins._dynamic_resources.allocation import allocator
-from kubesched_plugins._dynamic_resources.allocation.search import Grouping, Need, Option, Problem, solve
+from kubesched_plugins._dynamic_resources.allocation.problem import Grouping, Need, Option, Problem
+from kubesched_plugins._dynamic_resources.allocation.search import solve
 from kubesched_plugins._dynamic_resources.cel import interpreter
+from kubesched_plugins._dynamic_resources.devices.node_devices import Usage
 from kubesched_plugins._dynamic_resources.work import BoundedCache
 from tests.support.builders import enabling, node
 from tests.support.devices import (
@@ -85,7 +87,7 @@ def test_shortcuts_find_the_first_solution_that_brute_force_does():
         splits = [(some(0.5), some(0.9)) for _ in range(3)]
         constraints = tuple(Grouping((has & one, has & ~one), rng.random() < 0.3) for one, has in splits)
         problem, in_use = Problem(needs, constraints, some(0.05)), some(0.15)
-        solution, _ = finished(solve(problem, in_use))
+        solution, _ = finished(solve(problem, Usage(in_use)))
         assert solution == by_brute_force(problem, in_use), (problem, in_use)
         solved += solution is not None
     assert 200 < solved < 1300
@@ -93,7 +95,7 @@ def test_shortcuts_find_the_first_solution_that_brute_force_does():
 
 def test_alike_devices_are_not_tried_in_every_order():
     sixteen = Option(16, False, (), (1 << 31) - 1, 0)
-    solution, steps = finished(solve(Problem((Need(0, (sixteen,)), Need(0, (sixteen,))), (), 0), 0))
+    solution, steps = finished(solve(Problem((Need(0, (sixteen,)), Need(0, (sixteen,))), (), 0), Usage()))
     assert solution is None
     assert steps < 50
 
@@ -101,7 +103,7 @@ def test_alike_devices_are_not_tried_in_every_order():
 def test_alike_claims_are_not_tried_in_every_order():
     needs = tuple(Need(number, (Option(1, False, (number,), 0xFF, 0),)) for number in range(9))
     unique = Grouping(tuple(1 << number for number in range(8)), False)
-    solution, steps = finished(solve(Problem(needs, (unique,) * 9, 0), 0))
+    solution, steps = finished(solve(Problem(needs, (unique,) * 9, 0), Usage()))
     assert solution is None
     assert steps < 2000
 
