@@ -1,5 +1,7 @@
 """Short ways to write the manifests of dynamic resource allocation."""
 
+import uuid
+
 from tests.support.builders import manifest, pod
 
 API = "resource.k8s.io/v1"
@@ -112,3 +114,81 @@ def without_empty(value):
 
 def _selectors(expressions):
     return [{"cel": {"expression": expression}} for expression in expressions]
+
+
+GATES = dict.fromkeys(
+    (
+        "DRADeviceTaints",
+        "DRAPartitionableDevices",
+        "DRAConsumableCapacity",
+        "DRADeviceBindingConditions",
+        "DRAExtendedResource",
+    ),
+    True,
+)
+RESOURCE = "example.com/gpu"
+
+
+def gate_flag(gates):
+    return f"--feature-gates={','.join(f'{gate}={str(on).lower()}' for gate, on in gates.items())}"
+
+
+def tainted(name, effect="NoSchedule", key="ill", **taint):
+    return device(name, fields={"taints": [{"key": key, "effect": effect, **taint}]})
+
+
+def taint_rule(selector, effect="NoSchedule", version="v1alpha3"):
+    spec = {"taint": {"key": "ill", "effect": effect}}
+    selection = {} if selector is None else {"deviceSelector": selector}
+    return manifest(f"resource.k8s.io/{version}", "DeviceTaintRule", "rule", spec=spec | selection)
+
+
+def counter_set(name="gpu-0", **counters):
+    return {"name": name, "counters": {key: {"value": value} for key, value in counters.items()}}
+
+
+def partition(name, of="gpu-0", *, fields=None, **counters):
+    consumed = {"counterSet": of, "counters": counter_set(**counters)["counters"]}
+    return device(name, fields={"consumesCounters": [consumed], **(fields or {})}, profile=name.split("-")[0])
+
+
+def shareable(name="gpu-0", memory="8Gi", **policy):
+    capacity = {"memory": {"value": memory, **({"requestPolicy": policy} if policy else {})}}
+    return device(name, fields={"allowMultipleAllocations": True, "capacity": capacity}, id=name)
+
+
+def share(memory, name="r", **fields):
+    return request(name, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def allocated_share(name, node, device, memory, **fields):
+    held = allocated(name, node, device, **fields)
+    identity = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+    held["status"]["allocation"]["devices"]["results"][0] |= {
+        "shareID": identity,
+        "consumedCapacity": {"memory": memory},
+    }
+    return held
+
+
+def attachable(name="far", **fields):
+    conditions = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
+    return device(name, fields=conditions | fields)
+
+
+def reporting(condition, pool="n1", device="far"):
+    """A patch in which the driver says that this condition is true."""
+    true = {"type": condition, "status": "True", "reason": "Tried", "message": "so it is"}
+    conditions = [{**true, "lastTransitionTime": "2026-01-01T00:00:00Z"}]
+    return {"status": {"devices": [{"driver": DRIVER, "pool": pool, "device": device, "conditions": conditions}]}}
+
+
+def container(name, count, resource=RESOURCE, **fields):
+    amounts = {resource: str(count)}
+    resources = {"requests": {"cpu": "10m", **amounts}, "limits": amounts}
+    return {"name": name, "image": "pause", "resources": resources, **fields}
+
+
+def extended(name, count=1, resource=RESOURCE, **fields):
+    """A pod that asks for an extended resource."""
+    return pod(name, **{"containers": [container("main", count, resource)], **fields})

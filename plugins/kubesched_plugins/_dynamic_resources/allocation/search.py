@@ -48,7 +48,9 @@ _Steps: TypeAlias = Iterator[_State | None]
 
 
 def solve(problem: Problem, usage: Usage) -> Work[tuple[Pick, ...] | None]:
-    search = _Search(_with_room(problem, usage) if problem.shareable else problem, usage.in_use)
+    if problem.shareable and problem.version < (1, 37):
+        problem = _with_room(problem, usage)
+    search = _Search(problem, usage.in_use)
     stack: list[_Steps] = [iter([_State(0, 0, 0, usage, search.unconstrained, ())])]
     while stack:
         for state in stack[-1]:
@@ -190,7 +192,7 @@ class _Search:
 
 
 def _with_room(problem: Problem, usage: Usage) -> Problem:
-    """A request for all devices leaves out the shareable ones whose capacity is too far used."""
+    """Before 1.37, a request for all devices leaves out shareable ones that have too little left."""
 
     def narrowed(option: Option) -> Option:
         if option.exactly is not None:
