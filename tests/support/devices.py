@@ -180,7 +180,9 @@ def reporting(condition, pool="n1", device="far"):
     """A patch in which the driver says that this condition is true."""
     true = {"type": condition, "status": "True", "reason": "Tried", "message": "so it is"}
     conditions = [{**true, "lastTransitionTime": "2026-01-01T00:00:00Z"}]
-    return {"status": {"devices": [{"driver": DRIVER, "pool": pool, "device": device, "conditions": conditions}]}}
+    return {
+        "status": {"devices": [{"driver": DRIVER, "pool": pool, "device": device, "conditions": conditions}]}
+    }
 
 
 def container(name, count, resource=RESOURCE, **fields):
