@@ -19,6 +19,7 @@ from kubesched.framework._nodes import BoolArray, IntArray, NodeInfo, Nodes, Res
 from kubesched.framework._objection import Objection, Remedy
 from kubesched.framework._plan import Plan, Victims
 from kubesched.framework._plugin import MAX_SCORE, Plugin
+from kubesched.framework._queue_info import QueueInfo
 from kubesched.framework._status import Code, Status
 from kubesched.framework._transaction import Transaction, Unit
 from kubesched.framework._verdicts import Rejection, Rejections, Verdicts
@@ -51,6 +52,7 @@ __all__ = [
     "Plan",
     "Plugin",
     "Pod",
+    "QueueInfo",
     "QueuedPod",
     "Rejection",
     "Rejections",

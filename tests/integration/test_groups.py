@@ -102,7 +102,7 @@ async def test_a_marking_that_is_not_read_gets_a_warning(admin, run_engine, capl
 async def test_neither_a_dry_run_nor_a_standby_writes_and_the_next_leader_catches_up(plane, admin, processes):
     election = {"leaderElect": True, "resourceNamespace": "default", "resourceName": "groups"}
     fields = {
-        "profiles": [{"schedulerName": "default-scheduler", **api.options(manageEmptyGroups=True)["profile"]}]
+        "profiles": [{"schedulerName": "default-scheduler", **api.options(replacesVolcano=True)["profile"]}]
     }
     spec = {
         "holderIdentity": "another",

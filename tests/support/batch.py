@@ -1,11 +1,12 @@
 """The batch plugins on GPU nodes, and jobs for them, as Volcano's PodGroups."""
 
 from tests.support.builders import manifest
-from tests.support.gangs import gpu_node, gpu_pod
+from tests.support.gangs import GPU, gpu_node, gpu_pod
 from tests.support.groups import GROUP_NAME, ROLE, VOLCANO, annotated
 from tests.support.rig import scheduling
 
-BATCH = ("JobSort", "VolcanoGangs", "JobPreemption", "NodeHolds")
+QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+BATCH = ("JobSort", "VolcanoGangs", "JobPreemption", "NodeHolds", "FairQueues")
 
 
 def profile(*names):
@@ -13,7 +14,8 @@ def profile(*names):
         "enabled": [{"name": name} for name in names],
         "disabled": [{"name": "PrioritySort"}, {"name": "DefaultPreemption"}],
     }
-    return {"plugins": {"multiPoint": plugins}}
+    arguments = [{"name": "VolcanoGangs", "args": {"replacesVolcano": True}}]
+    return {"plugins": {"multiPoint": plugins}, "pluginConfig": arguments}
 
 
 def batch(*objects, plugins=(), names=BATCH, **options):
@@ -39,6 +41,22 @@ def job(name, size, gpus=8, minimum=None, group=None, **spec):
     nodes = [None] * size if isinstance(size, int) else size
     pods = [member(name, index, gpus, on=node, **spec) for index, node in enumerate(nodes)]
     return [pod_group(name, minimum or len(pods), **(group or {})), *pods]
+
+
+def queue(name, **spec):
+    """A number for `capability`, `deserved` or `guarantee` is one of GPUs."""
+    for field in ("capability", "deserved", "guarantee"):
+        if isinstance(spec.get(field), int):
+            spec[field] = {GPU: str(spec[field])}
+    if "guarantee" in spec:
+        spec["guarantee"] = {"resource": spec["guarantee"]}
+    return manifest(VOLCANO, "Queue", name, spec=spec)
+
+
+def work(name, count, gpus=1, first=0, **spec):
+    """Lone pods in the queue of that name."""
+    pods = (gpu_pod(f"{name}-{index}", gpus, **spec) for index in range(first, first + count))
+    return [annotated(each, {QUEUE_NAME: name}) for each in pods]
 
 
 def where(rig, name):

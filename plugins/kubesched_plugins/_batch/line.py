@@ -1,7 +1,7 @@
 """The jobs that wait, in the order in which they are served."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Protocol
@@ -36,8 +36,8 @@ class Queues(Protocol):
     def rank(self, queue: str) -> Any:
         """The queue with the lowest is served first."""
 
-    def has_quota(self, pod: Pod) -> bool:
-        """Whether the pod's job waits for nodes alone."""
+    def has_quota(self, pods: Sequence[Pod]) -> bool:
+        """Whether a job with these pods waits for nodes alone."""
 
 
 class _OneQueue:
@@ -47,7 +47,7 @@ class _OneQueue:
     def rank(self, queue: str) -> int:
         return 0
 
-    def has_quota(self, pod: Pod) -> bool:
+    def has_quota(self, pods: Sequence[Pod]) -> bool:
         return True
 
 
@@ -70,8 +70,8 @@ class SortedJobs:
                 del self.by_queue[job.queue]
 
     def first(self, rank: Callable[[str], Any]) -> Job | None:
-        if not self.by_queue:
-            return None
+        if len(self.by_queue) < 2:
+            return next((jobs[0] for jobs in self.by_queue.values()), None)
         ranks = list(map(rank, self.by_queue))
         lowest = min(ranks)
         tied = (jobs[0] for jobs, each in zip(self.by_queue.values(), ranks, strict=True) if each == lowest)

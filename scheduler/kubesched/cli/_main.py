@@ -12,6 +12,7 @@ from kubesched.cli._options import version_line
 from kubesched.cli._output import printable
 from kubesched.cli.config import _command as _config
 from kubesched.cli.explain import _command as _explain
+from kubesched.cli.queues import _command as _queues
 from kubesched.cli.run import _command as _run
 from kubesched.cli.simulate import _command as _simulate
 from kubesched.config._errors import ConfigurationError, InputError
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _run.add_command(commands)
     _explain.add_command(commands)
     _simulate.add_command(commands)
+    _queues.add_command(commands)
     _config.add_commands(commands)
     options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
     runner, status = asyncio.Runner(loop_factory=getattr(options, "new_loop", _new_loop)), 1

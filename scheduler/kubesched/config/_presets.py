@@ -18,12 +18,13 @@ PRESETS: dict[str, dict[str, Any]] = {
                     {"name": "GangScheduling"},
                     {"name": "JobPreemption"},
                     {"name": "NodeHolds"},
+                    {"name": "FairQueues"},
                 ],
                 "disabled": [{"name": "PrioritySort"}, {"name": "DefaultPreemption"}],
             },
             "queueSort": {"disabled": [{"name": "Coscheduling"}]},  # JobSort sorts instead.
         },
-        "pluginConfig": [{"name": "VolcanoGangs", "args": {"manageEmptyGroups": True}}],
+        "pluginConfig": [{"name": "VolcanoGangs", "args": {"replacesVolcano": True}}],
     }
 }
 

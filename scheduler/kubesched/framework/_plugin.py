@@ -62,6 +62,7 @@ class Plugin:
 
         explain(state, pod, nodes) -> an iterable of Objection, about nodes that the plugin rejected
         explain_pod(pod) -> an iterable of sentences about where a pending pod stands
+        describe_queues() -> an iterable of QueueInfo, each after its parent
 
     To spare it work for pods that are alike:
 

@@ -7,7 +7,7 @@ import numpy as np
 from kubesched import BoolArray, Handle, IntArray, Nodes, Transaction, Unit
 from kubesched_plugins._batch.holds.ceilings import Ceilings, stays
 from kubesched_plugins._batch.holds.nearest import Held, nearest
-from kubesched_plugins._batch.shapes import Amounts, Shape, demands_in, free_on, shapes_of
+from kubesched_plugins._batch.shapes import Amounts, Shape, demands_in, free_on, needed_pods, shapes_of
 from kubesched_plugins._shared.pacing import Pacer
 
 _WIDER = (4, 16)
@@ -19,6 +19,7 @@ class Hold:
     def __init__(self, handle: Handle, ceilings: Ceilings, unit: Unit) -> None:
         self._handle, self._ceilings = handle, ceilings
         self.gang = unit.gang.name if unit.gang else None
+        self.pods = needed_pods(unit)
         self.shapes: Sequence[Shape] = shapes_of(unit)
         self._demands = demands_in(self.shapes)
         topology = unit.gang.topology if unit.gang else None

@@ -64,15 +64,11 @@ class Holder:
             self.hold.move()
 
     async def _holds(self, job: Job) -> bool:
-        handle, pod = self._handle, job.pod
+        handle, pod, has_quota = self._handle, job.pod, self.line.queues.has_quota
         ours = any(each.serves(pod.spec.scheduler_name) for each in self.handles.values())
+        pods = self.hold.pods if job is self.job and self.hold else [pod]
         # A nominated pod has its room held already.
-        if (
-            not ours
-            or handle.placed(pod)
-            or handle.nominated_node(pod)
-            or not self.line.queues.has_quota(pod)
-        ):
+        if not ours or handle.placed(pod) or handle.nominated_node(pod) or not has_quota(pods):
             return self._pass_over(job)
         was_ready = bool(job is self.job and self.hold and self.hold.held and self.hold.held.ready)
         if job is self.job and self.hold:
@@ -80,7 +76,8 @@ class Holder:
         else:
             if (unit := await handle.unit_of(pod)) is None:
                 return self._pass_over(job)
-            hold = Hold(handle, self._ceilings, unit)
+            if not has_quota((hold := Hold(handle, self._ceilings, unit)).pods):
+                return self._pass_over(job)
             self._set(job, hold if await hold.confirm(unit) else None)
             self._moved = False
         if not (self.hold and self.hold.held):

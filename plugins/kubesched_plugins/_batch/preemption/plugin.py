@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from kubesched import (
     CycleState,
@@ -19,7 +18,8 @@ from kubesched import (
     WakeOn,
 )
 from kubesched_plugins._batch.nominees import NominatedRoom
-from kubesched_plugins._batch.preemption.policy import DemotedPods, Policies, Policy
+from kubesched_plugins._batch.preemption.confirmation import Confirmed
+from kubesched_plugins._batch.preemption.policy import DemotedPods, Evicted, Policies, Policy
 from kubesched_plugins._batch.preemption.protection import COOLDOWN, PREEMPTABLE, Protection
 from kubesched_plugins._batch.preemption.search import VictimSearch
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
@@ -28,13 +28,6 @@ from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL
 _NOMINATED = Status.unschedulable("node(s) had their devices freed for another pod")
 _RELEASE_SECONDS = 60.0
 """How long the resource claim controller may take to free a victim's devices."""
-
-
-class _Evicted(NamedTuple):
-    """A job's latest victims."""
-
-    pods: Sequence[Pod]
-    until: float
 
 
 class JobPreemption(Plugin):
@@ -46,7 +39,6 @@ class JobPreemption(Plugin):
         self._policies, self._protection = self.handle.shared(Policies), Protection(self.handle)
         self.handle.shared(DemotedPods)
         self._nominated = NominatedRoom(self.handle)
-        self._evicted: dict[str, _Evicted] = {}
         self._retries: dict[str, asyncio.TimerHandle] = {}
 
     def stop(self) -> None:
@@ -90,11 +82,17 @@ class JobPreemption(Plugin):
     async def post_filter_gang(self, unit: Unit) -> Plan | Status:
         if any(pod.spec.preemption_policy == "Never" for pod in unit.pods):
             return _refusal("not eligible due to preemptionPolicy=Never")
-        job, own = unit.gang.name if unit.gang else unit.pods[0].uid, self._policies.by_profile
-        policy = own[self.handle.profile](unit) if self.handle.profile in own else Policy(self.handle, unit)
-        search = VictimSearch(self.handle, unit, policy, self._nominated)
-        if (found := await search.run(self._earlier_victims(job, unit))) is None:
-            return _nothing_found(search, policy)
+        job = unit.gang.name if unit.gang else unit.pods[0].uid
+        own, earlier = self._policies.by_profile.get(self.handle.profile), self._earlier_victims(job, unit)
+        refusal = Plan(nominated_node="", status=_refusal("evictions cannot help"))
+        for policy in own(unit) if own else [Policy(self.handle, unit)]:
+            search = VictimSearch(self.handle, unit, policy, self._nominated)
+            if found := await search.run(earlier):
+                return await self._plan(job, unit, found)
+            refusal = _nothing_found(search, policy)
+        return refusal
+
+    async def _plan(self, job: str, unit: Unit, found: Confirmed) -> Plan:
         victims = list({pod.uid: pod for each in found.victims for pod in each.pods}.values())
         if not await self._extenders_agree(unit, victims, found.placements):
             return Plan(nominated_node="", status=_refusal("an extender refused the victims"))
@@ -115,15 +113,16 @@ class JobPreemption(Plugin):
         return True
 
     def _remember(self, job: str, victims: Sequence[Pod]) -> None:
-        now = asyncio.get_running_loop().time()
-        self._evicted = {key: each for key, each in self._evicted.items() if each.until > now}
+        now, evicted = asyncio.get_running_loop().time(), self._policies.evicted
+        for each in [key for key, it in evicted.items() if it.until < now]:
+            del evicted[each]
         if placed := next(filter(self.handle.placed, victims), None):
             grace = placed.manifest()["spec"].get("terminationGracePeriodSeconds", 30)
-            self._evicted[job] = _Evicted(victims, now + grace + _RELEASE_SECONDS)
+            evicted[job] = Evicted(victims, now + grace + _RELEASE_SECONDS)
 
     def _earlier_victims(self, job: str, unit: Unit) -> list[Pod]:
         """Those that are leaving for the job, or have left but may still have their devices."""
-        evicted, handle = self._evicted.get(job), self.handle
+        evicted, handle = self._policies.evicted.get(job), self.handle
         pods = evicted.pods if evicted and evicted.until > asyncio.get_running_loop().time() else ()
         nodes = filter(
             None, (handle.node(name) for name in set(map(handle.nominated_node, unit.pods)) if name)

@@ -1,7 +1,8 @@
 """Whom a job may evict."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeAlias
 
 from kubesched import BoolArray, Handle, Nodes, Pod, Unit
 from kubesched_plugins._gangs.job_sort import JobOrder
@@ -50,11 +51,26 @@ class Policy:
         return True
 
 
+class Evicted(NamedTuple):
+    pods: Sequence[Pod]
+    until: float
+    """When they can be forgotten, by the event loop's clock."""
+
+
 class Policies:
-    """For `handle.shared`. A plugin with a policy of its own enters it here, under its profile's name."""
+    """What JobPreemption shares with a plugin that has policies of its own. For `handle.shared`."""
 
     def __init__(self, handle: Handle) -> None:
-        self.by_profile: dict[str, Callable[[Unit], Policy]] = {}
+        self.by_profile: dict[str, Callable[[Unit], Sequence[Policy]]] = {}
+        """The policies to try in turn."""
+        self.evicted: dict[str, Evicted] = {}
+        """Each job's latest victims."""
+
+    def recent_victims(self) -> Collection[Pod]:
+        now = asyncio.get_running_loop().time()
+        return {
+            pod.uid: pod for each in self.evicted.values() if each.until > now for pod in each.pods
+        }.values()
 
 
 class DemotedPods:

@@ -48,6 +48,11 @@ class DeviceCounts:
             free = np.maximum(free, np.minimum(free + remote + freed, total))
         return np.where(free >= _MOST, _ANY_NUMBER, free)
 
+    def unallocated(self, expressions: Sequence[str], nodes: Nodes) -> IntArray:
+        """How many devices of each node nobody has, or has a share of."""
+        total, allocated, _, _ = self._counts(expressions, nodes, _SECONDS, self._without_selectors)
+        return total - allocated
+
     def _devices_of(self, pod: Pod) -> int:
         held = self._inventory.holdings.by_pod.get(pod.uid, 0)
         return held if held and not self._nominated_node(pod) else 0

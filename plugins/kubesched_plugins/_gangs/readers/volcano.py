@@ -6,7 +6,7 @@ from kubesched import Gang, Handle, Pod, Settings
 from kubesched.objects import Manifest
 from kubesched_plugins._gangs.base import GangPlugin
 from kubesched_plugins._gangs.members import FailedPod, GroupKey, Members, SucceededPod, role_of
-from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL, PriorityClasses
+from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL, PriorityClass, PriorityClasses
 from kubesched_plugins._gangs.reader import INCOMPLETE, UNSCHEDULABLE, Reader, Verdict
 from kubesched_plugins._gangs.readers.volcano_phase import Admission, PodGroup, phase
 
@@ -24,6 +24,13 @@ class VolcanoReader(Reader[PodGroup]):
         super().__init__(handle)
         self.priority_classes, self.manages_empty_groups = PriorityClasses(handle), manages_empty_groups
         self._admission = handle.shared(Admission)
+        self._admission.replaces_volcano = manages_empty_groups
+
+    @classmethod
+    def watch(cls, handle: Handle) -> None:
+        """For another plugin's `setup`: watch all that the groups' index reads."""
+        for kind in (PodGroup, PriorityClass, *cls.finished_kinds):
+            handle.watch(kind)
 
     @staticmethod
     def key_of(pod: Pod) -> GroupKey | None:
@@ -96,9 +103,9 @@ def _min_resources(group: PodGroup) -> tuple[Mapping[str, int], str]:
 
 class VolcanoGangs(GangPlugin):
     class Args(Settings):
-        manage_empty_groups: bool = False
+        replaces_volcano: bool = False
 
     args: Args
 
     def setup(self) -> None:
-        self._read(VolcanoReader(self.handle, manages_empty_groups=self.args.manage_empty_groups))
+        self._read(VolcanoReader(self.handle, manages_empty_groups=self.args.replaces_volcano))

@@ -50,7 +50,9 @@ class Admission:
     """
 
     def __init__(self, handle: Handle) -> None:
-        self.admits: Callable[[PodGroup], bool] = lambda group: True
+        self.admits: Callable[[PodGroup], bool] | None = None
+        self.replaces_volcano = False
+        """Whether no Volcano runs beside us, so that empty groups and queues are ours to write."""
 
 
 def phase(group: PodGroup, members: Members, admission: Admission, *, placed: bool, refused: bool) -> str:
@@ -61,4 +63,4 @@ def phase(group: PodGroup, members: Members, admission: Admission, *, placed: bo
         return "Running"
     if refused and members.running:
         return "Unknown"
-    return "Inqueue" if admission.admits(group) else "Pending"
+    return "Inqueue" if admission.admits is None or admission.admits(group) else "Pending"

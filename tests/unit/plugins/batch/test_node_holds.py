@@ -43,7 +43,7 @@ async def test_a_large_job_starts_although_small_pods_keep_arriving():
             return len(where(rig, "large")) == 3
 
     assert await starts(BATCH)
-    assert not await starts(BATCH[:-1])
+    assert not await starts([each for each in BATCH if each != "NodeHolds"])
 
 
 async def test_the_nearest_nodes_are_held_and_later_pods_run_everywhere_else():

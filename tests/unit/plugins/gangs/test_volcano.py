@@ -46,7 +46,7 @@ def record_writes(rig, refusals=()):
 
 async def test_the_status_follows_a_job_through_its_life():
     members = api.members("g", 2)
-    async with scheduling(node("n", "1"), GROUP, **api.options(manageEmptyGroups=True)) as rig:
+    async with scheduling(node("n", "1"), GROUP, **api.options(replacesVolcano=True)) as rig:
         assert status(rig) == ("Inqueue", 0, 0, 0)
         await rig.put(members[0])
         await asyncio.sleep(2)
@@ -79,13 +79,13 @@ async def test_the_status_follows_a_job_through_its_life():
 )
 async def test_whose_status_is_written(scheduler, manage, phase):
     pods = [api.member("g", 0, schedulerName=scheduler)] if scheduler else []
-    async with scheduling(GROUP, *pods, **api.options(manageEmptyGroups=manage)) as rig:
+    async with scheduling(GROUP, *pods, **api.options(replacesVolcano=manage)) as rig:
         await asyncio.sleep(5)
         assert status(rig)[0] == phase
 
 
 async def test_nothing_is_written_unless_it_schedules():
-    async with watching(node("n", "1"), *api.gang("g", 2), **api.options(manageEmptyGroups=True)) as rig:
+    async with watching(node("n", "1"), *api.gang("g", 2), **api.options(replacesVolcano=True)) as rig:
         version = rig.cluster.version
         await rig.explain("g-0")
         await asyncio.sleep(5)
@@ -104,7 +104,7 @@ async def test_writes_are_coalesced_and_end():
 
 
 async def test_a_failed_write_is_made_again(caplog):
-    async with scheduling(**api.options(manageEmptyGroups=True)) as rig:
+    async with scheduling(**api.options(replacesVolcano=True)) as rig:
         writes = record_writes(rig, [409, 500, 500])
         await rig.put(GROUP)
         await asyncio.sleep(30)
@@ -129,7 +129,7 @@ async def test_a_reload_turns_the_writing_on_and_off():
         await asyncio.sleep(2)
 
     async with scheduling(GROUP, **api.options()) as rig:
-        await reload(manageEmptyGroups=True)
+        await reload(replacesVolcano=True)
         assert status(rig)[0] == "Inqueue"
         await reload()
         await rig.put(GROUP)
@@ -138,7 +138,7 @@ async def test_a_reload_turns_the_writing_on_and_off():
 
 
 async def test_another_plugin_can_withhold_admission():
-    async with scheduling(**api.options(manageEmptyGroups=True)) as rig:
+    async with scheduling(**api.options(replacesVolcano=True)) as rig:
         handle, admitted = rig.engine.router.first.plugins["VolcanoGangs"].handle, set()
         handle.shared(Admission).admits = lambda group: group.name in admitted
         await rig.put(GROUP)

@@ -1,0 +1,112 @@
+"""Capabilities and guarantees: whether a queue may take on more."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubesched import Pod
+from kubesched_plugins._batch.queues.ledger import Ledger
+from kubesched_plugins._batch.queues.shares import Shares
+from kubesched_plugins._batch.queues.tree import Branch
+from kubesched_plugins._batch.queues.usage import Usage, summed
+from kubesched_plugins._gangs.job_sort import JobKey
+from kubesched_plugins._gangs.members import GroupKey
+from kubesched_plugins._objections.wording import quantity
+
+
+class Reservation(NamedTuple):
+    """What an admitted group's `minResources` still asks for, beyond its placed pods."""
+
+    group: GroupKey
+    order: JobKey
+    started: bool
+    amounts: Usage
+
+
+class Request(NamedTuple):
+    branch: Branch
+    amounts: Usage
+    order: JobKey
+    group: GroupKey | None
+    pods: Sequence[Pod] = ()
+
+
+class Excess(NamedTuple):
+    branch: Branch
+    resource: str
+    taken: int
+    needed: int
+
+    def __str__(self) -> str:
+        """It leaves out the present use, so that the pod's condition need not be written at every attempt."""
+        limit = quantity(self.resource, self.branch.capability[self.resource])
+        return f"queue {self.branch.name} would pass its capability of {limit} {self.resource}"
+
+    def in_numbers(self) -> str:
+        taken, needed = (quantity(self.resource, each) for each in (self.taken, self.needed))
+        return f"{self}: {taken} is in use or reserved, and the job needs {needed}"
+
+
+@dataclass(frozen=True)
+class Limits:
+    ledger: Ledger
+    shares: Shares
+    reservations: Callable[[Branch], Iterable[Reservation]]
+    """Those of a queue, and of the queues below it."""
+    nominees: Callable[[], Sequence[Pod]]
+
+    def excess(self, request: Request, evictable: Usage | None = None) -> Excess | None:
+        """The first capability that the request would pass, even with the `evictable` amounts gone."""
+        for branch in filter(lambda each: each.capability, request.branch.path):
+            promised = self._promised(branch, request)
+            promised.subtract(evictable or {})
+            for resource, limit in branch.capability.items():
+                if needed := request.amounts.get(resource):
+                    after = self._committed(branch, request.branch, resource, needed) + promised[resource]
+                    if after > limit:
+                        return Excess(branch, resource, int(after) - needed, needed)
+        return None
+
+    def lent_guarantee(self, request: Request) -> str | None:
+        """A resource of which the request would take what other queues are guaranteed."""
+        shares, root = self.shares, self.shares.tree.root
+        for resource in sorted(shares.tree.guaranteed.intersection(request.amounts)):
+            needed, allocated = request.amounts[resource], shares.own(shares.allocated, resource).sum()
+            before, after = (self._committed(root, request.branch, resource, each) for each in (0, needed))
+            if after > before and needed <= shares.free(resource) < after - allocated:
+                return resource
+        return None
+
+    def shortage(self, request: Request, started: Iterable[Reservation]) -> str | None:
+        """A resource of which too little is free for the request, beside what started groups still need."""
+        reserved = summed(each.amounts for each in started if each.group != request.group)
+        for resource, needed in request.amounts.items():
+            if reserved[resource] and reserved[resource] + needed > self.shares.free(resource):
+                return resource
+        return None
+
+    def _committed(self, top: Branch, leaf: Branch, resource: str, more: int) -> float:
+        """Of `top`, with more in `leaf`. The idle guarantees of the queues below it count as in use."""
+        allocated = self.shares.own(self.shares.allocated, resource).copy()
+        allocated[leaf.number] += more
+        committed = self.shares.division(resource).committed(allocated) if top.children else allocated
+        return float(committed[top.number])
+
+    def _promised(self, branch: Branch, request: Request) -> Counter[str]:
+        """Of two groups that have not started, only the earlier counts against the other, so one can go."""
+        others = (each for each in self.reservations(branch) if each.group != request.group)
+        counted = {each.group: each.amounts for each in others if each.started or each.order < request.order}
+        nominated = (usage for group, usage in self._nominated(branch, request) if group not in counted)
+        return summed((*counted.values(), *nominated))
+
+    def _nominated(self, branch: Branch, request: Request) -> Iterator[tuple[GroupKey | None, Usage]]:
+        """The quota that preemption has freed is kept for the preemptor."""
+        nominees = self.nominees()
+        own = {pod.uid for pod in request.pods} if nominees else set()
+        for pod in nominees:
+            entry = None if pod.uid in own else self.ledger.entries.get(pod.uid)
+            if not (entry and (theirs := self.shares.branch_of(entry.account)) and branch in theirs.path):
+                continue
+            if theirs is not request.branch or -pod.priority <= request.order.negated_priority:
+                yield entry.group, entry.usage

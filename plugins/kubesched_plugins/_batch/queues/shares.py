@@ -1,0 +1,135 @@
+"""Each queue's use beside its entitlement, and the order of the queues that follows."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from kubesched import Handle, Node
+from kubesched_plugins._batch.queues.entitlement import Division, Floats
+from kubesched_plugins._batch.queues.ledger import Account, Entry, Ledger
+from kubesched_plugins._batch.queues.tree import Branch, Tree
+from kubesched_plugins._batch.queues.usage import BASIC, Usage
+
+ROUNDING = 1e-9
+_DIVISIONS_KEPT = 256
+_Columns: TypeAlias = dict[str, Floats]
+"""By resource, the amount of each queue's own pods."""
+
+
+class Shares:
+    """For one tree, and one set of profiles. It follows the ledger through `count`."""
+
+    def __init__(
+        self, handle: Handle, ledger: Ledger, tree: Tree, queue_of: Callable[[str, str], str]
+    ) -> None:
+        """`queue_of` is given a scheduler's name and a queue's, and says where such pods count."""
+        self.tree, self._handle, self._ledger, self._queue_of = tree, handle, ledger, queue_of
+        self.branches = list(tree.branches.values())
+        self.allocated: _Columns = {}
+        self._used: _Columns = {}
+        self._leaving: _Columns = {}
+        self._wanted: _Columns = {}
+        self._divisions: dict[str, Division] = {}
+        self._entitled: dict[str, tuple[float, Floats, Floats]] = {}  # After what they follow from.
+        self._ranks: list[list[float]] | None = None
+        named = {name for each in self.branches for name in (*each.deserved, *each.guarantee)}
+        self._ignored = set(BASIC) - named if not named.isdisjoint(BASIC) else set()
+        self._priorities = np.array([-each.spec.priority for each in self.branches], float)
+        depth = max(len(each.path) for each in self.branches)
+        # From the top down. A shallow queue repeats itself.
+        paths = ((*each.path[-2::-1], *[each] * depth)[: depth - 1] for each in self.branches)
+        self._paths = np.array([[each.number for each in path] for path in paths], np.int64)
+        for account in ledger.accounts.values():
+            if branch := self.branch_of(account):
+                self._add(self.allocated, branch, account.allocated, 1)
+                self._add(self._used, branch, account.used, 1)
+                self._add(self._leaving, branch, account.leaving, 1)
+                self._add(self._wanted, branch, account.wanted, 1)
+
+    def branch_of(self, account: Account) -> Branch | None:
+        """None for pods that are another scheduler's, or whose queue is missing or invalid."""
+        return self.tree.branches.get(self._queue_of(account.scheduler_name, account.queue))
+
+    def count(self, entry: Entry, sign: int) -> None:
+        self._ranks = None
+        if branch := self.branch_of(entry.account):
+            pod = entry.pod
+            if pod.node_name:
+                self._add(self.allocated, branch, entry.usage, sign)
+                self._add(self._leaving if pod.terminating else self._used, branch, entry.judged, sign)
+            if not pod.terminating:
+                self._add(self._wanted, branch, entry.judged, sign)
+
+    def nodes_changed(self) -> None:
+        self._ranks = None
+
+    @property
+    def in_use(self) -> list[str]:
+        return self.deciding(self._used)
+
+    @property
+    def in_demand(self) -> list[str]:
+        return self.deciding(self._wanted)
+
+    def deciding(self, judged: Iterable[str]) -> list[str]:
+        """If queues name only one of CPU and memory, the other has no say."""
+        names = list(judged)
+        return [each for each in names if each not in self._ignored] or names
+
+    def division(self, resource: str) -> Division:
+        if resource not in self._divisions:
+            if len(self._divisions) > _DIVISIONS_KEPT:
+                self._divisions.clear()
+                self._entitled.clear()
+            self._divisions[resource] = Division(self.tree, resource)
+        return self._divisions[resource]
+
+    def own(self, columns: _Columns, resource: str) -> Floats:
+        return columns[resource] if resource in columns else np.zeros(len(self.branches))
+
+    def used(self, resource: str) -> Floats:
+        """By each queue and those below it."""
+        return self.division(resource).with_children(self.own(self._used, resource))
+
+    def free(self, resource: str) -> float:
+        nodes = self._handle.nodes
+        return self._ledger.meter.free(resource, nodes, nodes.derive(_is_open, _is_open, np.bool_))
+
+    def entitled(self, resource: str) -> Floats:
+        """What is divided is what the queues have, and what is free. Other schedulers' pods keep theirs."""
+        ours = self.own(self._used, resource).sum() + self.own(self._leaving, resource).sum()
+        amount, wanted = ours + self.free(resource), self.own(self._wanted, resource)
+        known = self._entitled.get(resource)
+        if known is None or known[0] != amount or not np.array_equal(known[1], wanted):
+            entitled = self.division(resource).entitlements(amount, wanted)
+            known = self._entitled[resource] = amount, wanted.copy(), entitled
+        return known[2]
+
+    def shares(self) -> Floats:
+        """The largest ratio of use to entitlement."""
+        shares = np.zeros(len(self.branches))
+        for resource in self.in_use:
+            np.maximum(
+                shares, self.used(resource) / np.maximum(self.entitled(resource), ROUNDING), out=shares
+            )
+        return shares.round(9)
+
+    def rank(self, branch: Branch) -> list[float]:
+        """At each level: queues within their entitlement first, then by priority, then by share."""
+        if self._ranks is None:
+            shares = self.shares()
+            keys = np.column_stack((shares >= 1, self._priorities, shares))
+            self._ranks = keys[self._paths].reshape(len(shares), -1).tolist()
+        return self._ranks[branch.number]
+
+    def _add(self, columns: _Columns, branch: Branch, usage: Usage, sign: int) -> None:
+        for resource, amount in usage.items():
+            column = columns[resource] = self.own(columns, resource)
+            left = column[branch.number] = column.item(branch.number) + sign * amount
+            if left <= 0 and not np.count_nonzero(column):
+                del columns[resource]
+
+
+def _is_open(node: Node) -> bool:
+    return not node.spec.unschedulable
