@@ -118,7 +118,7 @@ class DefaultPreemption(Plugin):
         return Plan(nominated_node=node_name, victims=victims, status=Status(Code.SUCCESS, remarks))
 
     async def _review(self, pod: Pod, offered: Mapping[str, Victims]) -> Mapping[str, Victims]:
-        if not self._knows_groups:
+        if not (finder := self._finder(pod)):
             return await self.handle.review_victims(pod, offered)
         # An extender can speak only of a node's own pods. The rest of a group follows those that it keeps.
         own = {
@@ -127,19 +127,23 @@ class DefaultPreemption(Plugin):
             )
             for name, victims in offered.items()
         }
-        finder, whole = VictimFinder(self.handle), {}
+        whole = {}
         for name, victims in (await self.handle.review_victims(pod, own)).items():
             kept = dict.fromkeys([await finder.of(each) for each in victims.pods])
             whole[name] = Victims(pods_of(kept), victims.budget_violations)
         return whole
 
-    async def _search(self, nodes: Nodes, priority: int, fits: Fits) -> _Search:
+    async def _search(self, nodes: Nodes, pod: Pod, fits: Fits) -> _Search:
         budgets = self.handle.store(PodDisruptionBudget)
-        if self._knows_groups:
-            return await GroupVictimSearch.on(
-                nodes, priority, VictimFinder(self.handle), Budgets(budgets), fits
-            )
-        return await VictimSearch.on(nodes, priority, budgets, fits)
+        if finder := self._finder(pod):
+            return await GroupVictimSearch.on(nodes, pod.priority, finder, Budgets(budgets), fits)
+        return await VictimSearch.on(nodes, pod.priority, budgets, fits)
+
+    def _finder(self, pod: Pod) -> VictimFinder | None:
+        """None where every victim is one pod, which is the faster search."""
+        if self._knows_groups or self.handle.judges_victims:
+            return VictimFinder(self.handle, pod, knows_groups=self._knows_groups)
+        return None
 
     def _ineligible(self, pod: Pod, verdicts: Verdicts) -> str | None:
         if pod.spec.preemption_policy == "Never":
@@ -173,7 +177,7 @@ class DefaultPreemption(Plugin):
         rows = np.empty((0, 7), np.int64)
         while len(order) and (len(rows) < enough or rows[:, 2].all()):
             batch, order = np.split(order, [enough << len(searches)])
-            search = await self._search(nodes.select(batch), pod.priority, fits)
+            search = await self._search(nodes.select(batch), pod, fits)
             reasons.adopt(batch, search.without_lower_priority)
             positions, costs = search.costs()
             rows = np.concatenate(

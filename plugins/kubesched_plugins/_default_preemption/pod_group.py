@@ -34,7 +34,10 @@ async def plan_for_group(handle: Handle, unit: Unit) -> Plan | Status | None:
         return _NO_ROOM
     if len(residents) > _MAX_CANDIDATES:
         return None
-    finder, own = VictimFinder(handle), {pod.uid for pod in unit.gang.members} if unit.gang else set()
+    finder, own = (
+        VictimFinder(handle, unit.pods[0]),
+        {pod.uid for pod in unit.gang.members} if unit.gang else set(),
+    )
     lower = (residents[index] for index in range(len(residents)))
     found = dict.fromkeys([await finder.of(pod) for pod in lower if pod.uid not in own])
     budgets = Budgets(handle.store(PodDisruptionBudget))

@@ -1,10 +1,11 @@
-"""Victims where groups count: a group in disruption mode `all` is one victim."""
+"""Victims where groups count: one in disruption mode `all` is one victim, as is what a plugin joins."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from kubesched import Handle, Pod
+from kubesched import Handle, Pod, Status
 from kubesched.objects import Selector
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
 from kubesched_plugins._default_preemption.candidates import started_at
@@ -28,18 +29,29 @@ class Victim:
 class VictimFinder:
     """Remembers each whole group for one attempt, so that its members share one Victim."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle, self._pace = handle, Pacer()
+    def __init__(self, handle: Handle, preemptor: Pod, *, knows_groups: bool = True) -> None:
+        self._handle, self._preemptor, self._knows_groups, self._pace = (
+            handle,
+            preemptor,
+            knows_groups,
+            Pacer(),
+        )
         self._whole: dict[str, Victim] = {}
 
     async def of(self, pod: Pod) -> Victim:
         await self._pace()
         if known := self._whole.get(pod.uid):
             return known
-        gang, pods = await self._handle.gang_of(pod), [pod]
+        gang, pods = await self._handle.gang_of(pod) if self._knows_groups else None, [pod]
         if gang and gang.disruption == "all":
             pods += filter(None, (self._handle.placed(each) for each in gang.members if each.uid != pod.uid))
-        priority = max(each.priority for each in pods)
+        together = [await self._handle.victims_with(each, self._preemptor) for each in pods]
+        allowed = [each for each in together if not isinstance(each, Status)]
+        pods = list({each.uid: each for each in chain(pods, *allowed)}.values())
+        # A victim that a plugin has vetoed is out of reach, as one of the preemptor's own priority is.
+        priority = (
+            max(each.priority for each in pods) if len(allowed) == len(together) else self._preemptor.priority
+        )
         if gang and gang.priority is not None:
             priority = max(priority, gang.priority)
         victim = Victim(pods, priority, gang is not None, min(map(started_at, pods)))

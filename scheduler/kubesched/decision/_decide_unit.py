@@ -23,6 +23,8 @@ from kubesched.framework._verdicts import Verdicts
 from kubesched.runtime._hook import AttemptError
 from kubesched.state.cache._view import View
 
+_PREEMPTING = "it will fit once the pods that are being preempted have left"
+
 
 class UnitDecision(NamedTuple):
     decisions: Mapping[str, Decision]
@@ -82,6 +84,8 @@ async def _decide_together(decider: Decider, unit: SchedulingUnit, group: PodGro
         if may_preempt and not search.enough(arrangement):
             arrangement = await GangPreemption(search, group, start, remarks).run(arrangement)
         shortfall = _shortfall(unit, group, arrangement, tentative.nodes)
+        if shortfall and not may_preempt:
+            shortfall = _PREEMPTING
         tried = tentative.commit()
     involved = frozenset(
         {group.plugin, *search.involved, *(each.plugin for each in unit.members[0].profile.post_filter_gang)}
@@ -133,11 +137,10 @@ def _results(
     group: PodGroupState, arrangement: Arrangement, failure: Failure | None, involved: frozenset[str]
 ) -> dict[str, Decision]:
     preempts = failure is None and not arrangement.placed.keys().isdisjoint(arrangement.plans)
-    waiting = f"{group.gang.name}: it will fit once pods of lower priority have been preempted"
     remarks = [
         remark for plan in arrangement.plans.values() if plan.placements for remark in plan.status.reasons
     ]
-    waiting = "; ".join([waiting, *remarks])
+    waiting = "; ".join([f"{group.gang.name}: {_PREEMPTING}", *remarks])
     results = {}
     for uid, decision in (arrangement.placed | arrangement.unplaced).items():
         plan, key = arrangement.plans.get(uid), None

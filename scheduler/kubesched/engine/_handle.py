@@ -186,6 +186,10 @@ class ProfileHandle:
     def demands_of(self, pod: Pod) -> Sequence[Demand]:
         return shapes_of([Member(pod, self._profile_of(pod))])[pod.uid].demands
 
+    @property
+    def judges_victims(self) -> bool:
+        return bool(self._services.decider.router.named_or_first(self.profile).as_victim)
+
     async def victims_with(self, victim: Pod, preemptor: Pod) -> Sequence[Pod] | Status:
         found, seen = [victim], {victim.uid}
         for pod in found:  # It grows: those that go with a victim are victims too.

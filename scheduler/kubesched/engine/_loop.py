@@ -127,7 +127,8 @@ class Loop:
             self._reporter.gang_attempted(
                 profile.name, result.failure, bool(chosen), time.perf_counter() - began
             )
-            self._tell_gang(unit.together, result.failure)
+            reasons = (each.failure for each in result.decisions.values() if not chosen)
+            self._tell_gang(unit.together, result.failure or next(reasons, None))
 
         # 5. Assume the others on their nodes, run Reserve and Permit, and start their binding cycles.
         if chosen:

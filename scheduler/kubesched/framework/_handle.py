@@ -214,6 +214,10 @@ class Handle(Protocol):
     def demands_of(self, pod: Pod) -> Sequence[Demand]:
         """What the profile's `node_demands` hooks say of a pod."""
 
+    @property
+    def judges_victims(self) -> bool:
+        """Whether `victims_with` would ask any plugin. Not for use in `setup`."""
+
     async def victims_with(self, victim: Pod, preemptor: Pod) -> Sequence[Pod] | Status:
         """What `as_victim` hooks say: the placed pods that go with the victim, itself first, or a veto."""
 

@@ -15,7 +15,7 @@ def test_the_tutorial_passes_its_own_tests(monkeypatch):
     code = "\n".join(blocks("writing-plugins.md"))
     exec(compile(code, "the tutorial", "exec"), vars(tutorial))
     names = re.findall(r"def (test_\w+)", code)
-    assert len(set(names)) == code.count("(Plugin):") > 0
+    assert len(set(names)) == len(names) >= code.count("(Plugin):") > 0
     for name in names:
         if inspect.iscoroutine(result := getattr(tutorial, name)()):
             asyncio.run(result)

@@ -109,7 +109,7 @@ async def unit_of(decider: Decider, profile: Profile, pod: Pod) -> SchedulingUni
 async def partly_bound(decider: Decider) -> list[Pod]:
     """One pending member of each gang that has some members bound, but fewer than it needs."""
     found, seen = [], set[str]()
-    for number, pending in enumerate(list(decider.queue), 1):
+    for number, pending in enumerate(list(decider.queue) if decider.cache.pod_count else (), 1):
         pod, profile = pending.pod, decider.router.profile_of(pending.pod)
         if not number % 1000:
             await asyncio.sleep(0)
@@ -119,4 +119,6 @@ async def partly_bound(decider: Decider) -> list[Pod]:
             seen.update(each.uid for each in group.pods)
             if group.bound() and group.quorum().missing() > 0:
                 found.append(group.member(pod, profile).pod)
+        elif group and not group.rejected_by:  # A plugin that times out must not do so for every pod.
+            break
     return sorted(found, key=lambda each: -each.priority)
