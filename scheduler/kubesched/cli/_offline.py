@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import (
@@ -27,6 +28,8 @@ from kubesched.engine._upgrades import server_emulation
 from kubesched.framework._plugin import Plugin
 from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.controllers._manager import expand
+from kubesched.simulation.controllers._operators import load_descriptions
+from kubesched.simulation.controllers._release import ReleaseOptions
 from kubesched.simulation.input._kubelets import kubelet_emulation
 from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import Source, read_manifests
@@ -46,17 +49,17 @@ class Input:
     any_scheduler_name: bool = False
 
     @asynccontextmanager
-    async def sandbox(self) -> AsyncIterator[Sandbox]:
+    async def sandbox(self, release: ReleaseOptions | None = None) -> AsyncIterator[Sandbox]:
         """A sandbox in which the files' workloads have created their first pods."""
         async with self.bare_sandbox() as box:
-            await expand(box)
+            await expand(box, release)
             yield box
 
-    def bare_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
+    def bare_sandbox(self, *, whole: bool = False) -> AbstractAsyncContextManager[Sandbox]:
         return sandbox(
             self.sources, self.config, plugins=self.plugins, gates=self.gates, seed=self.seed,
             version=self.emulation.version, live=self.live, namespace=self.namespace,
-            any_scheduler_name=self.any_scheduler_name,
+            any_scheduler_name=self.any_scheduler_name, whole=whole,
         )  # fmt: skip
 
     def print_json(self, answer: Mapping[str, object]) -> None:
@@ -85,11 +88,29 @@ def add_offline_command(commands: Commands, name: str, summary: str) -> argparse
     group.add_argument("--kubeconfig", metavar="FILE", help="implies --live")
     group.add_argument("--context", metavar="NAME", help="implies --live")
     group.add_argument("-n", "--namespace", help="where none is named; default: the context's, else default")
+    group.add_argument(
+        "--delete", action="append", default=[], metavar="KIND/NAME",
+        help="delete this object and its pods, as when a Deployment is renamed; or KIND/NAMESPACE/NAME",
+    )  # fmt: skip
+    group.add_argument(
+        "--replicas", choices=("min", "max"), default="min",
+        help="with max, autoscalers are at their maximum; default: at least at their minimum",
+    )  # fmt: skip
+    group.add_argument(
+        "--workload-kinds", action="append", default=[], type=Path, metavar="FILE",
+        help="where further operators' objects keep their pod templates",
+    )  # fmt: skip
     add_engine_options(parser)
     add_scheduler_name(parser, "it takes any")
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table", help="default: table")
     parser.add_argument("--seed", type=int, help="break ties the same way every time")
     return parser
+
+
+def release_options(options: argparse.Namespace) -> ReleaseOptions:
+    return ReleaseOptions(
+        options.delete, options.replicas == "max", load_descriptions(options.workload_kinds)
+    )
 
 
 @asynccontextmanager

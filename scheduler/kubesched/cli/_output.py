@@ -6,6 +6,9 @@ from collections.abc import Container, Sequence
 
 import msgspec
 
+from kubesched.config._errors import counted as counted
+from kubesched.config._errors import some as some
+
 
 def print_json(value: object) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -18,14 +21,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def some(names: Sequence[str], shown: int) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def table(

@@ -21,6 +21,9 @@ _MAX_CONFIGURATION_MIB = 4
 _JSON_START = re.compile(r'\s*\{\s*"')
 # A document separator, a comment line or a trailing comma. JSON has none, and kubectl accepts them.
 _YAML_ONLY = re.compile(r"\n(?:---|[ \t]*#)|,\r?\n\s*[]}]")
+_LOGS_START = "==== START logs for "
+_LOGS = re.compile(rf"^{_LOGS_START}(.+) ====\r?$", re.MULTILINE)
+_DUMP_ADVICE = "give `kubectl cluster-info dump` an --output-directory, and pass that folder"
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -61,7 +64,21 @@ def parse_document(name: str, text: str) -> Document:
 
 
 def _manifests(name: str, text: str) -> list[Any]:
-    return [data for data, _ in _parse(name, text, locate=False)]
+    return [data for data, _ in _parse(name, _without_logs(name, text), locate=False)]
+
+
+def _without_logs(name: str, text: str) -> str:
+    """`kubectl cluster-info dump` puts containers' logs between its lists. Line numbers are kept."""
+    if _LOGS_START not in text:
+        return text
+    kept, end = [], 0
+    while start := _LOGS.search(text, end):
+        closing = f"==== END logs for {start[1]} ===="
+        if (stop := text.find(closing, start.end())) < 0:
+            raise InputError(f"{name}: the logs for {start[1]} do not end; {_DUMP_ADVICE}")
+        kept += [text[end : start.start()], "\n" * text.count("\n", start.start(), stop)]
+        end = stop + len(closing)
+    return "".join((*kept, text[end:]))
 
 
 def _read(path: Path, max_mib: int) -> str:
@@ -82,7 +99,8 @@ def _text(name: str, file: BinaryIO, size: int, max_mib: int) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
+        advice = _DUMP_ADVICE if _LOGS_START.encode() in data else "save the file as UTF-8"
+        raise InputError(f"{name}:{line}: not UTF-8 or UTF-16 text; {advice}") from None
     return text.replace("\n\ufeff", "\n")  # In concatenated files, each keeps its byte-order mark.
 
 

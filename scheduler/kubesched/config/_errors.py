@@ -45,6 +45,14 @@ def field_path(parts: Iterable[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """ "; did you mean X?" if a known name is close, or else the empty string."""
     folded = {each.lower(): each for each in known}

@@ -98,7 +98,9 @@ class Explanation(msgspec.Struct, rename="camel"):
         return self
 
 
-async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> Explanation:
+async def explain(
+    decider: Decider, pod: Pod, in_full: Collection[str] = (), *, with_fixes: bool = True
+) -> Explanation:
     """Judge the pod alone against the cluster as it is. The nodes named `in_full` get `details` too."""
     profile = decider.router.profile_of(pod)
     if profile is None:
@@ -117,7 +119,7 @@ async def explain(decider: Decider, pod: Pod, in_full: Collection[str] = ()) -> 
             return answer
         async with judged.survey() as survey:
             await _add_causes(answer, survey, [*in_full, pod.node_name])
-            if answer.bound_to or not answer.nearest:
+            if answer.bound_to or not (answer.nearest and with_fixes):
                 return answer
             proposals = await Proposals.of(survey)
     answer.fixes = await fixes(decider, pod, profile, proposals)  # It releases the lock between tries.

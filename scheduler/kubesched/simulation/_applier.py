@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from kubesched.objects import Manifest, Namespace, Object, Pod
 from kubesched.objects._object import api_versions
-from kubesched.simulation._kinds import WORKLOADS, CSINode, ResourceClaimTemplate
+from kubesched.simulation._kinds import CONTEXT, WORKLOADS, CronJob, CSINode, ResourceClaimTemplate
+from kubesched.simulation._problems import Problems
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS, Admission
+from kubesched.simulation.admission._validation import bad_resources
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers, overlay
 
@@ -16,19 +18,23 @@ logger = logging.getLogger(__name__)
 _SIMULATED: tuple[type[Object], ...] = (
     Namespace,
     *DEFAULTING_KINDS,
-    *WORKLOADS,
+    *CONTEXT,
     ResourceClaimTemplate,
     CSINode,
 )
-_POD_KINDS = {Pod.kind, *(kind.kind for kind in WORKLOADS)}
-_SIMULATED_BY_NAME = {(kind.api_version, kind.kind): kind for kind in _SIMULATED}
+_POD_KINDS = {Pod.kind, CronJob.kind, *(kind.kind for kind in WORKLOADS)}
+_SIMULATED_BY_NAME = {(version, kind.kind): kind for kind in _SIMULATED for version in api_versions(kind)}
 
 
 class Applier:
     """A manifest is merged into a live or dumped object of its name. It replaces an earlier manifest."""
 
-    def __init__(self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str) -> None:
-        self._cluster, self.namespace = cluster, namespace
+    def __init__(
+        self, cluster: MemoryCluster, kinds: Iterable[type[Object]], namespace: str, problems: Problems
+    ) -> None:
+        self._cluster, self.namespace, self._problems = cluster, namespace, problems
+        self.unread: list[Source] = []
+        """The sources whose kinds are not stored, such as operators' objects."""
         self._kinds = dict(_SIMULATED_BY_NAME)
         for kind in kinds:
             for name in ((version, kind.kind) for version in api_versions(kind)):
@@ -36,13 +42,17 @@ class Applier:
                     self._kinds[name] = kind
         self._admission = Admission(cluster)
         self._namespaces: set[str] = set()
-        self._made: set[tuple[str, str, str]] = set()
+        self.made: set[tuple[str, str, str]] = set()
+        """The kind, namespace and name of each object that is from a manifest, and not from a cluster."""
         self.overlaid: dict[tuple[str, str, str], Manifest] = {}
         """The earlier state of each object that a manifest was merged into, by kind, namespace and name."""
 
+    @property
+    def kinds(self) -> Iterable[type[Object]]:
+        return self._kinds.values()
+
     def is_new(self, kind: type[Object], name: str, namespace: str) -> bool:
-        """Whether the object is from a manifest, and not from a cluster."""
-        return (kind.kind, namespace, name) in self._made
+        return (kind.kind, namespace, name) in self.made
 
     def apply(self, sources: Sequence[Source]) -> list[Source]:
         """Returns the sources whose kinds the simulation reads, in input order."""
@@ -58,21 +68,33 @@ class Applier:
                         _check(kind, source.manifest)
                         if first is not source and not (source.dumped and _uid(first) == _uid(source)):
                             raise ValueError(f"already defined in {first.path}")
+                        if kind is Pod and not source.dumped:
+                            for problem in bad_resources(source.manifest["spec"]):
+                                raise ValueError(problem)
                         self._store(kind, source)
             if gives_defaults:
-                self._admission = Admission(self._cluster)
+                self.reload_defaults()
         last = {(kind, source.namespace, source.name): source for kind, source in ordered}
         return [source for kind, source in read if last[kind, source.namespace, source.name] is source]
 
+    def reload_defaults(self) -> None:
+        self._admission = Admission(self._cluster)
+
     def create(self, manifest: Manifest) -> None:
-        """Admit and store an object, and create its namespace if that is missing."""
-        self._admission.admit(manifest)
+        self.add_defaults(manifest)
+        self.put(manifest)
+
+    def add_defaults(self, manifest: Manifest, *, again: bool = False) -> None:
+        self._admission.admit(manifest, again=again)
+
+    def put(self, manifest: Manifest) -> None:
+        """Store an object, and create its namespace if that is missing."""
         name = manifest["metadata"].get("namespace")
         if name and name not in self._namespaces:
             self._namespaces.add(name)
             if not self._cluster.get(Namespace, name):
                 self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-                self._made.add(("Namespace", "", name))
+                self.made.add(("Namespace", "", name))
         data = self._cluster.put(manifest)
         kind = self._kinds.get((manifest["apiVersion"], manifest["kind"]))
         if kind and "resourceVersion" not in manifest["metadata"]:
@@ -87,7 +109,7 @@ class Applier:
     def _store(self, kind: type[Object], source: Source) -> None:
         manifest, key = source.manifest, (source.kind, source.namespace, source.name)
         old = self._cluster.get(kind, source.name, source.namespace)
-        if old and (key in self._made or source.dumped):
+        if old and (key in self.made or source.dumped):
             if kind is Pod:
                 manifest["spec"].setdefault("nodeName", old["spec"].get("nodeName", ""))
         elif old and kind is Pod:
@@ -95,14 +117,15 @@ class Applier:
                 manifest = merge(old, {"metadata": manifest["metadata"]})
             else:  # A pod's spec cannot change, so it is deleted and made anew.
                 self._cluster.remove(old)
-                self._made.add(key)
+                self.made.add(key)
         elif old and "helm.sh/hook" in manifest["metadata"].get("annotations", ()):
             self._cluster.remove(old)  # Helm recreates hooks, so a finished Job runs again.
+            self.made.add(key)
         elif old:
             self.overlaid[key] = old
             manifest = overlay(old, manifest)
         elif not source.dumped:
-            self._made.add(key)
+            self.made.add(key)
         self.create(manifest)
 
     def _of_known_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
@@ -114,6 +137,8 @@ class Applier:
                 metadata |= {"namespace": namespace} if kind.namespaced else {}
                 yield kind, source
             else:
+                source.manifest["metadata"]["namespace"] = source.namespace or self.namespace
+                self.unread.append(source)
                 ignored.setdefault((source.manifest["apiVersion"], source.kind), source)
         for (version, name), source in ignored.items():
             # Unrelated kinds are normal, but a misspelt kind or wrong apiVersion changes the answer.
@@ -122,13 +147,23 @@ class Applier:
                 # Ignoring a workload would report a false fit. Custom API groups may reuse a kind's name.
                 if "." not in version and meant[0][1] in _POD_KINDS:
                     raise source.error(problem)
+                if "." in version and meant[0][1] in _POD_KINDS:
+                    continue  # If it holds pods, it is either described or named as not simulated.
                 logger.warning("%s", source.error(problem))
+                if _may_be_meant(version, meant[0][0]):
+                    self._problems.add("unknown-kind", source.label, f"{source.label}: {problem}")
 
 
 def _check(kind: type[Object], manifest: Manifest) -> None:
     """Decode early for clear errors, with our model too: a plugin's may lack fields that we read."""
     for model in dict.fromkeys((kind, _SIMULATED_BY_NAME.get((kind.api_version, kind.kind), kind))):
         model.from_manifest(manifest)
+
+
+def _may_be_meant(written: str, version: str) -> bool:
+    """False for another project's kind of the same name, such as Knative's Service."""
+    group = written.partition("/")[0]
+    return "." not in group or group == version.partition("/")[0]
 
 
 def _uid(source: Source) -> object:

@@ -11,7 +11,7 @@ _KINDS = {
     spelling: kind
     for kind, short in {
         "Pod": "po", "Deployment": "deploy", "ReplicaSet": "rs",
-        "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job",
+        "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job", "CronJob": "cj",
     }.items()
     for spelling in (kind.lower(), f"{kind.lower()}s", short)
 }  # fmt: skip

@@ -13,12 +13,13 @@ from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._loading import default_configuration
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
-from kubesched.objects import Node, Object, Pod
+from kubesched.objects import Manifest, Node, Object, Pod
 from kubesched.runtime._out_of_tree import GivenPlugin, enable_everywhere, registry_of
 from kubesched.runtime._router import no_profile
 from kubesched.simulation._applier import Applier
 from kubesched.simulation._device_drivers import run_drivers
-from kubesched.simulation._kinds import WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
+from kubesched.simulation._kinds import CONTEXT, WORKLOADS, Deployment, ReplicaSet, ResourceClaimTemplate
+from kubesched.simulation._problems import Problems
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS
 from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import Source
@@ -28,7 +29,8 @@ from kubesched.simulation.volumes._controller import VolumeController
 class Sandbox:
     def __init__(self, engine: Engine, cluster: MemoryCluster, namespace: str) -> None:
         self.engine, self.cluster = engine, cluster
-        self.applier = Applier(cluster, engine.reflectors, namespace)
+        self.problems = Problems()
+        self.applier = Applier(cluster, engine.reflectors, namespace, self.problems)
         self.applied: list[Source] = []
         self.volumes = VolumeController(cluster)
         self.notes: dict[str, None] = {}
@@ -53,6 +55,21 @@ class Sandbox:
 
     def pod(self, name: str, namespace: str) -> Pod | None:
         return self.engine.reflectors[Pod].objects.get((namespace, name))
+
+    def need(self, *kinds: type[Object]) -> None:
+        """Say that the answer depends on these kinds. Those that were forbidden count as not simulated."""
+        for kind in filter(self.cluster.forbidden.__contains__, kinds):
+            self.problems.add(
+                "forbidden", f"{kind.kind} {kind.plural}", f"Not simulated: {why_forbidden(kind)}"
+            )
+
+    def read(self, kind: type[Object]) -> Iterator[Manifest]:
+        self.need(kind)
+        return self.cluster.all(kind)
+
+    def get(self, kind: type[Object], name: str, namespace: str = "") -> Manifest | None:
+        self.need(kind)
+        return self.cluster.get(kind, name, namespace)
 
     def apply(self, sources: Sequence[Source]) -> None:
         self.applier.apply(sources)
@@ -128,10 +145,12 @@ async def sandbox(
     live: LiveCluster | None = None,
     namespace: str = "default",
     any_scheduler_name: bool = False,
+    whole: bool = False,
 ) -> AsyncIterator[Sandbox]:
     """Without a configuration, the plugins join the default profile, which takes any scheduler name.
 
     The sources are applied on top of a copy of the `live` cluster. Those without a namespace get `namespace`.
+    With sources or with `whole`, the copy also has the kinds that controllers and admission read.
     """
     registry_of(plugins)  # Validate the plugins before their names are read.
     cluster = MemoryCluster(clock=loop_clock())
@@ -148,10 +167,12 @@ async def sandbox(
         any_scheduler_name=any_scheduler_name or config is None,
     )
     if live:
-        await live.copy([*engine.reflectors, *_needed_for(sources)], cluster, engine.watches.optional)
+        needed = [*engine.reflectors, *_needed_for(sources)]
+        context: list[type[Object]] = [*CONTEXT, *DEFAULTING_KINDS, ResourceClaimTemplate]
+        optional = [kind for kind in context if (sources or whole) and kind not in needed]
+        await live.copy([*needed, *optional], cluster, {*engine.watches.optional, *optional})
     box = Sandbox(engine, cluster, namespace)
-    for kind in cluster.forbidden:
-        box.note(f"Not simulated: {why_forbidden(kind)}")
+    box.need(*engine.reflectors)
     box.applied = box.applier.apply(sources)
     async with engine.watching():
         await engine.synced()

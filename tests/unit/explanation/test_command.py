@@ -33,18 +33,18 @@ def explain(capsys, tmp_path, monkeypatch):
 
 
 def documented():
-    pages = "".join((ROOT / page).read_text() for page in ("README.md", "docs/explain-and-simulate.md"))
+    pages = "".join((ROOT / page).read_text() for page in ("README.md", "docs/explain.md"))
     return re.findall(r"^\$ kubesched explain (.*)\n((?:(?!\$|```).*\n)+)", pages, re.M)
 
 
 @pytest.mark.parametrize(("arguments", "shown"), documented(), ids=[each for each, _ in documented()])
 def test_the_docs_show_real_output(explain, arguments, shown):
     status, output, errors = explain(*shlex.split(arguments))
-    assert (status, output, errors) == (0, shown, "")
+    assert (status, output, errors) == (0, shown, "kubesched: decided as Kubernetes 1.34 (the default)\n")
 
 
 def test_the_docs_show_real_json(explain):
-    page = (ROOT / "docs/explain-and-simulate.md").read_text().partition("### Explain's JSON")[2]
+    page = (ROOT / "docs/explain.md").read_text().partition("## JSON")[2]
     (shown,) = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])["pods"]
     (real,) = json.loads(explain("web-4", "-f", "examples/pending.yaml", "-o", "json")[1])["pods"]
     assert shown.keys() == real.keys()
@@ -191,7 +191,7 @@ def test_a_missing_claim_template_is_named(explain, output):
         {"name": "gpu", "resourceClaimTemplateName": "one-gpu"}
     ]
     status, _, errors = explain("-o", output, objects=[node("n"), trainer])
-    assert (status, errors) == (
+    assert (status, errors.splitlines()[0]) == (
         0,
-        "kubesched: The ResourceClaimTemplate default/one-gpu is not in the input.\n",
+        "kubesched: The ResourceClaimTemplate default/one-gpu is not in the input.",
     )

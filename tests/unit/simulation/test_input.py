@@ -44,7 +44,7 @@ def test_helm_output_on_standard_input(command, monkeypatch):
     )
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     status, output, _ = command("simulate", "-f", "nodes", "-", "-n", "shop", "-o=json", nodes=[node("a")])
-    assert (status, pods(output)) == (0, ["shop/app", "shop/migrate"])
+    assert (status, pods(output)) == (0, ["shop/migrate", "shop/app"])
 
 
 def test_a_repeated_key_is_an_error_only_where_documents_have_run_together(command, caplog):

@@ -159,10 +159,10 @@ def test_the_bar_is_drawn_on_a_terminal_and_erased(command, monkeypatch):
     with os.fdopen(terminal, "w") as stream, monkeypatch.context() as patch:
         patch.setattr("sys.stderr", stream)
         command("simulate", "-f", "f", f=[node("a"), pod("p"), pod("q")])
-        drawn = os.read(screen, 1000)
+        drawn = os.read(screen, 4000)
     os.close(screen)
     assert b" 1 of 2 pods" in drawn
-    assert drawn.endswith(b"\x1b[2K")  # Erase the line.
+    assert drawn.partition(b"kubesched: decided")[0].endswith(b"\x1b[2K")  # Erase the line.
 
 
 def test_a_large_report_stays_short(command):
@@ -174,7 +174,7 @@ def test_a_large_report_stays_short(command):
     lines = command(
         "simulate", "-f", "f", f=json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes + apps})
     )[1].splitlines()
-    assert (len(lines) < 45, lines[-1]) == (True, "200 of 250 pods placed.")
+    assert (len(lines) < 55, "200 of 250 pods placed." in lines) == (True, True)
 
 
 def test_names_cannot_steer_the_terminal(command):
@@ -202,12 +202,12 @@ def test_the_page_shows_the_result_without_the_copies(command):
 ROOT = Path(__file__).parents[3]
 SHOWN = re.findall(
     r"^\$ kubesched (simulate [^|\n]*)(?:\| tail -(\d+))?\n(.*?)^```",
-    (ROOT / "docs/explain-and-simulate.md").read_text(),
+    (ROOT / "docs/simulate.md").read_text(),
     re.MULTILINE | re.DOTALL,
 )
 
 
-@pytest.mark.parametrize("example", range(3))
+@pytest.mark.parametrize("example", range(4))
 def test_the_manual_shows_real_output(command, monkeypatch, example):
     arguments, tail, shown = SHOWN[example]
     monkeypatch.chdir(ROOT)
@@ -220,7 +220,8 @@ def test_workloads_that_wait_for_the_same_reason_are_each_named(command):
         for name in "ab"
     ]
     output = command("simulate", "-f", "f", f=[node("n"), *sets])[1]
-    assert "Pending: default/a-0, default/b-0 and 2 more\n" in output
+    for name in "ab":
+        assert f"StatefulSet default/{name}: 2 of 2 pods would not start: needs 9 CPU" in output
 
 
 def test_the_report_knows_zones_by_their_old_label_as_the_page_does(simulate):

@@ -183,8 +183,8 @@ def test_a_pod_that_was_stuck_anyway_fails_only_a_question_about_itself(simulate
 
 
 def test_other_kinds_are_passed_over(simulate):
-    cron = manifest("batch/v1", "CronJob", "c", spec={"jobTemplate": workload("Job", "j")})
-    assert simulate([node("a"), cron])["pods"] == []
+    role = manifest("rbac.authorization.k8s.io/v1", "Role", "r", rules=[{"resources": ["pods"]}])
+    assert simulate([node("a"), role], "--strict")["verdict"] == "Fits."
 
 
 def test_explain_judges_the_first_pods_of_a_workload(command):

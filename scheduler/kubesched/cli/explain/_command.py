@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kubesched.cli._offline import Input, add_offline_command, read_input
+from kubesched.cli._offline import Input, add_offline_command, read_input, release_options
 from kubesched.cli._options import Commands
 from kubesched.cli._output import printable
 from kubesched.cli.explain._summary import Subject
@@ -18,6 +18,7 @@ from kubesched.explanation._explanation import explain
 from kubesched.objects import Pod
 from kubesched.simulation._lookup import find_pods
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._kubelet import unbound_volume
 
 _SCREEN = (110, 40)  # When the output is not a terminal.
 
@@ -36,7 +37,7 @@ async def _explain(options: argparse.Namespace) -> int:
     if options.pod is None and len(options.files) > 1 and _is_no_path(options.files[-1]):
         options.pod = options.files.pop()  # argparse gave POD to -f, which takes several paths.
     in_full = [] if options.node is None else [options.node]
-    async with read_input(options) as given, given.sandbox() as box:
+    async with read_input(options) as given, given.sandbox(release_options(options)) as box:
         if in_full and not box.engine.cache.node(options.node):
             names = [entry.name for entry in box.engine.cache.node_table.entries]
             raise InputError(f"there is no node {options.node}{suggestion(options.node, names)}")
@@ -47,15 +48,26 @@ async def _explain(options: argparse.Namespace) -> int:
         else:
             groups = [[_named(box, options.pod, given.namespace)]]
         answers = [await explain(box.engine.decider, pods[0], in_full) for pods in groups]
-    for note in box.notes:
+        obstacles = [unbound_volume(box, pods[0]) for pods in groups]
+    for answer, obstacle in zip(answers, obstacles, strict=True):
+        answer.message = obstacle or answer.message
+    # A misspelt field has had its warning.
+    for note in (*box.notes, *(each.text for each in box.problems if each.code != "unknown-field")):
         print(printable(f"kubesched: {note}"), file=sys.stderr)
     if options.output == "json":
         given.print_json({"pods": answers})
         return 0
     size = shutil.get_terminal_size(_SCREEN)
     subjects = [
-        Subject(answer, pods[0], len(pods) - 1, configured=given.config is not None, node=options.node)
-        for answer, pods in zip(answers, groups, strict=True)
+        Subject(
+            answer,
+            pods[0],
+            len(pods) - 1,
+            configured=given.config is not None,
+            node=options.node,
+            obstacle=obstacle,
+        )
+        for answer, pods, obstacle in zip(answers, groups, obstacles, strict=True)
     ]
     given.print_text(
         "\n\n\n".join("\n".join(screen(each, *size)) for each in subjects) or "No pod is pending."

@@ -22,6 +22,8 @@ class Subject:
     configured: bool = False
     node: str | None = None
     """The node to show in full."""
+    obstacle: str = ""
+    """Why it never starts, although it has a node."""
 
 
 def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
@@ -29,6 +31,10 @@ def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
     place, total = ranks(answer), counted(len(answer.nodes), "node")
     if answer.error:
         yield from Formatter(formatter.width, 12).text(f"{answer.pod} cannot be judged: {answer.message}")
+    elif subject.obstacle:
+        yield from formatter.text(
+            f"{answer.pod} is on {answer.bound_to}, and never starts: {subject.obstacle}."
+        )
     elif answer.bound_to and not answer.nodes:
         yield from formatter.text(
             f"{answer.pod} is on {answer.bound_to}. If it were pending: {answer.message}."

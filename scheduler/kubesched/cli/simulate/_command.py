@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from kubesched.cli._offline import Input, add_offline_command, read_input
+from kubesched.cli._offline import Input, add_offline_command, read_input, release_options
 from kubesched.cli._options import Commands, check_of, flag_type
 from kubesched.cli.simulate._progress import progress_bar
 from kubesched.cli.simulate._text import comparison_text, report_text
@@ -20,6 +20,7 @@ from kubesched.config._errors import InputError
 from kubesched.config._loading import load_draft
 from kubesched.engine.failure import _reporter
 from kubesched.simulation._kinds import copied
+from kubesched.simulation._problems import Allowance
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.simulation.scenarios._report import Report
@@ -30,7 +31,9 @@ _MAX_NEW_NODES = 100_000
 
 def add_command(commands: Commands) -> None:
     parser = add_offline_command(commands, "simulate", "schedule pods on an in-memory copy of a cluster")
-    parser.epilog = "The exit status is 0 if everything fits, 1 if not, and 2 for bad input."
+    parser.epilog = (
+        "The exit status is 0 if everything fits, 1 if a pod would never start, and 2 for bad input."
+    )
     group = parser.add_argument_group(
         "what if", "NODE is a node's name, or a label selector such as pool=gpu."
     )
@@ -38,8 +41,11 @@ def add_command(commands: Commands) -> None:
         "--drain", action="append", default=[], metavar="NODE", help="cordon it, and move its pods"
     )
     group.add_argument(
+        "--remove-nodes", action="append", default=[], metavar="NODE", help="drain it, and then delete it"
+    )
+    group.add_argument(
         "--add-nodes", action="append", default=[], type=flag_type(_addition), metavar="COUNT:NODE",
-        help="add so many empty nodes like this one",
+        help="add so many empty nodes like these, in each of their zones in turn",
     )  # fmt: skip
     group.add_argument(
         "--copies-of", metavar="POD",
@@ -52,6 +58,15 @@ def add_command(commands: Commands) -> None:
     group.add_argument(
         "--compare", nargs=2, type=Path, metavar=("A", "B"), help="run under two configurations, side by side"
     )
+    group = parser.add_argument_group("verdict")
+    group.add_argument(
+        "--strict", action="store_true",
+        help="also exit 1 for a blocked drain, a lost or preempted pod, and anything that was not simulated",
+    )  # fmt: skip
+    group.add_argument(
+        "--allow", action="append", default=[], type=flag_type(Allowance.parse), metavar="CODE[=NAME]",
+        help="accept the problems with this code, or only those of the named object; they are still printed",
+    )  # fmt: skip
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the result as a page")
     parser.set_defaults(command=_simulate, new_loop=VirtualLoop)
 
@@ -121,18 +136,24 @@ def _compared_inputs(given: Input, paths: list[Path]) -> list[Input]:
 
 
 async def _run(given: Input, options: argparse.Namespace) -> Report:
-    scenario = Scenario(options.drain, options.add_nodes, options.copies_of, options.max_copies)
-    async with given.bare_sandbox() as box:
+    scenario = Scenario(
+        drained=options.drain, removed=options.remove_nodes, added=options.add_nodes,
+        copies_of=options.copies_of, max_copies=options.max_copies, release=release_options(options),
+        strict=options.strict, allowed=options.allow,
+    )  # fmt: skip
+    async with given.bare_sandbox(whole=True) as box:
         with progress_bar() as show:
             return await simulate(
                 box, scenario, show, options.html and partial(_write_page, box, options.html)
             )
 
 
-async def _write_page(box: Sandbox, path: Path) -> None:
+async def _write_page(box: Sandbox, path: Path, report: Report) -> None:
     from kubesched.service._page import page_file  # Imported late: aiohttp is slow to load.
 
-    page = await page_file(box.engine)
+    page = await page_file(
+        box.engine, {"fits": report.fits, "text": report.verdict, "problems": report.problems}
+    )
     try:
         path.write_text(page, encoding="utf-8")  # noqa: ASYNC240 (nothing else is running)
     except OSError as error:

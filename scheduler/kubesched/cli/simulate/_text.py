@@ -11,6 +11,7 @@ _FEW_ROWS = 10
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
 _MORE_RESOURCES = 3
 _NAMED_ZONES = _NAMED_PODS = 3
+_HEADINGS = {"error": "What is wrong", "risk": "What is at risk", "not-simulated": "What was not simulated"}
 _NO_ZONE = "(none)"
 
 
@@ -22,7 +23,8 @@ def report_text(report: Report) -> Iterator[str]:
         _zones(report, resources),
         _nodes(report, resources),
         _pending(report),
-        [*report.notes, *_copies(report.copies), _summary(report)],
+        [*_remarks(report), *_copies(report.copies), _summary(report)],
+        *_verdict(report),
     )
 
 
@@ -34,12 +36,17 @@ def comparison_text(names: Sequence[str], reports: Sequence[Report]) -> Iterator
     # Pods that fit under only one configuration come first.
     moved.sort(key=lambda pod: bool(first.get(pod)) == bool(second.get(pod)))
     rows = [(pod, *(side.get(pod, "-") or "pending" for side in (first, second))) for pod in moved]
-    notes = dict.fromkeys(note for report in reports for note in report.notes)
+    notes = dict.fromkeys(note for report in reports for note in _remarks(report))
     yield from _paragraphs(
         table([("", *names), *figures]),
         _limited(("POD", *names), rows, _FEW_ROWS),
         *(_pending(report, f" under {name}") for name, report in zip(names, reports, strict=True)),
         [*notes, f"{len(moved):,} of {counted(len(first | second), 'pod')} fare differently."],
+        *(
+            part
+            for name, report in zip(names, reports, strict=True)
+            for part in _verdict(report, f" under {name}")
+        ),
     )
 
 
@@ -99,22 +106,42 @@ def _removals(report: Report) -> Iterator[str]:
 
 
 def _pending(report: Report, under: str = "") -> Iterator[str]:
-    groups: defaultdict[tuple[bool, str], list[PodResult]] = defaultdict(list)
+    """The pods that do not count. The others are among the problems."""
+    groups: defaultdict[str, list[PodResult]] = defaultdict(list)
     for each in report.pods:
-        if not each.node:
-            groups[each.already_pending, each.message].append(each)
-    ordered = sorted(groups.items(), key=lambda group: (group[0][0], -len(group[1])))
-    for (already, message), pods in ordered[:_FEW_ROWS]:
+        if each.already_pending and not each.node:
+            groups[each.message].append(each)
+    ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
+    for message, pods in ordered[:_FEW_ROWS]:
         firsts = {each.workload or each.pod: each.pod for each in reversed(pods)}  # One of each workload.
         lead = sorted(firsts.values())[:_NAMED_PODS]
         names = some([*dict.fromkeys((*lead, *(each.pod for each in pods)))], len(lead))
-        yield f"Pending{under}{', as it was before' * already}: {names}"
+        yield f"Pending{under}, as it was before: {names}"
         for part in message.replace(" preemption: ", "\0preemption: ", 1).split("\0", 1):
             yield f"  {part}"
     if rest := sum(len(pods) for _, pods in ordered[_FEW_ROWS:]):
         yield f"Pending{under} for other reasons: {counted(rest, 'pod')}"
-    for stalled in report.stalled[:_FEW_ROWS]:
-        yield f"Stalled{under}: {stalled.workload}, with {counted(stalled.unmade, 'pod')} still to make"
+
+
+def _remarks(report: Report) -> list[str]:
+    texts = {each.text for each in report.problems}
+    return [note for note in report.notes if note not in texts]
+
+
+def _verdict(report: Report, under: str = "") -> Iterator[list[str]]:
+    """Its paragraphs. Every code is shown, however many problems there are."""
+    yield [f"Verdict{under}: {report.verdict}"]
+    for severity, heading in _HEADINGS.items():
+        lines, seen = [], Counter[str]()
+        own = (each for each in report.problems if each.severity == severity)
+        for problem in sorted(own, key=lambda each: each.allowed):
+            seen[problem.code] += 1
+            if seen[problem.code] <= _ROWS:
+                lines.append(f"  [{problem.code}{', allowed' * problem.allowed}] {problem.text}")
+        lines += [
+            f"  [{code}] and {n - _ROWS:,} more; -o json has all" for code, n in seen.items() if n > _ROWS
+        ]
+        yield [heading, *lines] if lines else []
 
 
 def _resources(report: Report) -> list[str]:

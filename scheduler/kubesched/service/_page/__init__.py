@@ -16,7 +16,7 @@ from kubesched.service._overview import overview
 from kubesched.service._pacing import stream_json
 
 PAGE_PATH = "/debug/page"
-_SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "main.js")
+_SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "verdict.js", "main.js")
 
 
 def page_routes(engine: Engine, dry_run: DryRunReport | None = None) -> list[web.RouteDef]:
@@ -36,12 +36,12 @@ def empty_page(status: int = 200) -> web.Response:
     return web.Response(text=_document(None), status=status, content_type="text/html", headers=headers)
 
 
-async def page_file(engine: Engine) -> str:
+async def page_file(engine: Engine, verdict: Manifest | None = None) -> str:
     """The page as one file that needs no server, for a simulation. Write it as UTF-8."""
     fields = await overview(engine)
     for decision in fields["decisions"]:  # A simulation's time is not the clock's.
         del decision["time"]
-    return _document({**fields, "role": "simulation"})
+    return _document({**fields, "role": "simulation", "verdict": verdict})
 
 
 def _document(data: Manifest | None) -> str:

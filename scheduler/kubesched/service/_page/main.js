@@ -37,7 +37,7 @@ function show({ refresh = false } = {}) {
   showSummary(latest);
   showNodes(latest.nodes, words);
   if (refresh && inUse(byId("pending"))) byId("pending-count").textContent = "held while you read";
-  else showPending(latest.pending, words);
+  else showPending(latest.pending, words, latest.verdict?.fits === false);
   const held = refresh && inUse(byId("decisions"));
   byId("held").textContent = held ? "held while you read" : "";
   if (!held) showDecisions(latest.decisions, words);
@@ -93,5 +93,6 @@ byId("pause").addEventListener("click", () => {
 for (const id of ["search", "resource", "result"]) byId(id).addEventListener("input", () => show());
 
 byId("pause").hidden = Boolean(latest);
+if (latest?.verdict) showVerdict(latest.verdict);
 if (latest) show();
 else refresh();

@@ -100,11 +100,12 @@ function showNodes(nodes, words) {
   parent.style.setProperty("--gap", `${Math.ceil(size / 9)}px`);
   showSome(parent, zones, allowance(parent, 24), ([title, rows]) => {
     rows.sort((a, b) => shares[b] - shares[a] || (nodes.names[a] < nodes.names[b] ? -1 : 1));
+    const open = rows.filter((row) => !cordoned.has(row)), closed = rows.length - open.length;
     const means = (chosen === FULLEST ? ["cpu", "memory"] : [chosen])
-      .map((name) => [name, fullness([nodes.resources[name]], rows)])
+      .map((name) => [name, fullness([nodes.resources[name]], open)])
       .map(([name, share]) => (share < 0 ? `no ${name}` : `${name} ${percent(share)}`));
     const grid = Object.assign(cells(nodes, rows, classOf), { ariaLabel: `Nodes of ${title}` });
-    const heading = make("h3", title, make("span.faint", ` ${counted(rows.length, "node")}`));
+    const heading = make("h3", title, make("span.faint", ` ${counted(open.length, "node")}${closed ? `, and ${count(closed)} cordoned` : ""}`));
     return make("div", heading, make("p.faint", means.join(" \u00b7 ")), grid);
   });
   if (!total) parent.append(make("p.empty", nodes.names.length ? "No node matches." : "There are no nodes."));

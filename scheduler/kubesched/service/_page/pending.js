@@ -8,7 +8,7 @@ function podList(pods, total) {
   return [list, rest > 0 && make("p.faint", `and ${count(rest)} more`)];
 }
 
-function showPending({ groups, count: total }, words) {
+function showPending({ groups, count: total }, words, failed) {
   const parent = byId("pending"), found = [];
   for (const group of groups) {
     const about = [group.message, group.pool, ...group.plugins].join("\n").toLowerCase();
@@ -22,7 +22,8 @@ function showPending({ groups, count: total }, words) {
     const plugins = group.plugins.filter((plugin) => plugin !== "*").join(", ");
     return disclosure(summary, () => [plugins ? make("p.faint", `Waiting on ${plugins}`) : null, ...podList(group.pods, group.count)]);
   });
-  if (!found.length) parent.append(make("p.empty", total ? "No pending pod matches." : "No pod is pending."));
+  const none = failed ? "What is wrong is not in the scheduler's queue: see the verdict." : "No pod is pending.";
+  if (!found.length) parent.append(make("p.empty", total ? "No pending pod matches." : none));
 
   const sum = (size) => groups.reduce((all, group) => all + size(group), 0);
   const ungrouped = total - sum((group) => group.count), unnamed = total - sum((group) => group.pods.length);

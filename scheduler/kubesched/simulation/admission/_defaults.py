@@ -33,6 +33,7 @@ class _RuntimeClass(Object, frozen=True):
 
 
 class _Limit(Struct, frozen=True):
+    max_limit_request_ratio: Resources | None = None
     min: Resources | None = None
     max: Resources | None = None
     default: Resources | None = None
@@ -43,12 +44,12 @@ class _Limits(Struct, frozen=True):
     limits: tuple[_Limit, ...] = ()
 
 
-class _LimitRange(Object, frozen=True):
+class LimitRange(Object, frozen=True):
     api_version, kind, plural = "v1", "LimitRange", "limitranges"
     spec: _Limits | None = None
 
 
-DEFAULTING_KINDS: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, _LimitRange, StorageClass)
+DEFAULTING_KINDS: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, LimitRange, StorageClass)
 """The kinds that a new object's defaults come from."""
 
 
@@ -60,10 +61,11 @@ class Admission:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._by_kind = {kind.kind: list(cluster.all(kind)) for kind in DEFAULTING_KINDS}
 
-    def admit(self, manifest: Manifest) -> None:
+    def admit(self, manifest: Manifest, *, again: bool = False) -> None:
+        """With `again`, it is modelled on an admitted object, so the classes that it names may be unknown."""
         match manifest["kind"]:
             case "Pod":
-                admit_pod(manifest, self._by_kind)
+                admit_pod(manifest, self._by_kind, again=again)
             case "PersistentVolume" | "PersistentVolumeClaim":
                 admit_storage(manifest, self._by_kind)
             case "Node":

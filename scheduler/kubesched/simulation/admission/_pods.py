@@ -16,7 +16,7 @@ _SYSTEM_CLASSES = (
 )
 
 
-def admit_pod(pod: Manifest, others: _ByKind) -> None:
+def admit_pod(pod: Manifest, others: _ByKind, *, again: bool = False) -> None:
     metadata, spec = pod["metadata"], pod["spec"]
     if not spec["containers"]:
         raise ValueError("spec.containers is empty")
@@ -32,10 +32,13 @@ def admit_pod(pod: Manifest, others: _ByKind) -> None:
     _pod_level_requests(pod)
     for container in containers:
         _limit_ranges(container["resources"], metadata["namespace"], others["LimitRange"])
+    if again:  # A missing priority is zero, and a known overhead stays.
+        spec.setdefault("priority", (_priority_class(spec, others["PriorityClass"]) or {}).get("value", 0))
     _priority(spec, others["PriorityClass"])
     _default_tolerations(spec)
-    _runtime_class(spec, others["RuntimeClass"])
-    for rule in _rules_with_selectors(spec):
+    if not again or _named(spec.get("runtimeClassName", ""), others["RuntimeClass"]):
+        _runtime_class(spec, others["RuntimeClass"])
+    for rule in (*spec.get("topologySpreadConstraints", ()), *affinity_terms(spec)):
         _merge_label_keys(rule, metadata.get("labels", {}))
 
 
@@ -64,15 +67,19 @@ def _pod_level_requests(pod: Manifest) -> None:
         resources["requests"] = {**limits, **summed, **resources.get("requests", {})}
 
 
-def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
+def _priority_class(spec: Manifest, classes: Sequence[Manifest]) -> Manifest | None:
     if name := spec.get("priorityClassName"):
-        found = _named(name, (*classes, *_SYSTEM_CLASSES))
-        if found is None and "priority" not in spec:
-            raise ValueError(f"spec.priorityClassName: there is no PriorityClass {name!r}")
-    else:
-        defaults = [each for each in classes if each.get("globalDefault")]
-        found = min(defaults, key=lambda each: each.get("value", 0), default=None)
+        return _named(name, (*classes, *_SYSTEM_CLASSES))
+    defaults = [each for each in classes if each.get("globalDefault")]
+    return min(defaults, key=lambda each: each.get("value", 0), default=None)
+
+
+def _priority(spec: Manifest, classes: Sequence[Manifest]) -> None:
+    found, name = _priority_class(spec, classes), spec.get("priorityClassName")
+    if name and found is None and "priority" not in spec:
+        raise ValueError(f"spec.priorityClassName: there is no PriorityClass {name!r}")
     if found:
+        spec["priorityClassName"] = found["metadata"]["name"]
         spec.setdefault("priority", found.get("value", 0))
         spec.setdefault("preemptionPolicy", found.get("preemptionPolicy", "PreemptLowerPriority"))
 
@@ -97,8 +104,7 @@ def _runtime_class(spec: Manifest, classes: Sequence[Manifest]) -> None:
     spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
 
 
-def _rules_with_selectors(spec: Manifest) -> Iterator[Manifest]:
-    yield from spec.get("topologySpreadConstraints", ())
+def affinity_terms(spec: Manifest) -> Iterator[Manifest]:
     for kind in ("podAffinity", "podAntiAffinity"):
         rules = spec.get("affinity", {}).get(kind, {})
         yield from rules.get(REQUIRED, ())
@@ -110,7 +116,8 @@ def _merge_label_keys(rule: Manifest, labels: Mapping[str, str]) -> None:
         for key in rule.get(field, ()):
             if key in labels and "labelSelector" in rule:
                 requirement = {"key": key, "operator": operator, "values": [labels[key]]}
-                rule["labelSelector"].setdefault("matchExpressions", []).append(requirement)
+                if requirement not in (merged := rule["labelSelector"].setdefault("matchExpressions", [])):
+                    merged.append(requirement)
 
 
 def _named(name: str, manifests: Sequence[Manifest]) -> Manifest | None:

@@ -15,12 +15,13 @@ from kubesched.simulation._kinds import (
     reference_to,
 )
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._admitter import Admitter
 from kubesched.simulation.controllers._names import Names
 
 
 class Claims:
-    def __init__(self, box: Sandbox, names: Names) -> None:
-        self._box, self._cluster, self._names = box, box.cluster, names
+    def __init__(self, box: Sandbox, names: Names, admitter: Admitter) -> None:
+        self._box, self._cluster, self._names, self._admitter = box, box.cluster, names, admitter
 
     def provide(self, pod: Manifest, device_templates: Mapping[str, Manifest] | None = None) -> None:
         """Create claims for ephemeral volumes and ResourceClaimTemplates, and update the pod's status."""
@@ -49,7 +50,7 @@ class Claims:
             claim_name = self._names.generate(ResourceClaim, f"{name}-{entry['name']}-", namespace)
             claim = from_template(ResourceClaim, claim_name, namespace, template)
             claim["metadata"]["ownerReferences"] = [reference_to(pod)]
-            self._box.applier.create(claim)
+            self._admitter.create(claim)
             statuses = pod.setdefault("status", {}).setdefault("resourceClaimStatuses", [])
             statuses.append({"name": entry["name"], "resourceClaimName": claim_name})
 
@@ -57,7 +58,7 @@ class Claims:
         """Create a PersistentVolumeClaim, unless there is one of its name."""
         name, namespace = claim["metadata"]["name"], claim["metadata"]["namespace"]
         if not self._cluster.get(PersistentVolumeClaim, name, namespace):
-            self._box.applier.create(claim)
+            self._admitter.create(claim)
             self.bind(name, namespace)
 
     def bind(self, name: str, namespace: str) -> None:
@@ -81,14 +82,14 @@ class Claims:
                 PersistentVolumeClaim, name, pod.namespace
             )
             if claim and _owns(pod, claim):
-                self._cluster.remove(claim)
+                self._admitter.remove(claim)
                 if bound := self._cluster.get(PersistentVolume, claim["spec"].get("volumeName", "")):
                     self._cluster.remove(bound)
         for claim in self._device_claims(pod):
             users = claim.get("status", {}).get("reservedFor", ())
             others = [user for user in users if user.get("uid") != pod.uid]
             if _owns(pod, claim):
-                self._cluster.remove(claim)
+                self._admitter.remove(claim)
             elif len(others) < len(users):
                 self._cluster.put(merge(claim, {"status": {"reservedFor": others} if others else None}))
 

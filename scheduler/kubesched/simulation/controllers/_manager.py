@@ -1,41 +1,95 @@
 """The controllers that scheduling waits for, run in rounds."""
 
-import logging
 from collections import Counter
+from collections.abc import Iterable
 
-from kubesched.objects import Manifest, Pod
-from kubesched.simulation._kinds import Deployment, PersistentVolumeClaim
+from kubesched.config._errors import InputError
+from kubesched.objects import Manifest, Node, Pod
+from kubesched.simulation._kinds import PersistentVolumeClaim, controller_of, from_template
+from kubesched.simulation._problems import RefusedError
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.admission._validation import missing_limits
+from kubesched.simulation.controllers._admitter import Admitter
+from kubesched.simulation.controllers._deletion import delete
+from kubesched.simulation.controllers._kubelet import unbound_volume
 from kubesched.simulation.controllers._pods import Pods, RemovalCause, is_mirror, workload_of
-from kubesched.simulation.controllers._workloads import CONTROLLERS, DaemonSet, Workload
-from kubesched.simulation.controllers._workloads.model import Model
+from kubesched.simulation.controllers._release import Release, ReleaseOptions
+from kubesched.simulation.controllers._workloads import DaemonSet, PodMaker
+from kubesched.simulation.controllers._workloads.model import MAX_PODS
 from kubesched.simulation.input._manifests import Source
-from kubesched.simulation.input._unknown_fields import unknown_fields
 
-logger = logging.getLogger(__name__)
 # Stops a preemption plugin that evicts in a cycle. Default preemption ends, since priorities decrease.
 _MAX_REPLACEMENTS = 100
 
 
 class Controllers:
-    """They make the pods of the files' workloads and their claims, and replace pods that are evicted."""
+    """They make the pods of the workloads that have been started, and replace pods that are evicted."""
 
-    def __init__(self, box: Sandbox) -> None:
-        self.pods, self._box = Pods(box), box
-        for source in box.applied:
-            self._warn_of_unknown_fields(source)
-        found = filter(None, map(self._workload, box.applied))
-        # DaemonSets first, as on a node that has just joined.
-        self.workloads = {
-            each.key: each for each in sorted(found, key=lambda each: type(each) is not DaemonSet)
-        }
-        self._busy = list(self.workloads.values())
+    def __init__(
+        self, box: Sandbox, options: ReleaseOptions | None = None, *, enforcing: bool = True
+    ) -> None:
+        options = options or ReleaseOptions()
+        self._box = box
+        self._deleted_pods = {pod.uid: pod for wanted in options.deleted for pod in delete(box, wanted)}
+        self.pods = Pods(box, Admitter(box, enforcing=enforcing))
+        self.pods.admitter.admit_files()
+        release = Release(self.pods, options)
+        self.workloads, self.asked = release.workloads, release.asked
+        self._busy: list[PodMaker] = []
         self._victims: list[Manifest] = []
         self._replacements: Counter[tuple[str, str]] = Counter()
         box.cluster.on_delete = self._deleted
-        for source in box.applied:
-            if source.kind == Pod.kind and box.applier.is_new(Pod, source.name, source.namespace):
-                self._provide(source)
+
+    def check_size(self, more: int = 0) -> None:
+        """Raises InputError if the workloads lack too many pods, together with `more`."""
+        total = more + sum(each.missing() for each in self.workloads.values())
+        if total > MAX_PODS:
+            raise InputError(f"the input asks for {total:,} new pods, and the limit is {MAX_PODS:,}")
+
+    def start(self, workloads: Iterable[PodMaker]) -> None:
+        """Let these act from the next step on: DaemonSets first, as on a node that has just joined."""
+        self._busy += sorted(workloads, key=lambda each: type(each) is not DaemonSet)
+
+    def stop(self, workload: PodMaker) -> None:
+        self._busy = [each for each in self._busy if each is not workload]
+
+    def remove_deleted_pods(self) -> None:
+        for pod in self._deleted_pods.values():
+            if self._box.cluster.get(Pod, pod.name, pod.namespace):
+                self.pods.remove(pod, "deleted")
+
+    def admit_pod(self, source: Source) -> None:
+        """Put a new pod of the files, which is stored already, to admission, and make its claims."""
+        box, admitter = self._box, self.pods.admitter
+        pod = box.cluster.get(Pod, source.name, source.namespace) or {}
+        node = pod["spec"].get("nodeName")
+        try:
+            with source.naming_errors():
+                changed = admitter.check(pod)
+                if not node:
+                    self.pods.claims.provide(pod)
+        except RefusedError as refusal:
+            box.cluster.remove(pod)
+            self._refused(source, refusal)
+            return
+        admitter.policies.charge(pod)
+        for reason in missing_limits(pod["spec"]) if admitter.enforcing and not node else ():
+            box.problems.add(
+                "missing-limit", source.label, f"{source.label} is not valid as it is: {reason}."
+            )
+        # Where the nodes are written by hand too, a pod with a node describes the cluster.
+        if node and not box.applier.is_new(Node, node, "") and self._has_real_nodes():
+            self.pods.unscheduled.add(pod["metadata"]["uid"])
+        if changed or "resourceClaims" in pod["spec"]:
+            box.cluster.put(pod)
+
+    def create_pod(self, source: Source) -> None:
+        """Create a pod of the files that was held back."""
+        try:
+            with source.naming_errors():
+                self.pods.create(from_template(Pod, source.name, source.namespace, source.manifest))
+        except RefusedError as refusal:
+            self._refused(source, refusal)
 
     def bind_claims(self) -> None:
         """Bind the files' new claims. Claims that were pending in a cluster stay pending."""
@@ -44,15 +98,26 @@ class Controllers:
                 with source.naming_errors():
                     self.pods.claims.bind(source.name, source.namespace)
 
-    def evict(self, pod: Pod, cause: RemovalCause, *, even_bare: bool = False) -> None:
+    def evict(self, pod: Pod, cause: RemovalCause) -> None:
         """Remove a pod, and replace it as its controller would."""
         key = workload_of(pod)
         workload = self.workloads.get(key) if key else None
         replacements = self._replacements[pod.namespace, pod.name] + 1
-        replace = (even_bare or bool(key)) and not is_mirror(pod) and replacements <= _MAX_REPLACEMENTS
+        replace = not (self.why_lost(pod) or is_mirror(pod)) and replacements <= _MAX_REPLACEMENTS
         # An outdated pod is replaced by its rollout instead.
-        self.pods.remove(pod, cause, replace=replace and not (workload and pod.uid in workload.outdated))
+        leaves_anyway = pod.uid in self._deleted_pods or bool(workload and pod.uid in workload.outdated)
+        self.pods.remove(pod, cause, replace=replace and not leaves_anyway)
         self._replacements[pod.namespace, self.pods.removed[-1].successor] = replacements
+
+    def why_lost(self, pod: Pod) -> str:
+        """Why nothing would replace the pod if it were evicted, or the empty string."""
+        if pod.controller is None:
+            return "it has no controller"
+        job = controller_of(self._box.cluster, pod) if pod.controller.kind == "Job" else None
+        if not job or "podFailurePolicy" in job["spec"]:
+            return ""
+        spent = job.get("status", {}).get("failed", 0) >= job["spec"].get("backoffLimit", 6)
+        return "its Job has no retry left under backoffLimit" if spent else ""
 
     async def step(self) -> bool:
         """One round. Returns whether it changed anything."""
@@ -60,50 +125,38 @@ class Controllers:
         while self._victims:
             self.evict(Pod.from_manifest(self._victims.pop(0)), "preempted")
         await self._box.catch_up()
-        busy, self._busy = self._busy, []
-        for workload in busy:
-            with workload.source.naming_errors():
-                if workload.step():
-                    self._busy.append(workload)
+        self._busy = [each for each in self._busy if each.sync()]
         await self._box.catch_up()
         return before != (len(self.pods.made), len(self.pods.removed))
+
+    def _has_real_nodes(self) -> bool:
+        return any(not self._box.applier.is_new(Node, each.name, "") for each in self._box.nodes)
+
+    def _refused(self, source: Source, refusal: RefusedError) -> None:
+        self._box.problems.add(refusal.code, source.label, f"{source.label} would be refused: {refusal}.")
 
     def _deleted(self, manifest: Manifest) -> None:
         if manifest["kind"] == Pod.kind:
             self._victims.append(manifest)
 
-    def _warn_of_unknown_fields(self, source: Source) -> None:
-        is_workload = (source.manifest["apiVersion"], source.kind) in CONTROLLERS
-        if not source.dumped and (is_workload or source.kind == Pod.kind):
-            for problem in unknown_fields(Model if is_workload else Pod, source.manifest):
-                logger.warning("%s", source.error(problem))
 
-    def _workload(self, source: Source) -> Workload | None:
-        controller = CONTROLLERS.get((source.manifest["apiVersion"], source.kind))
-        metadata = source.manifest["metadata"]
-        if controller is None or "deletionTimestamp" in metadata:
-            return None
-        for owner in metadata.get("ownerReferences", ()):
-            if owner.get("kind") == Deployment.kind and self._box.cluster.get(
-                Deployment, owner.get("name", ""), source.namespace
-            ):
-                return None
-        with source.naming_errors():
-            return controller(source, self.pods)
-
-    def _provide(self, source: Source) -> None:
-        pod = self._box.cluster.get(Pod, source.name, source.namespace) or {}
-        if not pod["spec"].get("nodeName"):
-            with source.naming_errors():
-                self.pods.claims.provide(pod)
-            if "resourceClaims" in pod["spec"]:
-                self._box.cluster.put(pod)
-
-
-async def expand(box: Sandbox) -> None:
-    """Add to the pending pods those that the files' workloads would make at once."""
-    controllers = Controllers(box)
+async def expand(box: Sandbox, options: ReleaseOptions | None = None) -> None:
+    """Add to the pending pods those that the files' workloads would make at once, refused or not."""
+    controllers = Controllers(box, options, enforcing=False)
+    controllers.check_size()
+    for source in controllers.pods.admitter.new_pods:
+        controllers.admit_pod(source)
+    workloads = controllers.workloads.values()
+    controllers.start(each for each in workloads if not (each.waits_for_its_time and each.source.dumped))
     await controllers.step()
-    known = [(pod.name, pod.namespace) for pod in box.pending]
+    given = {each.key for each in box.applied}
+    bound = (pod for pod in box.pods if not given or (Pod.kind, pod.namespace, pod.name) in given)
+    known = [
+        (pod.name, pod.namespace)
+        for pod in (*box.pending, *(pod for pod in bound if unbound_volume(box, pod)))
+    ]
     pods = (box.pod(*key) for key in dict.fromkeys((*known, *controllers.pods.made.values())))
-    box.pending = [pod for pod in pods if pod and not pod.node_name]
+    box.pending = [pod for pod in pods if pod and (not pod.node_name or unbound_volume(box, pod))]
+    for pod in box.pending:
+        for plugin, effect in controllers.pods.admitter.policies.optional.doubts(pod, box.nodes):
+            box.note(f"If the admission plugin {plugin} is on, which no pod shows, it would {effect}.")

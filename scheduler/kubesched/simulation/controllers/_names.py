@@ -22,6 +22,10 @@ class Names:
         self._cluster = cluster
         self._issued: Counter[tuple[str, str]] = Counter()
 
+    @staticmethod
+    def for_gang(owner: tuple[str, str, str], group: int) -> str:
+        return f"{owner[2]}-{digest((owner, group), 5)}"
+
     def generate(self, kind: type[Object], prefix: str, namespace: str = "") -> str:
         """A name that no object of the kind has."""
         while True:

@@ -1,18 +1,23 @@
 """Creating and removing pods for the controllers, and recording those changes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal, TypeAlias
 
 from kubesched.objects import Manifest, Pod, Selector
-from kubesched.simulation._kinds import PersistentVolumeClaim, from_template
+from kubesched.simulation._kinds import PersistentVolumeClaim, controller_kind
+from kubesched.simulation._problems import RefusedError, label
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._admitter import Admitter
 from kubesched.simulation.controllers._claims import Claims
 from kubesched.simulation.controllers._names import Names
+from kubesched.simulation.controllers._successors import is_daemon, successor_of
 
-RemovalCause: TypeAlias = Literal["preempted", "drained", "scaled down", "updated", "terminating"]
+RemovalCause: TypeAlias = Literal[
+    "preempted", "drained", "scaled down", "updated", "deleted", "finished", "terminating"
+]
 Owner: TypeAlias = tuple[str, str, str]
 """A controller's kind, namespace and name."""
 
@@ -26,14 +31,16 @@ class RemovedPod:
     cause: RemovalCause
     successor: str = ""
     """The name of the pod that took its place."""
+    refusal: RefusedError | None = None
+    """Why no pod could."""
 
 
 class Pods:
     """Changes appear in `owned` only after `Sandbox.catch_up`."""
 
-    def __init__(self, box: Sandbox) -> None:
-        self.box, self.names = box, Names(box.cluster)
-        self.claims = Claims(box, self.names)
+    def __init__(self, box: Sandbox, admitter: Admitter) -> None:
+        self.box, self.names, self.admitter = box, Names(box.cluster), admitter
+        self.claims = Claims(box, self.names, admitter)
         self.made: dict[str, tuple[str, str]] = {}
         """The name and namespace of each new pod, by UID."""
         self.unscheduled: set[str] = set()
@@ -42,8 +49,10 @@ class Pods:
         self._serials = count(1)
         self._owned: defaultdict[Owner, dict[str, None]] = defaultdict(dict)
         self._orphans: defaultdict[str, list[Pod]] = defaultdict(list)
+        self._controlled: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in box.pods:
             if owner := pod.controller:
+                self._controlled[pod.namespace].append(pod)
                 self._owned[owner.kind, pod.namespace, owner.name][pod.name] = None
             else:
                 self._orphans[pod.namespace].append(pod)
@@ -62,6 +71,10 @@ class Pods:
             if (pod := self.box.pod(name, owner[1])) and not (pod.finished or pod.terminating):
                 yield pod
 
+    def controlled(self, namespace: str) -> Iterator[Pod]:
+        """The namespace's pods that were active at the start, and had a controller."""
+        return (pod for pod in self._controlled[namespace] if not (pod.finished or pod.terminating))
+
     def adopt(self, owner: Owner, selector: Selector) -> None:
         """Give this owner the matching pods that have no controller."""
         orphans = self._orphans[owner[1]]
@@ -72,7 +85,10 @@ class Pods:
     def create(
         self, pod: Manifest, *, like: Pod | None = None, devices: dict[str, Manifest] | None = None
     ) -> None:
-        """Store a new pod and its claims. Admission is skipped for a copy, whose original is `like`."""
+        """Store a new pod and its claims. `like` is the pod that it is modelled on. Raises RefusedError."""
+        self.box.applier.add_defaults(pod, again=like is not None)
+        if not (like and is_mirror(like)):  # A static pod runs whether or not its mirror is admitted.
+            self.admitter.check(pod)
         metadata = pod["metadata"]
         metadata["uid"] = f"uid-pod-{next(self._serials)}"
         name, namespace = metadata["name"], metadata["namespace"]
@@ -81,55 +97,36 @@ class Pods:
             claim_name = volume.get("persistentVolumeClaim", {}).get("claimName", "")
             if self.box.applier.is_new(PersistentVolumeClaim, claim_name, namespace):
                 self.claims.bind(claim_name, namespace)
-        self.box.cluster.put(pod) if like else self.box.applier.create(pod)
+        self.admitter.put(pod)
         self.made[metadata["uid"]] = name, namespace
-        if pod["spec"].get("nodeName") and not like:
+        if pod["spec"].get("nodeName") and not (like and is_mirror(like)):
             self.unscheduled.add(metadata["uid"])
         for owner in metadata.get("ownerReferences", ()):
             self._owned[owner["kind"], namespace, owner["name"]][name] = None
 
     def remove(self, pod: Pod, cause: RemovalCause, *, replace: bool = False) -> None:
-        """With `replace`, create a copy of the pod, which keeps whatever admission webhooks added."""
+        """With `replace`, also create the pod that its controller would make next."""
         devices = self.claims.device_templates(pod)
         stored = self.box.cluster.get(Pod, pod.name, pod.namespace)
         if stored and stored["metadata"]["uid"] == pod.uid:
             self.box.cluster.remove(stored)
+        if pod.namespace in self.admitter.policies.quotas:
+            self.admitter.policies.refund(pod.manifest())
         self.claims.release(pod)
         self.removed.append(removal := RemovedPod(pod, cause))
         if replace:
             generated = pod.controller is not None and pod.controller.kind != "StatefulSet"
-            removal.successor = self.name_like(pod) if generated else pod.name
-            self.create(copy_of(pod, removal.successor), like=pod, devices=devices)
+            name = self.name_like(pod) if generated else pod.name
+            self.box.need(*filter(None, [controller_kind(pod)]))
+            try:
+                self.create(successor_of(self.box, pod, name), like=pod, devices=devices)
+                removal.successor = name
+            except RefusedError as refusal:
+                removal.refusal = refusal
 
     def name_like(self, pod: Pod) -> str:
         prefix = pod.manifest()["metadata"].get("generateName")
         return self.names.generate(Pod, prefix or f"{(pod.controller or pod).name}-", pod.namespace)
-
-
-def copy_of(pod: Pod, name: str) -> Manifest:
-    """The pod as it was before it had a node."""
-    manifest = pod.manifest()
-    copy = from_template(Pod, name, pod.namespace, manifest)
-    copy["metadata"] |= {
-        key: value
-        for key, value in manifest["metadata"].items()
-        if key in ("generateName", "ownerReferences")
-    }
-    copy["spec"].pop("nodeName", None)
-    if is_daemon(pod) and pod.node_name:
-        pin(copy, pod.node_name)
-    return copy
-
-
-def pin(pod: Manifest, node_name: str) -> None:
-    """Replace the required node affinity with one for this node, as the DaemonSet controller does."""
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
-    affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
-
-
-def is_daemon(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind == "DaemonSet"
 
 
 def is_mirror(pod: Pod) -> bool:
@@ -149,3 +146,16 @@ def workload_of(pod: Pod) -> Owner | None:
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
         return "Deployment", pod.namespace, owner.name.removesuffix(suffix)
     return owner.kind, pod.namespace, owner.name
+
+
+def subject_of(pod: Pod) -> Owner:
+    """What a problem with the pod is reported under: its workload, or else itself."""
+    return workload_of(pod) or (Pod.kind, pod.namespace, pod.name)
+
+
+def by_workload(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """By the label of each pod's subject."""
+    groups = defaultdict(list)
+    for pod in pods:
+        groups[label(*subject_of(pod))].append(pod)
+    return groups

@@ -1,5 +1,6 @@
 """Reading objects out of users' files."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,9 @@ from kubesched.config._documents import read_documents, read_stream
 from kubesched.config._errors import InputError
 from kubesched.objects import Manifest
 from kubesched.objects._object import without_nulls
+from kubesched.simulation._problems import label
 
+logger = logging.getLogger(__name__)
 _STDIN, _STDIN_NAME = "-", "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -37,6 +40,14 @@ class Source:
     @property
     def namespace(self) -> str:
         return str(self.manifest["metadata"].get("namespace", ""))
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
+    @property
+    def label(self) -> str:
+        return label(*self.key)
 
     @property
     def dumped(self) -> bool:
@@ -81,12 +92,32 @@ def _documents(name: str) -> Iterator[tuple[Path | str, Any, str]]:
     files: Iterable[tuple[Path | str, list[Any]]]
     if name == _STDIN:
         files = [(_STDIN_NAME, read_stream(_STDIN_NAME, sys.stdin.buffer) if sys.stdin else [])]
+    elif os.path.isdir(name):  # noqa: PTH112 (never raises)
+        files = _folder(Path(name))
     else:
-        paths = _files_in(Path(name)) if os.path.isdir(name) else [Path(name)]  # noqa: PTH112 (never raises)
-        files = ((path, read_documents(path)) for path in paths)
+        files = [(Path(name), read_documents(Path(name)))]
     for path, documents in files:
         for number, document in enumerate(documents, 1):
             yield path, document, f" (document {number})" * (len(documents) > 1)
+
+
+def _folder(folder: Path) -> Iterator[tuple[Path, list[Any]]]:
+    """Support bundles keep other files beside the objects."""
+    for path in _files_in(folder):
+        documents = read_documents(path)
+        if documents and not any(map(_has_type, documents)):
+            logger.warning("%s: passed over, since it has neither an apiVersion nor a kind", path)
+        else:
+            yield path, documents
+
+
+def _has_type(document: Any) -> bool:
+    """Objects in a bare list count too: passing over those would change the answer."""
+    if isinstance(document, dict):
+        return "apiVersion" in document or "kind" in document or _has_type(document.get("items"))
+    return isinstance(document, list) and any(
+        isinstance(each, dict) and not each.keys().isdisjoint(("apiVersion", "metadata")) for each in document
+    )
 
 
 def _files_in(folder: Path) -> list[Path]:

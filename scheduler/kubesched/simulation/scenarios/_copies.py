@@ -4,8 +4,10 @@ from kubesched.config._errors import InputError
 from kubesched.objects import Manifest, Pod
 from kubesched.simulation._kinds import PersistentVolumeClaim, copied
 from kubesched.simulation._lookup import find_pods
+from kubesched.simulation._problems import RefusedError
 from kubesched.simulation._sandbox import Sandbox
-from kubesched.simulation.controllers._pods import Pods, copy_of, is_daemon
+from kubesched.simulation.controllers._pods import Pods
+from kubesched.simulation.controllers._successors import copy_of, is_daemon
 from kubesched.simulation.scenarios._driver import Driver
 from kubesched.simulation.scenarios._report import Copies
 
@@ -27,12 +29,17 @@ async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> C
     template, devices = _template(original, box), pods.claims.device_templates(original)
     fitted, batch = 0, 1
     while fitted < limit:
-        names = []
+        names, refusal = [], ""
         for _ in range(min(batch, limit - fitted)):
             copy = copied(template)
             copy["metadata"]["name"] = pods.names.generate(Pod, f"{original.name}-copy-", original.namespace)
-            pods.create(copy, like=original, devices=devices)
+            try:
+                pods.create(copy, like=original, devices=devices)
+            except RefusedError as error:
+                refusal = str(error)
+                break
             names.append(copy["metadata"]["name"])
+        driver.forget_failures()
         await driver.run()
         made = [pod for name in names if (pod := box.pod(name, original.namespace))]
         pending = [pod for pod in made if not pod.node_name]
@@ -40,6 +47,8 @@ async def count_copies(wanted: str, limit: int, pods: Pods, driver: Driver) -> C
         if pending or len(made) < len(names):
             why = box.why_pending(pending[0]) if pending else "a copy was preempted"
             return Copies(key, fitted, why.partition(" preemption: ")[0])
+        if refusal:
+            return Copies(key, fitted, refusal)
         batch = min(2 * batch, _MAX_BATCH)
     return Copies(key, fitted, None)
 

@@ -1,42 +1,147 @@
-"""Draining nodes."""
+"""Draining nodes as `kubectl drain --ignore-daemonsets` does, and removing them."""
 
-from collections.abc import Iterator, Sequence
-
-import msgspec
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from kubesched.cluster.memory._cluster import merge
-from kubesched.objects import LabelSelector, Node, Pod, PodSelector, Selector
-from kubesched.simulation._kinds import PodDisruptionBudget
+from kubesched.config._errors import some
+from kubesched.objects import Node, Pod
+from kubesched.simulation._kinds import CSINode, ResourceSlice
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._disruption import Budget, Disruptions
 from kubesched.simulation.controllers._manager import Controllers
-from kubesched.simulation.controllers._pods import is_node_local
+from kubesched.simulation.controllers._pods import by_workload, is_node_local
+from kubesched.simulation.controllers._workloads.daemon_set import target_of
+from kubesched.simulation.scenarios._driver import Driver
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
-def drain(box: Sandbox, controllers: Controllers, nodes: Sequence[Node]) -> None:
-    """Cordon them all, and then evict what `kubectl drain --ignore-daemonsets` would."""
-    for node in nodes:
-        manifest = node.manifest()
-        taints = [
-            each for each in manifest.get("spec", {}).get("taints", ()) if each["key"] != _CORDON["key"]
+class Drain:
+    """Cordons all the nodes at once. What would block a real drain is reported, and then moved anyway."""
+
+    def __init__(
+        self, box: Sandbox, controllers: Controllers, drained: Sequence[Node], removed: Sequence[Node]
+    ) -> None:
+        self._box, self._controllers = box, controllers
+        self._removed = {node.name: node for node in removed}
+        self._nodes = {node.name: node for node in drained} | self._removed
+        self._disruptions = Disruptions(box) if self._nodes else None
+        self._left: list[Pod] = []
+        self._refusals: dict[str, Sequence[Budget]] = {}
+        for node in self._nodes.values():
+            manifest = node.manifest()
+            taints = [
+                each for each in manifest.get("spec", {}).get("taints", ()) if each["key"] != _CORDON["key"]
+            ]
+            box.cluster.put(merge(manifest, {"spec": {"unschedulable": True, "taints": [*taints, _CORDON]}}))
+
+    def begin(self) -> None:
+        """Evict the pods that no budget holds back."""
+        self._left = self._movable(self._nodes)
+        for name, pods in by_workload(filter(_has_empty_dir, self._left)).items():
+            text = (
+                f"The emptyDir of {_names(pods)} would be lost, so a real drain needs --delete-emptydir-data."
+            )
+            self._box.problems.add("drain-empty-dir", name, text)
+        for name, pods in by_workload(filter(self._controllers.why_lost, self._left)).items():
+            text = f"No controller would make {_names(pods)} again, so a real drain needs --force."
+            if pods[0].controller:
+                text = f"Evicting {_names(pods)} ends its work: {self._controllers.why_lost(pods[0])}."
+            self._box.problems.add("pod-lost", name, text)
+        self._evict_allowed()
+
+    async def finish(self, driver: Driver) -> None:
+        """Retry the refused evictions as successors become ready, and then delete the nodes that go."""
+        while self._left and self._evict_allowed():
+            await self._box.catch_up()
+            await driver.run()
+        if self._left:
+            self._report_budgets()
+            for pod in self._left:
+                self._controllers.evict(pod, "drained")
+            await self._box.catch_up()
+            await driver.run()
+        if self._removed:
+            await self._delete_nodes()
+            await driver.run()
+
+    def report_returns(self) -> None:
+        for name, pods in by_workload(self._movable(self._nodes)).items():
+            nodes = some(sorted({pod.node_name for pod in pods}))
+            why = (
+                "it names that node"
+                if pods[0].uid in self._controllers.pods.unscheduled
+                else "it tolerates the cordon"
+            )
+            self._box.problems.add(
+                "drain-pod-returns", name, f"{_names(pods)} would run on the drained node {nodes}: {why}."
+            )
+
+    def _movable(self, nodes: dict[str, Node]) -> list[Pod]:
+        pods = self._box.pods if nodes else ()
+        return [pod for pod in pods if pod.node_name in nodes and not (pod.finished or is_node_local(pod))]
+
+    def _evict_allowed(self) -> bool:
+        """Returns whether any pod left."""
+        if self._disruptions is None:
+            return False
+        self._disruptions.sync()
+        present = [
+            pod
+            for pod in self._left
+            if (now := self._box.pod(pod.name, pod.namespace)) and now.uid == pod.uid
         ]
-        box.cluster.put(merge(manifest, {"spec": {"unschedulable": True, "taints": [*taints, _CORDON]}}))
-    names = {node.name for node in nodes}
-    evicted = [pod for pod in box.pods if pod.node_name in names and not (pod.finished or is_node_local(pod))]
-    for pod in evicted:
-        controllers.evict(pod, "drained", even_bare=True)
-    if bare := [pod.key for pod in evicted if not pod.controller]:
-        others = f" and {len(bare) - 1} more" if len(bare) > 1 else ""
-        box.note(f"No controller would make {bare[0]}{others} again, so a real drain needs --force.")
-    for name in _exhausted_budgets(box, evicted):
-        box.note(f"The PodDisruptionBudget {name} allows no eviction now, and would block the drain.")
+        self._refusals = {pod.uid: self._disruptions.evict(pod) for pod in present}
+        self._left = [pod for pod in present if self._refusals[pod.uid]]
+        for pod in present:
+            if not self._refusals[pod.uid]:
+                self._controllers.evict(pod, "drained")
+        return len(self._left) < len(present)
+
+    def _report_budgets(self) -> None:
+        held, add = defaultdict(list), self._box.problems.add
+        for pod in self._left:
+            held[tuple(each.label for each in self._refusals[pod.uid])].append(pod)
+        for labels, pods in held.items():
+            if len(labels) == 1:
+                why = self._refusals[pods[0].uid][0].why
+                text = (
+                    f"The {labels[0]} allows no eviction of {_names(pods)}, and would block the drain: {why}."
+                )
+                add("drain-budget", labels[0], text)
+                continue
+            for name, own in by_workload(pods).items():
+                text = (
+                    f"{' and '.join(labels)} each select {_names(own)}, and would block the drain: "
+                    "the Eviction API refuses a pod with more than one budget."
+                )
+                add("drain-multiple-budgets", name, text)
+
+    async def _delete_nodes(self) -> None:
+        cluster, pods = self._box.cluster, self._controllers.pods
+        for node in self._removed.values():
+            cluster.remove(node.manifest())
+            if csi_node := cluster.get(CSINode, node.name):
+                cluster.remove(csi_node)
+        for each in cluster.all(ResourceSlice):
+            if each["spec"].get("nodeName") in self._removed:
+                cluster.remove(each)
+        returned = self._movable(self._removed)
+        for pod in [pod for pod in self._box.pods if is_node_local(pod) and target_of(pod) in self._removed]:
+            pods.remove(pod, "terminating")
+        for pod in returned:
+            self._controllers.evict(pod, "drained")
+        await self._box.catch_up()
+        for pending in [*self._box.engine.queue]:  # Each may have been waiting for a domain that is gone.
+            self._box.engine.queue.activate(pending.pod.uid)
 
 
-def _exhausted_budgets(box: Sandbox, evicted: Sequence[Pod]) -> Iterator[str]:
-    for budget in box.cluster.all(PodDisruptionBudget):
-        namespace, status = budget["metadata"]["namespace"], budget.get("status", {})
-        if status.get("expectedPods") and not status.get("disruptionsAllowed"):
-            labels = msgspec.convert(budget.get("spec", {}).get("selector"), LabelSelector | None)
-            if any(map(PodSelector(Selector.compile(labels), frozenset({namespace})).matches, evicted)):
-                yield f"{namespace}/{budget['metadata']['name']}"
+def _has_empty_dir(pod: Pod) -> bool:
+    return bool(pod.spec.volumes) and any(
+        "emptyDir" in each or each.keys() == {"name"} for each in pod.manifest()["spec"]["volumes"]
+    )
+
+
+def _names(pods: Iterable[Pod]) -> str:
+    return some([pod.key for pod in pods])

@@ -28,24 +28,27 @@ class Driver:
         assert isinstance(loop, VirtualLoop)
         self._box, self._engine, self._controllers, self._loop = box, box.engine, controllers, loop
         self._on_progress = on_progress
-        self._waiting = sum(1 for _ in box.engine.queue) - len(controllers.pods.made)
+        self._waiting = sum(1 for _ in box.engine.queue)
         self._outcomes = self._bindings = 0
         self._tried: set[str] = set()
         self._last_failed: dict[str, int] = {}
-        """For each pod that failed in this run, the number of bindings at its last failure."""
+        """For each pod that has failed, the number of bindings at its last failure."""
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
         self.stuck = False
         box.engine.reporter.listeners.append(self._count_outcome)
 
     async def run(self) -> None:
-        self._last_failed.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as self._scope:
                 while await self._settle():
                     if not (await self._controllers.step() or await self._skip_wait() or self._try_again()):
                         break
         self._scope = None
+
+    def forget_failures(self) -> None:
+        """Do not retry the pods that have failed so far only to bring their reasons up to date."""
+        self._last_failed.clear()
 
     async def _settle(self) -> bool:
         """Let the scheduler do all that it can without waiting. False if it hangs."""
@@ -95,6 +98,6 @@ class Driver:
     def _give_up(self, why: str) -> None:
         if not self.stuck:
             self.stuck = True
-            self._box.note(f"The simulation was cut short: {why}.")
+            self._box.problems.add("cut-short", "Simulation", f"The simulation was cut short: {why}.")
             if self._scope:
                 self._scope.reschedule(0)

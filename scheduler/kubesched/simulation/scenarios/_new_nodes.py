@@ -1,59 +1,145 @@
-"""Adding nodes that are like an existing one."""
+"""Adding nodes that are like a pool's, and giving new nodes their daemons."""
 
 import re
-from collections.abc import Iterator
-from itertools import count, islice
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, cycle, islice
 
 from kubesched.cluster.memory._cluster import merge
-from kubesched.objects import Manifest, Node
+from kubesched.config._errors import some
+from kubesched.objects import Manifest, Node, Pod
+from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import CSINode, CSIStorageCapacity, ResourceSlice
+from kubesched.simulation._problems import RefusedError, label
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._manager import Controllers
-from kubesched.simulation.controllers._pods import copy_of, is_daemon, is_node_local, pin, workload_of
+from kubesched.simulation.controllers._pods import Pods, is_node_local, subject_of, workload_of
+from kubesched.simulation.controllers._successors import copy_of, is_daemon, pin
+from kubesched.simulation.controllers._workloads.daemon_set import DaemonSet, target_of
+from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.volumes._provisioner import HOSTNAME
+from kubesched.state.cache._node_table import zone_of
 
-# Taints that describe one node's current state. New nodes do not inherit them.
-_TRANSIENT_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "karpenter.sh/disrupt",
-    "ToBeDeletedBy",
-    "DeletionCandidateOf",
+# The keys of taints that describe one node's current state, or that stay only until it has started up.
+_TRANSIENT_TAINT = re.compile(
+    r"^(node\.kubernetes\.io/|node\.cloudprovider\.kubernetes\.io/|karpenter\.sh/(disrupt|unregistered)"
+    r"|(startup|status|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/|readiness\.k8s\.io/"
+    r"|ToBeDeletedBy|DeletionCandidateOf)|(not-?ready|uninitialized|startup)$"
 )
+_TYPE = "node.kubernetes.io/instance-type"
 _NAMES_A_NODE = re.compile(r"(host|node)[-_]?(name|id)?$", re.IGNORECASE)  # Matches label keys.
 
 
-def add_nodes(box: Sandbox, controllers: Controllers, model: Node, number: int) -> None:
-    """Add healthy copies of `model`, with its CSI drivers, devices, DaemonSet pods and static pods."""
-    cluster, pods = box.cluster, controllers.pods
-    own_names = {model.name, model.labels.get(HOSTNAME, model.name)}
-    objects = list(_node_objects(box, model, own_names))
-    node_pods = [
-        pod
-        for pod in box.pods
-        if pod.node_name == model.name and is_node_local(pod) and not pod.finished
-        if workload_of(pod) not in controllers.workloads  # A DaemonSet in the files creates its own pods.
+async def add_nodes(
+    box: Sandbox, controllers: Controllers, pools: Sequence[tuple[Sequence[Node], int]]
+) -> None:
+    """Add so many nodes to each pool. They, and the nodes that are manifests, get their DaemonSets' pods."""
+    written = [node for node in box.nodes if box.applier.is_new(Node, node.name, "")]
+    new_names = {node.name for node in written}
+    daemon_sets = _daemon_sets(box, controllers, new_names) if pools or written else []
+    # The pods of DaemonSets that are not in the input, and static pods, can only be copied.
+    copied = defaultdict(list)
+    for pod in box.pods if pools or written else ():
+        if is_node_local(pod) and not pod.finished and workload_of(pod) not in controllers.workloads:
+            copied[target_of(pod)].append(pod)
+    _name_missing_daemon_sets(box, written, copied)
+    shares = [share for pool, number in pools for share in _shares(pool, number)]
+    per_node = [
+        len(copied[model.name]) + sum(each.runs_on(model) for each in daemon_sets) for model, _ in shares
     ]
-    names = (f"{model.name}-new-{serial}" for serial in count(1))
-    for name in islice((each for each in names if not cluster.get(Node, each)), number):
-        for original in objects:
-            cluster.put(_for_node(original, own_names, name))
-        for pod in node_pods:
-            if is_daemon(pod):
-                pin(copy := copy_of(pod, pods.name_like(pod)), name)
-            else:
-                copy = copy_of(pod, f"{pod.name.removesuffix(f'-{model.name}')}-{name}")
-                copy["spec"]["nodeName"] = name
-            pods.create(copy, like=pod, devices=pods.claims.device_templates(pod))
+    controllers.check_size(sum(pods * number for pods, (_, number) in zip(per_node, shares, strict=True)))
+    for model, number in shares:
+        own_names = {model.name, model.labels.get(HOSTNAME, model.name)}
+        objects = list(_node_objects(box, model, own_names))
+        names = (f"{model.name}-new-{serial}" for serial in count(1))
+        for name in islice((each for each in names if not box.cluster.get(Node, each)), number):
+            new_names.add(name)
+            for original in objects:
+                box.cluster.put(_for_node(original, own_names, name))
+            for pod in copied[model.name]:
+                _copy_to(name, pod, controllers.pods)
+    await box.catch_up()
+
+
+def _shares(pool: Sequence[Node], number: int) -> list[tuple[Node, int]]:
+    """A model from each of the pool's zones, with its share. What is left over goes to the smallest zones."""
+    zones = defaultdict(list)
+    for node in pool:
+        zones[zone_of(node)].append(node)
+    ordered = sorted(zones, key=lambda zone: (len(zones[zone]), zone))
+    models = [
+        min(zones[zone], key=lambda node: (_is_unwell(node), len(node.spec.taints))) for zone in ordered
+    ]
+    turns = Counter(islice(cycle(range(len(models))), number))
+    return [(_healed(models[index], pool), share) for index, share in turns.items()]
+
+
+def _is_unwell(node: Node) -> bool:
+    unready = any(each.type == "Ready" and each.status != "True" for each in node.status.conditions)
+    return unready or any(
+        _TRANSIENT_TAINT.search(each.key) and "unschedulable" not in each.key for each in node.spec.taints
+    )
+
+
+def _healed(model: Node, pool: Sequence[Node]) -> Node:
+    """A node that is still starting up may lack devices, and have taints that no list could foresee."""
+    peers = (
+        each for each in pool if not _is_unwell(each) and each.labels.get(_TYPE) == model.labels.get(_TYPE)
+    )
+    if not _is_unwell(model) or not (peer := next(peers, None)):
+        return model
+    healthy = peer.manifest()
+    return Node.from_manifest(
+        {**model.manifest(), "spec": healthy.get("spec", {}), "status": healthy["status"]}
+    )
+
+
+def _daemon_sets(box: Sandbox, controllers: Controllers, new_names: set[str]) -> list[DaemonSet]:
+    """All of them. Those that only a live cluster has now act too, on the new nodes alone."""
+    for manifest in box.read(_kinds.DaemonSet):
+        source = Source("the cluster", manifest)
+        if source.key not in controllers.workloads and "deletionTimestamp" not in manifest["metadata"]:
+            with source.naming_errors():
+                controllers.workloads[source.key] = adopted = DaemonSet(source, controllers.pods)
+            adopted.only_on = new_names
+    found = [each for each in controllers.workloads.values() if isinstance(each, DaemonSet)]
+    for each in found:
+        each.acts_on_new_nodes = True
+    return found
+
+
+def _name_missing_daemon_sets(box: Sandbox, written: Sequence[Node], copied: dict[str, list[Pod]]) -> None:
+    if bare := [node.name for node in written if node.name not in copied]:
+        pods = (pod for own in copied.values() for pod in own if is_daemon(pod))
+        for key in dict.fromkeys(
+            subject_of(pod) for pod in pods if not box.applier.is_new(Pod, pod.name, pod.namespace)
+        ):
+            text = (
+                f"{label(*key)} is not in the input, so whether it has a pod for {some(bare)} is not known."
+            )
+            box.problems.add("missing-object", label(*key), text)
+
+
+def _copy_to(node_name: str, pod: Pod, pods: Pods) -> None:
+    if is_daemon(pod):
+        pin(copy := copy_of(pod, pods.name_like(pod)), node_name)
+    else:
+        copy = copy_of(pod, f"{pod.name.removesuffix(f'-{pod.node_name}')}-{node_name}")
+        copy["spec"]["nodeName"] = node_name
+    try:
+        pods.create(copy, like=pod, devices=pods.claims.device_templates(pod))
+    except RefusedError as refusal:
+        name = label(*subject_of(pod))
+        pods.box.problems.add(
+            refusal.code, name, f"{name}: its pods for new nodes would be refused: {refusal}."
+        )
 
 
 def _node_objects(box: Sandbox, model: Node, own_names: set[str]) -> Iterator[Manifest]:
     """The node as it would be on joining, then its CSINode, ResourceSlices and storage capacities."""
     node = model.manifest()
     taints = [
-        each
-        for each in node.get("spec", {}).get("taints", ())
-        if not each["key"].startswith(_TRANSIENT_TAINTS)
+        each for each in node.get("spec", {}).get("taints", ()) if not _TRANSIENT_TAINT.search(each["key"])
     ]
     status = {key: value for key, value in node["status"].items() if key in ("capacity", "allocatable")}
     yield {**node, "spec": {"taints": taints}, "status": status}

@@ -1,11 +1,14 @@
 """What a simulation found. This is also the form of `simulate -o json`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import get_args
 
 import msgspec
 
+from kubesched.config._errors import counted
 from kubesched.objects import Node, Pod
+from kubesched.simulation._problems import Allowance, Problem, Severity
 from kubesched.state.cache._node_table import zone_of
 
 
@@ -78,6 +81,32 @@ class Report(_Record):
     nodes: list[NodeUsage]
     notes: list[str]
     copies: Copies | None = None
+    verdict: str = ""
+    problems: list[Problem] = []
+
+    def judge(self, found: Iterable[Problem], *, strict: bool, allowed: Sequence[Allowance]) -> None:
+        """Set the problems, the gravest first, and what follows from them."""
+        self.problems = sorted(found, key=lambda each: get_args(Severity).index(each.severity))
+        for problem in self.problems:
+            problem.allowed = any(each.covers(problem) for each in allowed)
+        self.notes += [each.text for each in self.problems]
+        standing = Counter[str](each.severity for each in self.problems if not each.allowed)
+        self.fits = not (standing if strict else standing["error"])
+        doubts = " and ".join(
+            f"{counted(standing[severity], noun)}{rest}"
+            for severity, noun, rest in (("risk", "risk", ""), ("not-simulated", "thing", " not simulated"))
+            if standing[severity]
+        )
+        if standing["error"]:
+            self.verdict = "Does not fit."
+        elif doubts:
+            self.verdict = f"{'Fails --strict, for' if strict else 'Fits, but with'} {doubts}."
+        else:
+            self.verdict = (
+                f"Fits, apart from {counted(len(self.problems), 'allowed problem')}."
+                if self.problems
+                else "Fits."
+            )
 
 
 def node_usage(nodes: Iterable[Node], pods: Iterable[Pod]) -> list[NodeUsage]:

@@ -1,148 +1,187 @@
 """Running a scenario and building its report."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 
-from kubesched.cluster.writes._recorder import Event
-from kubesched.objects import Pod
+from kubesched.objects import Node, Pod
 from kubesched.simulation._lookup import find_nodes
+from kubesched.simulation._problems import Allowance
 from kubesched.simulation._sandbox import Sandbox
-from kubesched.simulation.controllers._kubelet import refusals
 from kubesched.simulation.controllers._manager import Controllers
-from kubesched.simulation.controllers._pods import Owner, workload_of
+from kubesched.simulation.controllers._pods import subject_of
+from kubesched.simulation.controllers._release import ReleaseOptions
+from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.scenarios._copies import count_copies, find_original
-from kubesched.simulation.scenarios._drain import drain
+from kubesched.simulation.scenarios._drain import Drain
 from kubesched.simulation.scenarios._driver import Driver
+from kubesched.simulation.scenarios._hooks import check_order, hooks
 from kubesched.simulation.scenarios._new_nodes import add_nodes
-from kubesched.simulation.scenarios._report import PodResult, Removal, Report, Stalled, node_usage, zone_usage
+from kubesched.simulation.scenarios._outcomes import PREEMPTED, Outcomes
+from kubesched.simulation.scenarios._report import Report, node_usage, zone_usage
+from kubesched.simulation.scenarios._unsimulated import name_unsimulated
 
 MAX_COPIES = 10_000
-_PREEMPTED = "Preempted"
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """Nodes are given by name or by a selector."""
+
     drained: Sequence[str] = ()
-    """Names of nodes, or selectors."""
     added: Sequence[tuple[str, int]] = ()
-    """A node's name or a selector, and how many more like it."""
+    """Nodes, and how many more like them."""
     copies_of: str | None = None
     max_copies: int = MAX_COPIES
+    removed: Sequence[str] = ()
+    release: ReleaseOptions = field(default_factory=ReleaseOptions)
+    strict: bool = False
+    allowed: Sequence[Allowance] = ()
+    explained: int = 50
+    """How many workloads get every cause of their pods' failure. The others get the scheduler's message."""
 
 
 async def simulate(
     box: Sandbox,
     scenario: Scenario,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-    on_placed: Callable[[], Awaitable[None]] | None = None,
+    on_placed: Callable[[Report], Awaitable[None]] | None = None,
 ) -> Report:
-    """Needs a `VirtualLoop`. `on_placed` is called once pods are placed, before copies are counted."""
-    box.engine.recorder.only = (_PREEMPTED,)
-    controllers = await _prepare(box, scenario)
-    waiting = [
-        pod for pod in box.pods if not (pod.node_name or pod.finished or pod.uid in controllers.pods.made)
-    ]
-    if scenario.copies_of is not None:
-        find_original(box, scenario.copies_of)  # Report a wrong name before the long run.
-    driver = Driver(box, controllers, on_progress)
-    with box.scheduling():
-        await driver.run()
-        report = _report(box, controllers, scenario, waiting)
-        report.fits &= not driver.stuck
+    """Needs a `VirtualLoop`. `on_placed` is called with the report, before copies are counted."""
+    box.engine.recorder.only = (PREEMPTED,)
+    with ExitStack() as stack:
+        run = _Run(box, scenario, on_progress, stack)
+        report = await run.report()
         if on_placed:
-            await on_placed()
-        if scenario.copies_of is not None and not driver.stuck:
+            await on_placed(report)
+        if scenario.copies_of is not None and not run.driver.stuck:
             report.copies = await count_copies(
-                scenario.copies_of, scenario.max_copies, controllers.pods, driver
+                scenario.copies_of, scenario.max_copies, run.controllers.pods, run.driver
             )
-    report.notes = list(box.notes)
+            report.notes = [*dict.fromkeys((*report.notes, *box.notes))]
     return report
 
 
-async def _prepare(box: Sandbox, scenario: Scenario) -> Controllers:
-    controllers = Controllers(box)
-    drained = {node.name: node for wanted in scenario.drained for node in find_nodes(box, wanted)}
-    models = [(find_nodes(box, wanted)[0], number) for wanted, number in scenario.added]
-    for pod in [pod for pod in box.pods if pod.terminating]:
-        controllers.pods.remove(pod, "terminating")
-    await box.catch_up()
-    for model, number in models:
-        add_nodes(box, controllers, model, number)
-    drain(box, controllers, list(drained.values()))
-    controllers.bind_claims()
-    await controllers.step()
-    if not box.nodes:
-        box.note("The input has no nodes. Add them as files, or read a cluster's with --live.")
-    return controllers
+class _Run:
+    def __init__(
+        self, box: Sandbox, scenario: Scenario, on_progress: Callable[[int, int], None], stack: ExitStack
+    ) -> None:
+        self._box, self._scenario, self._stack = box, scenario, stack
+        self._schedulers = {pod.spec.scheduler_name for pod in box.pods if pod.node_name}
+        self.controllers = Controllers(box, scenario.release)
+        self.driver = Driver(box, self.controllers, on_progress)
+        self._everything = not (self.controllers.asked or scenario.drained or scenario.removed)
+        self._before, self._after = hooks(box.applied, "pre"), hooks(box.applied, "post")
+        self._hooks = {each.key for each in (*self._before, *self._after)}
+        self._scheduling = False
 
+    async def report(self) -> Report:
+        box, scenario, controllers = self._box, self._scenario, self.controllers
+        # 1. The cluster as the release finds it.
+        drained, removed = self._nodes(scenario.drained), self._nodes(scenario.removed)
+        held_back = await self._prepare_cluster()
+        drain = Drain(box, controllers, drained, removed)
+        outcomes = Outcomes(box, controllers, everything=self._everything, explained=scenario.explained)
+        dumped = (each for each in controllers.workloads.values() if each.source.dumped)
+        controllers.start(each for each in dumped if not each.waits_for_its_time)
+        await controllers.step()
+        # 2. Helm's hooks, one at a time.
+        for hook in self._before:
+            check_order(box, hook)
+            await self._run_hook(hook, outcomes)
+        # 3. The release and the drain, together.
+        controllers.remove_deleted_pods()
+        await box.catch_up()
+        drain.begin()
+        for source in held_back:
+            controllers.create_pod(source)
+        given = [
+            each
+            for key, each in controllers.workloads.items()
+            if not each.source.dumped and key not in self._hooks
+        ]
+        controllers.start(each for each in given if not each.waits_for_its_time)
+        await controllers.step()
+        if scenario.copies_of is not None and not any(each.waits_for_its_time for each in given):
+            find_original(box, scenario.copies_of)  # Report a wrong name before the long run.
+        await self._schedule()
+        await drain.finish(self.driver)
+        # 4. What runs beside the release. A dump's CronJobs run only if nothing else is asked.
+        for hook in self._after:
+            await self._run_hook(hook, outcomes)
+        if timed := [
+            each
+            for each in (controllers.workloads.values() if self._everything else given)
+            if each.waits_for_its_time
+        ]:
+            controllers.start(timed)
+            await self._schedule()
+        drain.report_returns()
+        return await self._conclude(outcomes)
 
-def _report(box: Sandbox, controllers: Controllers, scenario: Scenario, waiting: Sequence[Pod]) -> Report:
-    # Pods that were already pending do not count against `fits`, unless the question is about them.
-    given = {(each.kind, each.namespace, each.name) for each in box.applied if not each.dumped}
-    asked = {key for key in given if key[0] == Pod.kind or key in controllers.workloads}
-    everything = not (asked or scenario.drained)
-    unrelated = {
-        pod.uid
-        for pod in waiting
-        if not everything and asked.isdisjoint([(Pod.kind, pod.namespace, pod.name), workload_of(pod)])
-    }
-    refused = refusals(box.nodes, box.pods, controllers.pods.unscheduled)
-    results = list(_pod_results(box, controllers, waiting, unrelated, refused))
-    stalled = {key: each.unmade for key, each in controllers.workloads.items() if each.unmade}
-    removed = _removals(box, controllers)
-    nodes = node_usage(box.nodes, (pod for pod in box.pods if pod.uid not in refused))
-    return Report(
-        fits=all(each.node or each.already_pending for each in results)
-        and not any(everything or key in asked for key in stalled),
-        pods=results,
-        victims=[each.pod for each in removed if each.cause == "preempted"],
-        removed=removed,
-        stalled=[Stalled(_label(key), unmade) for key, unmade in stalled.items()],
-        zones=zone_usage(nodes),
-        nodes=nodes,
-        notes=[],
-    )
+    def _nodes(self, wanted: Sequence[str]) -> list[Node]:
+        return [node for each in wanted for node in find_nodes(self._box, each)]
 
+    async def _prepare_cluster(self) -> list[Source]:
+        """Returns the release's own pods, if they have to wait for its hooks."""
+        box, controllers = self._box, self.controllers
+        pools = [(find_nodes(box, wanted), number) for wanted, number in self._scenario.added]
+        for pod in [pod for pod in box.pods if pod.terminating]:
+            controllers.pods.remove(pod, "terminating")
+        held_back = []
+        for source in controllers.pods.admitter.new_pods:
+            if source.key in self._hooks or (self._before and not source.manifest["spec"].get("nodeName")):
+                box.cluster.remove(source.manifest)
+                held_back += [] if source.key in self._hooks else [source]
+            else:
+                controllers.admit_pod(source)
+        await box.catch_up()
+        await add_nodes(box, controllers, pools)
+        controllers.bind_claims()
+        if not box.nodes:
+            box.note("The input has no nodes. Add them as files, or read a cluster's with --live.")
+        return held_back
 
-def _pod_results(
-    box: Sandbox,
-    controllers: Controllers,
-    waiting: Sequence[Pod],
-    unrelated: set[str],
-    refused: dict[str, str],
-) -> Iterator[PodResult]:
-    """A pod that was bound and then evicted is left out if its controller replaces it."""
-    victims = {each.pod.uid: each.pod for each in controllers.pods.removed if each.cause == "preempted"}
-    for uid, key in ({pod.uid: (pod.name, pod.namespace) for pod in waiting} | controllers.pods.made).items():
-        if (pod := box.pod(*key)) and pod.uid == uid:
-            workload = _label(owner) if (owner := workload_of(pod)) else None
-            node = None if uid in refused else pod.node_name or None
-            devices = controllers.pods.claims.devices(pod) if node else []
-            yield PodResult(
-                pod.key, node, refused.get(uid) or box.why_pending(pod), workload, uid in unrelated, devices
-            )
-        elif uid in victims and not workload_of(victims[uid]):
-            yield PodResult(victims[uid].key, None, "bound, and then preempted", None, uid in unrelated)
+    async def _schedule(self) -> None:
+        """The scheduler starts late, so that it finds the first pods queued in priority order."""
+        if not self._scheduling:
+            self._scheduling = True
+            self._stack.enter_context(self._box.scheduling())
+        await self.driver.run()
 
+    async def _run_hook(self, hook: Source, outcomes: Outcomes) -> None:
+        """Helm would stop at a hook that cannot start. The run goes on, to show all that is wrong."""
+        controllers, workload = self.controllers, self.controllers.workloads.get(hook.key)
+        if workload:
+            controllers.start([workload])
+        elif hook.kind == Pod.kind:
+            controllers.create_pod(hook)
+        await controllers.step()
+        await self._schedule()
+        await outcomes.record(hook.key, explaining=not self.driver.stuck)
+        if workload:
+            controllers.stop(workload)
+        for pod in [
+            pod for pod in self._box.pods if pod.uid in controllers.pods.made and subject_of(pod) == hook.key
+        ]:
+            controllers.pods.remove(pod, "finished")
+        await self._box.catch_up()
 
-def _removals(box: Sandbox, controllers: Controllers) -> list[Removal]:
-    removed = [each for each in controllers.pods.removed if each.cause != "terminating"]
-    preemptors = {
-        event["regarding"]["uid"]: "{namespace}/{name}".format_map(event["related"])
-        for event in (box.cluster.all(Event) if any(each.cause == "preempted" for each in removed) else ())
-        if event["reason"] == _PREEMPTED and "related" in event
-    }
-    return [
-        Removal(
-            each.pod.key,
-            each.pod.node_name or None,
-            each.cause,
-            preemptors.get(each.pod.uid),
-            f"{each.pod.namespace}/{each.successor}" if each.successor else None,
+    async def _conclude(self, outcomes: Outcomes) -> Report:
+        box = self._box
+        await outcomes.record(explaining=not self.driver.stuck)
+        removed = outcomes.removals()
+        await name_unsimulated(box, self.controllers, outcomes.new, self._schedulers)
+        nodes = node_usage(box.nodes, (pod for pod in box.pods if pod.uid not in outcomes.homeless))
+        report = Report(
+            fits=False,
+            pods=outcomes.results,
+            victims=[each.pod for each in removed if each.cause == "preempted"],
+            removed=removed,
+            stalled=outcomes.stalled,
+            zones=zone_usage(nodes),
+            nodes=nodes,
+            notes=list(box.notes),
         )
-        for each in removed
-    ]
-
-
-def _label(workload: Owner) -> str:
-    return "{} {}/{}".format(*workload)
+        report.judge(box.problems, strict=self._scenario.strict, allowed=self._scenario.allowed)
+        return report

@@ -1,7 +1,7 @@
 """A stand-in for the PersistentVolume controller, which completes the bindings that PreBind waits for."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import cached_property
 from typing import Any
 
@@ -113,6 +113,13 @@ class VolumeController:
         return sorted(
             (each for each in volumes if each.get("status", {}).get("phase") == "Available"), key=_capacity
         )
+
+
+def waits_for_scheduler(claim: Manifest, storage_class: Callable[[str], Manifest | None]) -> bool:
+    """Whether the claim gets no volume until a scheduler has chosen a node for one of its pods."""
+    if claim["spec"].get("volumeName") or _SELECTED_NODE in claim["metadata"].get("annotations", ()):
+        return False
+    return (storage_class(_class_of(claim)) or {}).get("volumeBindingMode") == "WaitForFirstConsumer"
 
 
 def _class_of(manifest: Manifest) -> str:

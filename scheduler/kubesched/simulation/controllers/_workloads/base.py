@@ -8,42 +8,102 @@ from typing import ClassVar
 
 from kubesched.objects import Manifest, Object, Pod, Selector
 from kubesched.simulation._kinds import from_template, reference_to
+from kubesched.simulation._problems import RefusedError
+from kubesched.simulation.admission._validation import missing_limits, validate_template
 from kubesched.simulation.controllers._names import digest
 from kubesched.simulation.controllers._pods import Owner, Pods, RemovalCause
 from kubesched.simulation.controllers._workloads.model import Model
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers
 
-REVISION = "controller-revision-hash"
+
+class PodMaker(ABC):
+    """An object that a controller or an operator makes pods for."""
+
+    waits_for_its_time: ClassVar[bool] = False
+    """Its pods come on a schedule, and so after the rest of a release."""
+    acts_on_new_nodes = False
+
+    def __init__(self, source: Source, pods: Pods) -> None:
+        self.source, self.name, self.namespace = source, source.name, source.namespace
+        self.key: Owner = source.key
+        self.unmade = 0
+        """How many of its pods cannot be created yet. A step sets it, and each creation lowers it."""
+        self.refusal: RefusedError | None = None
+        """Why admission refused a pod in the last step."""
+        self.outdated: set[str] = set()
+        """The UIDs of the pods that a changed template is going to replace."""
+        self._pods, self._box = pods, pods.box
+
+    @abstractmethod
+    def missing(self) -> int:
+        """About how many pods it is going to create, without creating them."""
+
+    @abstractmethod
+    def step(self) -> bool:
+        """Remove and create the pods that are due now. Returns whether another step is needed."""
+
+    def sync(self) -> bool:
+        """A step. It ends at the first refusal, and is tried again since quota may come free."""
+        self.refusal = None
+        try:
+            with self.source.naming_errors():
+                return self.step()
+        except RefusedError as refusal:
+            self.refusal = refusal
+            return True
+
+    def idle_members(self) -> dict[str, str]:
+        """The pods that are bound and would not be in a real cluster, with the reason, by UID."""
+        return {}
+
+    def _create(self, pod: Manifest, within: str) -> None:
+        with self.source.naming_errors(within=within):
+            self._pods.create(pod)
+        self.unmade = max(self.unmade - 1, 0)
+
+    def _remove(self, pods: Iterable[Pod], cause: RemovalCause) -> None:
+        for pod in pods:
+            self._pods.remove(pod, cause)
 
 
-class Workload(ABC):
-    """One workload from the files.
+class Workload(PodMaker):
+    """A workload of a built-in kind.
 
     A dumped workload only creates its missing pods. A new manifest can also scale down and roll out,
     but never removes pods that the files define themselves.
     """
 
     kind: ClassVar[type[Object]]
+    template_path: ClassVar[str] = "spec.template."
+    restart_policies: ClassVar[tuple[str, ...]] = ("Always",)
 
     def __init__(self, source: Source, pods: Pods) -> None:
-        self.source, self.name, self.namespace = source, source.name, source.namespace
-        self.key: Owner = source.kind, self.namespace, self.name
-        self.unmade = 0
-        """How many of its pods cannot be created until others are bound."""
-        self._pods, self._box = pods, pods.box
-        self._manifest = self._box.cluster.get(self.kind, self.name, self.namespace) or {}
+        super().__init__(source, pods)
+        self._manifest = self._stored()
         self._model = Model.from_manifest(self._readable())
         self._spec, self._template = self._model.spec, self._manifest["spec"]["template"]
         self._before = self._box.applier.overlaid.get(self.key, {}).get("spec", {}).get("template")
         self._selector = self._checked_selector()
+        if not source.dumped:
+            self._validate()
         self._owners = self._claim_pods()
         self.outdated = {pod.uid for pod in self._removable(self._members()) if self._is_outdated(pod)}
-        """The UIDs of the pods that a changed template is going to replace."""
 
-    @abstractmethod
-    def step(self) -> bool:
-        """Create and remove the pods that are due now. Returns whether another step is needed."""
+    def missing(self) -> int:
+        return max(self._spec.replicas - len(self._members()), 0) + len(self.outdated)
+
+    def _stored(self) -> Manifest:
+        return self._box.cluster.get(self.kind, self.name, self.namespace) or {}
+
+    def _validate(self) -> None:
+        spec, claims = self._template["spec"], self._spec.volume_claim_templates
+        with self.source.naming_errors(within=self.template_path):
+            validate_template(self._template, claims=tuple(each.name for each in claims))
+            for problem in missing_limits(spec):
+                raise ValueError(problem)
+            if (spec.get("restartPolicy") or "Always") not in self.restart_policies:
+                raise ValueError(f"spec.restartPolicy must be {' or '.join(self.restart_policies)}")
 
     def _readable(self) -> Manifest:
         return self._manifest
@@ -98,13 +158,8 @@ class Workload(ABC):
         pod["metadata"]["labels"] |= labels or {}
         return pod
 
-    def _create(self, pod: Manifest) -> None:
-        with self.source.naming_errors(within="spec.template."):
-            self._pods.create(pod)
-
-    def _remove(self, pods: Iterable[Pod], cause: RemovalCause) -> None:
-        for pod in pods:
-            self._pods.remove(pod, cause)
+    def _add(self, pod: Manifest) -> None:
+        self._create(pod, self.template_path)
 
     def _scale_down(self, pods: list[Pod], wanted: int) -> None:
         self._remove(scale_down_order(self._removable(pods))[: max(len(pods) - wanted, 0)], "scaled down")

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import ClassVar
 
-from kubesched.objects import Pod, Selector
+from kubesched.objects import Object, Pod, Selector
 from kubesched.simulation import _kinds
 from kubesched.simulation.controllers._workloads.base import Workload
 
@@ -12,22 +13,28 @@ _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 class Job(Workload):
-    kind = _kinds.Job
+    kind: ClassVar[type[Object]] = _kinds.Job
+    restart_policies = ("Never", "OnFailure")
+
+    def missing(self) -> int:
+        active = len(self._members())
+        return max(self._wanted(active) - active, 0)
 
     def step(self) -> bool:
         members = self._members()
         self._scale_down(members, wanted := self._wanted(len(members)))
-        missing = max(wanted - len(members), 0)
+        self.unmade = missing = max(wanted - len(members), 0)
         if self._spec.completion_mode == "NonIndexed":
             for _ in range(missing):
-                self._create(self._pod(labels=self._labels()))
+                self._add(self._pod(labels=self._labels()))
             return False
         for index in islice(self._open_indexes(members), missing):
             name = self._pods.names.generate(Pod, f"{self.name}-{index}-", self.namespace)
             pod = self._pod(name, {**self._labels(), _INDEX: str(index)})
             pod["metadata"]["annotations"][_INDEX] = str(index)
             pod["metadata"]["generateName"] += f"{index}-"
-            self._create(pod)
+            self._add(pod)
+        self.unmade = 0
         return False
 
     def _wanted(self, active: int) -> int:

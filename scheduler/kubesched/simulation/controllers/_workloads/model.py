@@ -6,18 +6,17 @@ from msgspec import Meta
 
 from kubesched.objects import LabelSelector, Object, Struct
 from kubesched.objects._node import Condition
-from kubesched.simulation._kinds import ClaimTemplate, Template
+from kubesched.simulation._kinds import ClaimTemplate, Natural, Share, Template
 
-_MAX_PODS = 150_000  # The most that Kubernetes supports in a cluster.
-_Count: TypeAlias = Annotated[int, Meta(ge=0, le=_MAX_PODS)]
-_Natural: TypeAlias = Annotated[int, Meta(ge=0)]
-_Share: TypeAlias = _Natural | Annotated[str, Meta(pattern=r"^\d{1,9}%$")]
+MAX_PODS = 150_000  # The most that Kubernetes supports in a cluster.
+_Count: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_PODS)]
+_DEFAULT_SHARE = "25%"
 
 
 class _Rolling(Struct, frozen=True):
-    max_surge: _Share | None = None
-    max_unavailable: _Share | None = None
-    partition: _Natural = 0
+    max_surge: Share | None = None
+    max_unavailable: Share | None = None
+    partition: Natural = 0
 
 
 class _Strategy(Struct, frozen=True):
@@ -26,7 +25,7 @@ class _Strategy(Struct, frozen=True):
 
 
 class _Ordinals(Struct, frozen=True):
-    start: _Natural = 0
+    start: Natural = 0
 
 
 class Spec(Struct, frozen=True):
@@ -43,7 +42,7 @@ class Spec(Struct, frozen=True):
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
     # Job only.
     parallelism: _Count = 1
-    completions: _Natural | None = None
+    completions: Natural | None = None
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
     suspend: bool = False
     manual_selector: bool = False
@@ -54,7 +53,7 @@ _Indexes: TypeAlias = Annotated[str, Meta(pattern=r"^(\d+(-\d+)?(,\d+(-\d+)?)*)?
 
 class _Status(Struct, frozen=True):
     conditions: tuple[Condition, ...] = ()
-    succeeded: _Natural = 0
+    succeeded: Natural = 0
     completed_indexes: _Indexes = ""
     failed_indexes: _Indexes = ""
 
@@ -67,3 +66,21 @@ class Model(Object, frozen=True, kw_only=True):
 def share(amount: int | str, total: int, *, up: bool) -> int:
     """A number, or a percentage of the total."""
     return amount if isinstance(amount, int) else (int(amount[:-1]) * total + (99 if up else 0)) // 100
+
+
+def rolling_limits(surge: int | str | None, unavailable: int | str | None, replicas: int) -> tuple[int, int]:
+    """`maxSurge` and `maxUnavailable` in pods."""
+    more, fewer = (
+        share(_DEFAULT_SHARE if amount is None else amount, replicas, up=up)
+        for amount, up in ((surge, True), (unavailable, False))
+    )
+    return more, min(fewer if more or fewer else 1, replicas)
+
+
+def rolling_step(
+    replicas: int, limits: tuple[int, int], *, old: int, new: int, ready: int
+) -> tuple[int, int]:
+    """How many new pods may be created now, and how many old ones removed. `ready` counts new pods."""
+    surge, unavailable = limits
+    leaving = min(max(old + ready - (replicas - unavailable), 0), old)
+    return max(min(replicas - new, replicas + surge - old - new + leaving), 0), leaving

@@ -9,9 +9,7 @@ from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import reference_to
 from kubesched.simulation.controllers._pods import TEMPLATE_HASH, Owner
 from kubesched.simulation.controllers._workloads.base import Workload, same_template, scale_down_order
-from kubesched.simulation.controllers._workloads.model import share
-
-_DEFAULT_SHARE = "25%"
+from kubesched.simulation.controllers._workloads.model import rolling_limits, rolling_step
 
 
 class ReplicaSet(Workload):
@@ -20,8 +18,9 @@ class ReplicaSet(Workload):
     def step(self) -> bool:
         members = self._members()
         self._scale_down(members, self._spec.replicas)
-        for _ in range(self._spec.replicas - len(members)):
-            self._create(self._pod())
+        self.unmade = max(self._spec.replicas - len(members), 0)
+        for _ in range(self.unmade):
+            self._add(self._pod())
         return False
 
     def _is_outdated(self, pod: Pod) -> bool:
@@ -46,28 +45,18 @@ class Deployment(Workload):
         old = scale_down_order([pod for pod in members if pod.uid in self.outdated])
         new = [pod for pod in members if pod.uid not in self.outdated]
         self._scale_down(new, replicas)
-        missing = room = max(replicas - len(new), 0)
+        self.unmade = room = max(replicas - len(new), 0)
         leaving = len(old)
         if old and self._spec.strategy.type != "Recreate":
-            surge, unavailable = self._limits()
-            # Remove as many old pods as maxUnavailable allows, given the new pods that are bound.
-            leaving = len(old) + sum(bool(pod.node_name) for pod in new) - (replicas - unavailable)
-            leaving = min(max(leaving, 0), len(old))
-            room = min(missing, max(replicas + surge - len(members) + leaving, 0))
-        for _ in range(room):
-            owner = self._replica_set
-            self._create(self._pod(labels={TEMPLATE_HASH: self._hash}, owner=owner))
+            rolling, ready = self._spec.strategy.rolling_update, sum(bool(pod.node_name) for pod in new)
+            limits = rolling_limits(rolling.max_surge, rolling.max_unavailable, replicas)
+            room, leaving = rolling_step(replicas, limits, old=len(old), new=len(new), ready=ready)
+        owner = self._replica_set if room else None
+        labels = {TEMPLATE_HASH: self._hash} if room else {}
         self._remove(old[:leaving], "updated")
-        self.unmade = missing - room
+        for _ in range(room):
+            self._add(self._pod(labels=labels, owner=owner))
         return bool(self.unmade) or leaving < len(old)
-
-    def _limits(self) -> tuple[int, int]:
-        rolling, replicas = self._spec.strategy.rolling_update, self._spec.replicas
-        surge, unavailable = (
-            share(_DEFAULT_SHARE if amount is None else amount, replicas, up=up)
-            for amount, up in ((rolling.max_surge, True), (rolling.max_unavailable, False))
-        )
-        return surge, min(unavailable if surge or unavailable else 1, replicas)
 
     def _claim_pods(self) -> list[Owner]:
         """ReplicaSets are recognised by name and by their pods' labels, so the input need not have them."""
@@ -122,5 +111,5 @@ class Deployment(Workload):
         selector = merge(self._manifest["spec"]["selector"], {"matchLabels": labels})
         spec = {"replicas": self._spec.replicas, "selector": selector, "template": template}
         replica_set = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec}
-        self._box.applier.create(replica_set)
+        self._pods.admitter.create(replica_set)
         return replica_set

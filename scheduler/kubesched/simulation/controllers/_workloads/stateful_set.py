@@ -5,7 +5,8 @@ from functools import cached_property
 from kubesched.objects import Pod
 from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import PersistentVolumeClaim, from_template
-from kubesched.simulation.controllers._workloads.base import REVISION, Workload
+from kubesched.simulation.controllers._successors import REVISION
+from kubesched.simulation.controllers._workloads.base import Workload
 
 
 class StatefulSet(Workload):
@@ -19,7 +20,9 @@ class StatefulSet(Workload):
         missing = [ordinal for ordinal in wanted if ordinal not in members]
         unready = [ordinal for ordinal in wanted if ordinal not in members or not members[ordinal].node_name]
         due = [ordinal for ordinal in missing if not ordered or ordinal == unready[0]]
-        self.unmade = len(missing) - sum(map(self._start, due))
+        self.unmade = len(missing)
+        for ordinal in due:
+            self._start(ordinal)
         surplus = self._removable(pod for ordinal, pod in members.items() if ordinal not in wanted)
         if not (ordered and unready):
             self._remove(surplus, "scaled down")
@@ -28,15 +31,16 @@ class StatefulSet(Workload):
         # Update one pod at a time, highest ordinal first. With OrderedReady, any pending pod blocks this.
         if old and not any(ordered or ordinal > old[-1] for ordinal in unready):
             self._pods.remove(members[old[-1]], "updated")
+            self.unmade += 1
             self._start(old.pop())
         self.unmade += len(old)
         return bool(self.unmade or surplus)
 
-    def _start(self, ordinal: int) -> bool:
+    def _start(self, ordinal: int) -> None:
         name = f"{self.name}-{ordinal}"
         if holder := self._box.cluster.get(Pod, name, self.namespace):
             if not (previous := Pod.from_manifest(holder)).finished:
-                return False
+                return
             self._pods.remove(previous, "terminating")
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
         pod = self._pod(name, {**labels, REVISION: self._hash})
@@ -53,8 +57,7 @@ class StatefulSet(Workload):
             "hostname": name,
             "subdomain": self._spec.service_name,
         }
-        self._create(pod)
-        return True
+        self._add(pod)
 
     def _ordinal(self, pod: Pod) -> int | None:
         name, _, digits = pod.name.rpartition("-")
