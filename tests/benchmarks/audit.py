@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from tests.benchmarks import devices, volumes
+from tests.benchmarks import devices, sharing, volumes
 from tests.benchmarks.cluster import BenchmarkError
 from tests.support.builders import REQUIRED, ZONE
 
@@ -24,7 +24,9 @@ def audit(found):
     pods = [each for each in found["Pod"] if each["metadata"]["labels"]["role"] == "measured"]
     faults = [f"{_name(each)} is not on a node" for each in pods if _host(each) not in named["Node"]]
     faults = faults or [
-        fault for check in (_room, _labels, _topology, _volumes, _devices) for fault in check(pods, named)
+        fault
+        for check in (_room, _labels, _topology, _volumes, _devices, _parts)
+        for fault in check(pods, named)
     ]
     if faults:
         raise BenchmarkError(f"{len(faults)} invalid placements: {'; '.join(faults[:3])}")
@@ -90,7 +92,7 @@ def _volumes(pods, named):
 
 def _devices(pods, named):
     holders = Counter()
-    for each in pods:
+    for each in _of_app(pods, "training"):
         for used in each["spec"].get("resourceClaims", ()):
             claim = named["ResourceClaim"][used["resourceClaimName"]]
             wanted, status = claim["spec"]["devices"]["requests"][0]["exactly"], claim.get("status", {})
@@ -107,6 +109,39 @@ def _devices(pods, named):
             elif len({card["numa"]["int"] for card in cards}) > 1:
                 yield f"{_name(each)} has devices of two NUMA nodes"
     yield from (f"{'/'.join(device)} is given twice" for device, count in holders.items() if count > 1)
+
+
+def _parts(pods, named):
+    """Shares and partitions of GPUs."""
+    listed = {
+        (each["spec"]["pool"]["name"], device["name"]): device
+        for each in named["ResourceSlice"].values()
+        for device in each["spec"]["devices"]
+    }
+    memory, blocks = Counter(), Counter()
+    for each in _of_app(pods, "inference"):
+        claim, host = named["ResourceClaim"][_name(each)], _host(each)
+        wanted, status = claim["spec"]["devices"]["requests"][0]["exactly"], claim.get("status", {})
+        results = status.get("allocation", {}).get("devices", {}).get("results", ())
+        device = len(results) == 1 and results[0]["pool"] == host and listed.get((host, results[0]["device"]))
+        if not device or [user["uid"] for user in status.get("reservedFor", ())] != [each["metadata"]["uid"]]:
+            yield f"{_name(each)} lacks its part of a GPU"
+        elif "capacity" in wanted:
+            memory[f"{host}/{device['name']}"] += _amount(wanted["capacity"]["requests"]["memory"])
+        elif (
+            sharing.selector(device["attributes"]["profile"]["string"])
+            != wanted["selectors"][0]["cel"]["expression"]
+        ):
+            yield f"{_name(each)} has another partition"
+        else:
+            (drawn,) = device["consumesCounters"]
+            blocks.update(f"{host}/{drawn['counterSet']}/{name}" for name in drawn["counters"])
+    yield from (f"{gpu} has too little memory" for gpu, n in memory.items() if n > sharing.MEMORY_GIB << 30)
+    yield from (f"{block} is given twice" for block, count in blocks.items() if count > 1)
+
+
+def _of_app(pods, app):
+    return [each for each in pods if each["metadata"]["labels"]["app"] == app]
 
 
 def _amount(text):

@@ -17,8 +17,7 @@ class Contender:
     def __init__(self, name, plane, percentage, gates):
         self.name, self._endpoints = name, Endpoints()
         flags = [*self._endpoints.flags, "--authorization-always-allow-paths=/metrics"]
-        if name == OURS:
-            flags += [f"--feature-gates={gate}={str(on).lower()}" for gate, on in gates.items()]
+        flags += [f"--feature-gates={gate}={str(on).lower()}" for gate, on in gates.items()]
         self._process = plane.start_scheduler(
             *flags,
             command=(*KUBESCHED, "run") if name == OURS else [plane.bin / ORIGINAL],

@@ -8,7 +8,7 @@ from kubesched import Plugin, Status
 from tests.benchmarks.cluster import Size
 from tests.benchmarks.report import heading, ms, ratio, row
 from tests.benchmarks.stage import staged
-from tests.benchmarks.workloads import WORKLOADS
+from tests.benchmarks.workloads import WORKLOADS, gates_of
 
 
 class PerNode(Plugin):
@@ -48,7 +48,8 @@ def _think():
 def stage_for(options, **changes):
     size = Size(options.nodes, options.running, options.pods)._replace(**changes)
     plugins = [PLUGINS[options.plugin]] if options.plugin else []
-    return staged(size, gates=options.feature_gates, percentage=options.percentage, plugins=plugins)
+    gates = gates_of(getattr(options, "workloads", ())) | options.feature_gates
+    return staged(size, gates=gates, percentage=options.percentage, plugins=plugins)
 
 
 async def cost(stage, name, rounds, profiler=None):

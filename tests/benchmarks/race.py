@@ -10,10 +10,11 @@ from tests.benchmarks.cluster import BenchmarkError, Size, paced, until_bound
 from tests.benchmarks.contender import ORIGINAL, OURS, Contender
 from tests.benchmarks.report import figure, heading, percentiles, ratio, row
 from tests.benchmarks.track import Track
-from tests.benchmarks.workloads import WORKLOADS
+from tests.benchmarks.workloads import WORKLOADS, gates_of
 from tests.support.admin import Admin
 from tests.support.binaries import VERSION
 from tests.support.controlplane import ControlPlane
+from tests.support.devices import gate_flag
 
 _QUIET_SECONDS = 0.5
 _COLUMNS = (
@@ -39,7 +40,8 @@ async def race(options):
     size = Size(options.nodes, options.running, options.pods + options.arrivals)
     fixtures = {name: [*WORKLOADS[name].fixtures(size)] for name in options.workloads}  # Refuse early.
     print(f"Starting an API server with {size.nodes:,} nodes...", file=sys.stderr)
-    with ControlPlane() as plane:
+    gates = gates_of(options.workloads)
+    with ControlPlane(flags=[gate_flag(gates)] if gates else ()) as plane:
         async with Admin(plane) as admin:
             track = Track(admin, size)
             await track.lay()
@@ -70,9 +72,10 @@ async def _heat(track, who, workload, options):
     backlog, arrivals = pods[: options.pods], pods[options.pods :]
     await track.create([*claims, *backlog])
     events = await track.events()
+    gates = dict.fromkeys(workload.gates, True) | (options.feature_gates if who == OURS else {})
     async with track.followed() as decided:
         started = time.perf_counter()
-        with Contender(who, track.admin.plane, options.percentage, options.feature_gates) as contender:
+        with Contender(who, track.admin.plane, options.percentage, gates) as contender:
             while not decided.done():
                 contender.check()
                 await asyncio.wait([decided], timeout=1)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.benchmarks import devices, volumes
+from tests.benchmarks import devices, sharing, volumes
 from tests.benchmarks.cluster import POOLS, BenchmarkError, replica
 from tests.support.builders import HOST, PREFERRED, REQUIRED, ZONE, term
 
@@ -14,6 +14,8 @@ class Workload(NamedTuple):
     """From a number: the claims and volumes of one pod, and last the pod."""
     fixtures: Callable = lambda size: ()
     """What all its pods need, and scheduling leaves as it is."""
+    gates: tuple[str, ...] = ()
+    """To turn on in the API server and in both schedulers."""
 
     def units(self, numbers):
         """The pods apart from what must be there before them."""
@@ -84,4 +86,12 @@ WORKLOADS = {
     "bound-volumes": Workload(volumes.bound, volumes.fixtures),
     "volumes": Workload(volumes.assorted, volumes.fixtures),
     "devices": Workload(devices.claiming, devices.fixtures),
+    "shared-gpus": Workload(sharing.sharing, sharing.shared_fixtures, ("DRAConsumableCapacity",)),
+    "partitioned-gpus": Workload(
+        sharing.partitioning, sharing.partitioned_fixtures, ("DRAPartitionableDevices",)
+    ),
 }
+
+
+def gates_of(names):
+    return {gate: True for name in names for gate in WORKLOADS[name].gates}

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from kubesched.cluster.memory._cluster import merge
-from tests.benchmarks import devices, volumes
+from tests.benchmarks import volumes
 from tests.benchmarks.__main__ import main
 from tests.benchmarks.audit import audit
 from tests.benchmarks.cluster import BenchmarkError, Size, node_name, worker
@@ -93,9 +93,15 @@ def placed(workload, hosts, *others):
     return {kind: [*named.values()] for kind, named in found.items()}
 
 
-def given(number, *cards):
+def given(number, *cards, workload="devices"):
     status = allocated("", "node-0", *cards, users=[str(number)])["status"]
-    return devices.claiming(number)[0] | {"status": status}
+    return WORKLOADS[workload].unit(number)[0] | {"status": status}
+
+
+def parts(workload, cards):
+    """The pods of these numbers on the first node, each with a device."""
+    claims = (given(number, card, workload=workload) for number, card in cards.items())
+    return placed(workload, dict.fromkeys(cards, 0), *claims)
 
 
 SELECTIVE = next(n for n in range(99) if WORKLOADS["mixed"].unit(n)[0]["spec"].get("nodeSelector"))
@@ -114,6 +120,10 @@ FAULTS = {
     "lacks its devices": placed("devices", {1: 0}, given(1, "gpu-0")),
     "devices of two NUMA nodes": placed("devices", {2: 0}, given(2, "gpu-3", "gpu-4")),
     "gpu-0 is given twice": placed("devices", {0: 0, 4: 0}, given(0, "gpu-0"), given(4, "gpu-0")),
+    "lacks its part of a GPU": placed("shared-gpus", {0: 0}),
+    "gpu-0 has too little memory": parts("shared-gpus", dict.fromkeys((1, 2, 3), "gpu-0")),
+    "has another partition": parts("partitioned-gpus", {0: "2g-0-gpu-0"}),
+    "block-1 is given twice": parts("partitioned-gpus", {0: "1g-1-gpu-0", 1: "2g-0-gpu-0"}),
 }
 
 

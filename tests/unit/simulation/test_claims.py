@@ -137,3 +137,17 @@ def test_a_drained_pod_gives_up_its_devices(simulate):
         [*NODES, *GPUS, devices.resource_slice("b", devices.gpus(1)), held, holder], "--drain=a"
     )
     assert report["placed"] == {"p": "b"}
+
+
+def test_a_placed_pod_lists_its_devices(simulate):
+    report = simulate([*NODES, *GPUS, workload("Deployment", "web", WITH_GPU, replicas=3)])
+    listed = sorted(each["devices"] for each in report["pods"])
+    assert listed == [[], [f"{devices.DRIVER}/a/gpu-0"], [f"{devices.DRIVER}/a/gpu-1"]]
+
+
+def test_an_extended_resource_gets_a_device_that_becomes_ready(simulate):
+    served = devices.device_class(extendedResourceName=devices.RESOURCE)
+    host = node("a"), served, devices.resource_slice("a", [devices.attachable()])
+    report = simulate([*host, devices.extended("p")], "--emulated-version=1.36")
+    assert [each["devices"] for each in report["pods"]] == [[f"{devices.DRIVER}/a/far"]]
+    assert "Devices with binding conditions are taken to become ready at once." in report["notes"]
