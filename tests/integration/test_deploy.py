@@ -26,6 +26,11 @@ GRANTED_BUT_NOT_EXERCISED = {
     ("resource.k8s.io", "resourceclaims/status", "patch"),
     # When the API server takes a patch for a change to opaque parameters.
     ("resource.k8s.io", "resourceclaims", "update"),
+    # Under the gates for extended resources and taint rules.
+    ("resource.k8s.io", "resourceclaims", "create"),
+    ("resource.k8s.io", "resourceclaims", "delete"),
+    ("resource.k8s.io", "devicetaintrules", "list"),
+    ("resource.k8s.io", "devicetaintrules", "watch"),
     # Asked for from Kubernetes 1.36 on.
     ("resource.k8s.io", "resourceclaims/binding", "patch"),
     ("resource.k8s.io", "resourceclaims/binding", "update"),

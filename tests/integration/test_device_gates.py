@@ -136,11 +136,11 @@ class TestBothSchedulers:
         refusal = await admin.refusal(await admin.create(extended("late")))
         assert "1 cannot allocate all claims" in refusal["message"]
 
-    async def test_devices_serve_a_resource_of_which_the_node_has_zero(self, admin):
+    async def test_in_1_34_devices_do_not_serve_a_resource_that_the_node_lists_as_zero(self, admin):
         host = node("n1", allocatable={RESOURCE: "0"})
         await staged(admin, host, device_class(extendedResourceName=RESOURCE), resource_slice("n1", gpus(1)))
         seen = await judged(admin, await admin.create(extended("p")))
-        assert seen["spec"].get("nodeName") == "n1", seen["status"]
+        assert f"1 Insufficient {RESOURCE}" in seen["status"]["conditions"][0]["message"]
 
     async def test_the_claim_is_deleted_if_its_device_fails(self, admin):
         cards = resource_slice("n1", [attachable()])

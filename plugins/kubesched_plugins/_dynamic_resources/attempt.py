@@ -21,6 +21,7 @@ from kubesched_plugins._dynamic_resources.claims.lookup import (
     may_deallocate,
 )
 from kubesched_plugins._dynamic_resources.extended.claim import ExtendedClaim, created_for, extended_claim
+from kubesched_plugins._dynamic_resources.extended.resources import ServedByDevices
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim
 from kubesched_plugins._dynamic_resources.shared import SharedState
 from kubesched_plugins._dynamic_resources.work import TimeBudget
@@ -55,6 +56,7 @@ class Attempt:
     ) -> None:
         """`classes` serve the pod's extended resources."""
         self._shared, self._pod, self._classes = shared, pod, classes
+        self._served = ServedByDevices(classes, shared.counts, shared.features.version)
         claims = claims_of(pod, shared.claims)
         if not all(has_room_for(pod, claim) for claim in claims):
             raise UnschedulableError("resourceclaim in use")
@@ -79,12 +81,12 @@ class Attempt:
         return any(request.first_available for claim in claims for request in claim.spec.devices.requests)
 
     def wanted_on(self, node: Node) -> Wanted:
-        return self._wanted_with(tuple(name for name in self._classes if not node.status.allocatable[name]))
+        return self._wanted_with(tuple(name for name in self._classes if self._served.on_node(name, node)))
 
     def groups(self, nodes: Nodes) -> Iterator[tuple[BoolArray, Allocator]]:
         """The nodes on which something is to be allocated, grouped by what that is."""
         left = np.ones(len(nodes), bool)
-        served = {name: nodes.allocatable(name) == 0 for name in self._classes}
+        served = self._served.masks(nodes)
         while left.any():
             first, mask = left.argmax(), left.copy()
             for each in served.values():

@@ -111,7 +111,7 @@ class DynamicResources(Plugin):
         if not pod.spec.resource_claims and not classes:
             return Status.skip()
         if classes:
-            state.write(ServedByDevices(classes, self._shared.counts if self._since_135 else None))
+            state.write(ServedByDevices(classes, self._shared.counts, self._shared.features.version))
         self._shared.inventory.trim(len(nodes))
         attempt = self._look_up(pod, classes)
         if isinstance(attempt, Status):

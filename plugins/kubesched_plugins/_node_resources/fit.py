@@ -1,6 +1,6 @@
 """NodeResourcesFit: a node must have room for the pod, and the strategy scores the nodes that do."""
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from itertools import islice
 from typing import Annotated, Literal, Self
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from kubesched import (
+    BoolArray,
     Change,
     CycleState,
     Demand,
@@ -96,8 +97,8 @@ class NodeResourcesFit(Plugin):
     async def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         wanted = self._wanted(pod)
         if len(wanted) > MANY_RESOURCES:
-            return await combined(nodes, _full(nodes), wanted, _served_by_devices(state))
-        return _rejections(nodes, wanted, _served_by_devices(state))
+            return await combined(nodes, _full(nodes), wanted, _served_by_devices(state, nodes))
+        return _rejections(nodes, wanted, _served_by_devices(state, nodes))
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
         """Nothing to prepare, but configurations enable the plugin here."""
@@ -121,7 +122,7 @@ class NodeResourcesFit(Plugin):
 
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         names = ["pods", *(name for name, _ in self._wanted(pod))]
-        return await first_few(shortages(pod, nodes, names, _served_by_devices(state)), "resources")
+        return await first_few(shortages(pod, nodes, names, _served_by_devices(state, nodes)), "resources")
 
     def node_demands(self, pod: Pod) -> Iterable[Demand]:
         amounts = (*self._wanted(pod, MANY_RESOURCES), ("pods", 1))
@@ -186,7 +187,7 @@ class NodeResourcesFit(Plugin):
             old is None
             or len(pod.requests) > MANY_RESOURCES
             or any(now[name] > old.status.allocatable[name] for name, _ in request.amounts)
-            or any(old.status.allocatable[name] and not now[name] for name in self._extended.wanted_by(pod))
+            or any(name in old.status.allocatable and not now[name] for name in self._extended.wanted_by(pod))
         )
         return grew and self._has_room(pod, new.name, request)
 
@@ -218,23 +219,25 @@ class NodeResourcesFit(Plugin):
         return [request for request in requests if room.fits(request)]
 
 
-def _served_by_devices(state: CycleState) -> Container[str]:
-    """The resources that are left to DynamicResources on nodes that have none allocatable."""
+def _served_by_devices(state: CycleState, nodes: Nodes) -> Mapping[str, BoolArray]:
+    """By resource, the nodes on which it is left to DynamicResources."""
     served = state.get(ServedByDevices)
-    return served.classes if served else ()
+    return served.masks(nodes) if served else {}
 
 
 def _full(nodes: Nodes) -> Rejection:
     return Rejection(nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS)
 
 
-def _rejections(nodes: Nodes, wanted: Iterable[tuple[str, int]], served: Container[str]) -> list[Rejection]:
+def _rejections(
+    nodes: Nodes, wanted: Iterable[tuple[str, int]], served: Mapping[str, BoolArray]
+) -> list[Rejection]:
     rejections = [_full(nodes)]
     for resource, amount in wanted:
         allocatable = nodes.allocatable(resource)
         short = allocatable - nodes.requested(resource) < amount
         if resource in served:
-            short &= allocatable > 0
+            short &= ~served[resource]
         if np.count_nonzero(short):
             reason, too_small = f"Insufficient {resource}", short & (allocatable < amount)
             rejections.append(Rejection(too_small, Status.unresolvable(reason), cumulative=True))

@@ -1,6 +1,6 @@
 """Filtering for a pod that requests very many resources."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from kubesched_plugins._shared.pacing import Pacer
 
 
 async def combined(
-    nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]], served: Container[str]
+    nodes: Nodes, full: Rejection, wanted: Iterable[tuple[str, int]], served: Mapping[str, BoolArray]
 ) -> list[Rejection]:
     """One rejection for each set of reasons. One per resource would take quadratic time to merge.
 
-    Devices provide the `served` resources on nodes that have none allocatable.
+    `served` has, by resource, the nodes on which devices provide it.
     """
     assert isinstance(full.status, Status)
     reasons, pace = [full.status.message], Pacer()
@@ -24,7 +24,7 @@ async def combined(
         await pace()
         allocatable = nodes.allocatable(resource)
         if resource in served or np.count_nonzero(allocatable):
-            counts = allocatable > 0 if resource in served else True
+            counts = ~served[resource] if resource in served else True
             short = _packed(counts & (allocatable - nodes.requested(resource) < amount))
             too_small |= counts & (allocatable < amount)
         else:

@@ -1,6 +1,6 @@
 """NodeResourcesFit's objections: which resource is short, and by how much."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +11,7 @@ from kubesched_plugins._objections.wording import quantity
 
 
 def shortages(
-    pod: Pod, nodes: Nodes, resources: Iterable[str], served_by_devices: Container[str] = ()
+    pod: Pod, nodes: Nodes, resources: Iterable[str], served_by_devices: Mapping[str, BoolArray]
 ) -> Iterator[Objection | None]:
     for resource in resources:
         yield None
@@ -20,7 +20,7 @@ def shortages(
         has_any = nodes.allocatable(resource) > 0
         if (mask & has_any).any():
             yield (_full if resource == "pods" else _short)(pod, resource, nodes, mask & has_any)
-        if resource not in served_by_devices and (lacking := mask & ~has_any).any():
+        if (lacking := mask & ~(has_any | served_by_devices.get(resource, False))).any():
             subject = "it has" if lacking.sum() == 1 else "they have"
             yield Objection(f"{_needs(pod, resource)}; {subject} none allocatable", mask=lacking)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from kubesched import CycleState, Handle, IntArray, Nodes, Pod, Store
+from kubesched import BoolArray, CycleState, Handle, IntArray, Node, Nodes, Pod, Store
 from kubesched_plugins._dynamic_resources.devices.counts import DeviceCounts
 from kubesched_plugins._dynamic_resources.features import Features
 from kubesched_plugins._dynamic_resources.objects import DeviceClass
@@ -52,8 +53,22 @@ class ServedByDevices:
     """In the cycle state: the pod's resources that devices serve on nodes that have none allocatable."""
 
     classes: Mapping[str, DeviceClass]
-    counts: DeviceCounts | None
-    """None if they are not scored, as in 1.34."""
+    counts: DeviceCounts
+    version: tuple[int, int]
+
+    def on_node(self, resource: str, node: Node) -> bool:
+        """In 1.34, a node that lists the resource with an amount of 0 does not count."""
+        allocatable = node.status.allocatable
+        return resource not in allocatable if self.version < (1, 35) else allocatable[resource] == 0
+
+    def masks(self, nodes: Nodes) -> dict[str, BoolArray]:
+        """For each resource, the nodes on which devices serve it."""
+        if self.version >= (1, 35):
+            return {name: nodes.allocatable(name) == 0 for name in self.classes}
+        return {
+            it: nodes.derive((ServedByDevices, it), partial(self.on_node, it), np.bool_)
+            for it in self.classes
+        }
 
 
 def scored_columns(
@@ -62,7 +77,7 @@ def scored_columns(
     """`allocatable` and `requested`, with numbers of devices in them where devices serve the resource."""
     allocatable, requested = nodes.allocatable(resource), nodes.requested(resource, scoring=scoring)
     served = state.get(ServedByDevices)
-    if served and served.counts and resource in served.classes:
+    if served and served.version >= (1, 35) and resource in served.classes:
         allocatable, requested, at = allocatable.copy(), requested.copy(), np.flatnonzero(allocatable == 0)
         expressions = expressions_of(served.classes[resource])
         allocatable[at], requested[at] = served.counts.allocated(expressions, nodes.select(at))

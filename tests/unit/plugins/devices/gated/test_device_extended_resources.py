@@ -57,6 +57,15 @@ async def test_names_that_a_class_serves(resource, minor, gates, placed):
         assert placed or f"Insufficient {resource}" in rig.message("p")
 
 
+@pytest.mark.parametrize(("minor", "placed"), [(34, None), (35, "n1")])
+async def test_a_resource_that_the_node_lists_as_zero(minor, placed):
+    cluster = node("n1", allocatable={RESOURCE: "0"}), *ONE_GPU[1:], extended("p")
+    async with scheduling(*cluster, version=(1, minor), gates=GATES) as rig:
+        assert rig.node_of("p") == placed
+        await rig.put(node("n1"))
+        assert rig.node_of("p") == "n1"
+
+
 async def test_a_device_plugin_goes_first_and_needs_no_claim():
     host = node("n1", allocatable={RESOURCE: "1"})
     async with scheduling(host, *ONE_GPU[1:], extended("a"), extended("b"), **ON) as rig:

@@ -45,11 +45,13 @@ CAUSES = {
     "0 of 1 free; the taint ill=very:NoExecute is not tolerated":
         [n1(tainted("gpu-0", "NoExecute", value="very")), claim("p")],
     "0 of 2 free; the taint ill:NoSchedule is not tolerated": [TWO, RULE, claim("p")],
-    "counter memory of gpu-0 has 4Gi of 8Gi left, and 8Gi is needed": [SPLIT, HOLDS_HALF, claim("p", request("r", WHOLE))],
+    "counter memory of gpu-0 has 4Gi of 8Gi left, and 8Gi is needed": [SPLIT, HOLDS_HALF,
+              claim("p", request("r", WHOLE))],
     "capacity memory of gpu-0 has 4Gi of 8Gi left, and 5Gi is needed; held by claim default/x":
         [SHARED, HALF_USED, claim("p", share("5Gi"))],
     "on gpu-0, capacity memory is 8Gi, and 9Gi is needed": [SHARED, claim("p", share("9Gi"))],
-    "on gpu-0, capacity memory allows at most 6Gi for a request, not 8Gi": [STEPPED, claim("p", share("7Gi"))],
+    "on gpu-0, capacity memory allows at most 6Gi for a request, not 8Gi": [STEPPED,
+              claim("p", share("7Gi"))],
     "on gpu-0, there is no capacity memory": [TWO, claim("p", share("1Gi"))],
     "not for all at once: after the first, counter memory of gpu-0 has 0 of 8Gi left, and 4Gi is needed":
         [SPLIT, claim("p", request("a", WHOLE), request("b", HALF))],
@@ -66,9 +68,11 @@ CURES = {
     "counters published": ([part("parts", *PARTS, slices=2), claim("p")], SETS),
     "another node's slice completes the pool":
         ([n1(device("a"), slices=2), claim("p")], part("far", slices=2, nodeName="n2")),
-    "share released": ([SHARED, HALF_USED, allocated_share("y", "n1", "gpu-0", "1Gi"), claim("p", share("5Gi"))], [HALF_USED]),
+    "share released": ([SHARED, HALF_USED, allocated_share("y", "n1", "gpu-0", "1Gi"),
+              claim("p", share("5Gi"))], [HALF_USED]),
     "node labelled for a device":
-        ([per_device(device("a", fields={"nodeSelector": labelled(rack="a")}), device("b", fields={"allNodes": True})),
+        ([per_device(device("a", fields={"nodeSelector": labelled(rack="a")}),
+              device("b", fields={"allNodes": True})),
           claim("p", request(count=2))], node("n1", labels={"rack": "a"})),
 }
 # fmt: on
@@ -98,7 +102,9 @@ async def test_a_new_rule_a_rule_s_status_or_a_new_share_wakes_nobody():
 
 async def test_while_rules_are_forbidden_only_pods_that_need_a_device_wait():
     async with scheduling(*HOST, TWO, claim("p"), allocated("had", "n1", "gpu-0"), **LATEST) as rig:
-        rig.cluster.forbidden[DeviceTaintRule] = ApiError(403, "forbidden")
+        rig.cluster.forbidden[DeviceTaintRule] = ApiError(
+            403, 'User "u" cannot list resource "devicetaintrules"'
+        )
         await rig.engine.watches.catch_up()
         await rig.put(pod("plain"), consumer("had"), consumer("p"))
         assert [*map(rig.node_of, ("plain", "had", "p"))] == ["n1", "n1", None]

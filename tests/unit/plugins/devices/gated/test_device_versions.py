@@ -62,7 +62,9 @@ CHANGES = [
               part("s2", generation=2, nodeName="n2"), claim("c")), CANNOT),
     (36, NAMED["all as second subrequest gets one device"], "n1: r/b=n1/gpu-1 r/b=n1/gpu-3"),
     (36, NAMED["all as both subrequests"], "n1: r/b=n1/gpu-1 r/b=n1/gpu-3"),
-    (36, case("order of pools", FIRST, TWO, resource_slice("a", [device("far")], nodeSelector=labelled(rack="a")),
+    (36,
+              case("order of pools", FIRST, TWO,
+         resource_slice("a", [device("far")], nodeSelector=labelled(rack="a")),
               claim("c")), "n1: r=a/far"),
     (36, NAMED["taints are ignored"], CANNOT),
     (36, NAMED["partitions are passed over"], "n1: r=n1/part"),
@@ -95,12 +97,14 @@ LATER = [
     case("a full device does not hide the next", SECOND, n1(shareable(), shareable("gpu-1")),
          allocated_share("x", "n1", "gpu-0", "8Gi"), claim("c", share("1Gi"))),
     case("distinct shareable devices", "n1: a=n1/gpu-0 b=n1/gpu-1", n1(shareable(), shareable("gpu-1")),
-         claim("c", share("1Gi", "a"), share("1Gi", "b"), constraints=[{"distinctAttribute": same("id")["matchAttribute"]}])),
+         claim("c", share("1Gi", "a"), share("1Gi", "b"),
+              constraints=[{"distinctAttribute": same("id")["matchAttribute"]}])),
     case("an invalid pool beside a good one", "n1: r=good/a", part("s1", device("a"), slices=2),
          part("s2", device("a"), slices=2), resource_slice("good", [device("a")], nodeName="n1"), claim("c")),
     case("the effect None", FIRST, n1(tainted("gpu-0", "None")), claim("c")),
     case("a negative request", "has a negative capacity request", SHARED, claim("c", share("-1Gi"))),
-    *(case(f"rule of {each}", CANNOT, TWO, taint_rule({}, version=each), claim("c")) for each in ("v1beta2", "v1")),
+    *(case(f"rule of {each}", CANNOT, TWO, taint_rule({}, version=each), claim("c")) for each in ("v1beta2",
+              "v1")),
 ]
 # fmt: on
 
