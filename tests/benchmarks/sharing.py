@@ -1,6 +1,6 @@
-"""Pods that each claim a part of a GPU: a share of its memory, or a partition. They take most of the cluster's.
+"""Pods that each claim a part of a GPU: a share of its memory, or a partition.
 
-Each GPU has a slice to itself. kube-scheduler 1.34.3 needs that for shared ones, and limits a slice's counters.
+Each GPU has its own slice: kube-scheduler 1.34.3 needs that for shared ones, and limits a slice's counters.
 """
 
 import math

@@ -27,7 +27,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
-  # DynamicResources
+  # DynamicResources. It creates and deletes only the claims for pods' extended resources.
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
