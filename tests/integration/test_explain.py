@@ -58,7 +58,8 @@ async def test_it_needs_only_to_list_and_changes_nothing(plane, admin, cluster):
 
     async def explain(*arguments, given=()):
         status, output, errors = await kubesched("explain", "--kubeconfig", config, *arguments, given=given)
-        assert (status, errors) == (0, "")
+        version = "kubesched: decided as Kubernetes 1.34 (from the API server)\n"
+        assert (status, errors) == (0, "" if "json" in arguments else version)
         return output
 
     assert {verb for rule in ROLE["rules"] for verb in rule["verbs"]} == {"list"}

@@ -61,7 +61,7 @@ _ALWAYS_OFF = """
     AllAlpha BalanceAttachedNodeVolumes ComponentFlagz ComponentStatusz CompositePodGroup DRADerivedAttributes
     DRADeviceCompatibilityGroups DRAFractionalCapacityRange DRAListTypeAttributes DRANodeAllocatableResources
     DRAOptionalNodeOperations DRAWorkloadResourceClaims InPlacePodVerticalScalingSchedulerPreemption
-    PodGroupPreemptionPolicy VolumeCapacityPriority
+    DRAPartitionableDevicesType PodGroupPreemptionPolicy VolumeCapacityPriority
 """
 _FIXED_GATES: Gates = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_ALWAYS_OFF.split(), False)
 """kube-scheduler's gates that cannot be switched here, and how kubesched behaves."""

@@ -14,7 +14,7 @@ from kubesched.runtime._extender import Extender
 from kubesched.runtime._hook import AttemptError, Hook
 from kubesched.runtime._profile import Profile
 from kubesched.runtime._registry import Registry, resolve
-from kubesched.runtime._supervisor import FanOut, stop
+from kubesched.runtime._supervisor import FanOut, Supervisor, stop
 from kubesched.runtime._timing import Timers
 
 logger = logging.getLogger(__name__)
@@ -79,12 +79,19 @@ class ProfileSet:
         """Call `close` afterwards, even if this fails."""
         for profile in self.profiles.values():
             for name in (name for name in profile.plugins if name not in self._running):
+                if not (hook := profile.hook(name, "start")):
+                    self._started.append((profile, name))
+                    continue
+                supervisor = Supervisor()
                 try:
-                    if hook := profile.hook(name, "start"):
-                        await hook()
+                    await supervisor.run(self._start(profile, hook, supervisor), f"Start of {name}")
                 except AttemptError as error:
                     raise InputError(f"profile {profile.name}: {error}") from error
-                self._started.append((profile, name))
+
+    async def _start(self, profile: Profile, hook: Hook, supervisor: Supervisor) -> None:
+        await hook.under(supervisor)
+        # Recorded in the call's own task: the caller can be cancelled before it hears of the result.
+        self._started.append((profile, hook.plugin))
 
     def take_over(self, previous: "ProfileSet | None") -> None:
         """Come into force, and become the one to stop the instances that go on running."""

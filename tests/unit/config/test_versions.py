@@ -77,6 +77,14 @@ def test_the_default_plugins_by_version(tmp_path):
     assert "NodeDeclaredFeatures" not in defaults(tmp_path, under(36), f"{gate}false")
 
 
+def test_dynamic_resources_scores_from_1_35(tmp_path):
+    path = file_with(tmp_path)
+    scores = [
+        [each for each in shown(path, under(minor))[0]["score"] if "Dynamic" in each] for minor in (34, 35)
+    ]
+    assert scores == [[], ["DynamicResources x2"]]
+
+
 @pytest.mark.parametrize("minor", [34, 35, 36, 37])
 def test_gang_scheduling_needs_its_own_gate_until_1_37(tmp_path, minor):
     path, gate = file_with(tmp_path), "--feature-gates=GenericWorkload=true"
@@ -102,6 +110,8 @@ SHAPE = {"name": "VolumeBinding", "args": {"shape": [{"utilization": 0, "score":
     ("minor", "profile", "has_effect"),
     [
         (35, enabled("multiPoint", "NodeDeclaredFeatures"), True),
+        (35, enabled("score", "DynamicResources"), True),
+        (35, {"pluginConfig": [{"name": "DynamicResources", "args": {"bindingTimeout": "1m"}}]}, True),
         (36, enabled("multiPoint", "TopologyPlacementGenerator"), False),
         (36, enabled("multiPoint", "PodGroupPodsCount"), False),
         (36, enabled("placementGenerate", "TopologyPlacementGenerator"), False),

@@ -6,7 +6,7 @@ from functools import partial
 
 _STDERR = "logs go to stderr alone, unbuffered"
 _FORMAT = "--logging-format chooses the form of a log line"
-_VERSION = "no gate's default depends on it; see --emulated-version and --feature-gates"
+_VERSION = "--emulated-version alone sets the gates' defaults"
 _SWITCHES = {
     _STDERR: "alsologtostderr log-json-split-stream log-text-split-stream logtostderr one-output",
     _FORMAT: "add-dir-header skip-headers skip-log-headers",
