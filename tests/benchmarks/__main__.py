@@ -8,6 +8,7 @@ import uvloop
 
 from kubesched import InputError
 from kubesched.config._gates import parse_gates
+from tests.benchmarks.batch import gangs, queues
 from tests.benchmarks.claims import claims
 from tests.benchmarks.cluster import BenchmarkError
 from tests.benchmarks.cost import PLUGINS, engine, scale
@@ -54,6 +55,7 @@ _OPTIONS = {
     "arrivals": (_positive, "pods that come at a steady rate"),
     "rate": (_positive, "how many of them in a second"),
     "waiting": (_count, "pods that fit nowhere"),
+    "queues": (_positive, "how many queues"),
     "entries": (_positive, "the size of a large object, which has a small multiple of so many entries"),
     "only": (str, "a part of the names of the objects to measure"),
     "profile": (Path, "a file for cProfile's statistics of the measured part"),
@@ -69,6 +71,8 @@ _MODES = {
     waiting: (["mixed"], {"waiting": 10_000, "arrivals": 1000, "rate": 100}),
     growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
     claims: ([], {"pods": 50}),
+    gangs: ([], {"pods": 1000, "arrivals": 500}),
+    queues: ([], {"queues": 200, "waiting": 10_000, "pods": 1000}),
     endpoints: ([], {"running": 135_000, "pods": 15_000}),
     objects: ([], {"pods": 100, "entries": 10_000, "only": ""}),
 }
@@ -89,7 +93,7 @@ def _parser():
             mode.add_argument(f"--{name.replace('_', '-')}", type=parse, default=default, help=text)
         if run is race:
             mode.add_argument("--alone", action="store_true", help="leave kube-scheduler out, as for py-spy")
-        else:
+        elif run not in (gangs, queues):
             mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
     return parser
 

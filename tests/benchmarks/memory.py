@@ -37,7 +37,7 @@ class Clock:
 class BenchCluster(MemoryCluster):
     def __init__(self):
         super().__init__()
-        self.clock = Clock()
+        self.cpu_clock = Clock()
         self.bound_at = {}
         """By a pod's name, on `time.perf_counter`."""
         self.lists = 0
@@ -46,12 +46,12 @@ class BenchCluster(MemoryCluster):
         self._expiries = 0
 
     def add(self, manifests):
-        with self.clock.stopped():
+        with self.cpu_clock.stopped():
             for manifest in manifests:
                 self.put(manifest)
 
     def discard(self, manifests):
-        with self.clock.stopped():
+        with self.cpu_clock.stopped():
             for manifest in manifests:
                 self.remove(manifest)
 
@@ -61,7 +61,7 @@ class BenchCluster(MemoryCluster):
 
     async def list(self, kind, token=""):
         await asyncio.sleep(0)
-        with self.clock.stopped():
+        with self.cpu_clock.stopped():
             if not token:
                 self._listings[kind] = await super().list(kind)
             whole, start = self._listings[kind], int(token or 0)
@@ -81,7 +81,7 @@ class BenchCluster(MemoryCluster):
                     yield batch[start : start + _BATCH]
 
     async def send(self, request, guard=None):
-        with self.clock.stopped():
+        with self.cpu_clock.stopped():
             if request.kind.kind == "Event":  # Nobody reads them.
                 return msgspec.json.encode(request.body)
             reply = await super().send(request, guard)
@@ -92,7 +92,7 @@ class BenchCluster(MemoryCluster):
             return reply
 
     def _finish_binding(self, written):
-        with self.clock.stopped():
+        with self.cpu_clock.stopped():
             volume, patch = volumes.finish(msgspec.json.decode(written))
             if volume:
                 self.put(volume)

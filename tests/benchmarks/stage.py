@@ -14,12 +14,12 @@ from tests.support.builders import enabling
 
 class Stage:
     def __init__(self, engine, cluster, size):
-        self.engine, self.cluster, self.size, self.clock = engine, cluster, size, cluster.clock
+        self.engine, self.cluster, self.size, self.clock = engine, cluster, size, cluster.cpu_clock
 
-    async def settled(self):
+    async def settled(self, poll=POLL_SECONDS):
         """Until the engine has heard of everything, and has nothing left to do."""
         while not (self.engine.idle and self._caught_up()):  # noqa: ASYNC110
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(poll)
 
     async def bound(self, pods):
         await until_bound(pods, self.cluster.bound_at)
@@ -59,12 +59,12 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(size, *, gates=None, percentage=0, plugins=()):
+async def staged(size, *, gates=None, percentage=0, plugins=(), nodes=None, profile=None):
     cluster = BenchCluster()
-    cluster.add(map(worker, range(size.nodes)))
+    cluster.add(nodes or map(worker, range(size.nodes)))
     cluster.add(resident(number, size) for number in range(size.running))
     fields = {
-        "profiles": [enabling(*(plugin.name for plugin in plugins))],
+        "profiles": [profile or enabling(*(plugin.name for plugin in plugins))],
         "percentageOfNodesToScore": percentage,
         "clientConnection": {"qps": -1},
     }
