@@ -26,7 +26,10 @@ _LONG_AGO = "2020-01-01T00:00:00Z"  # So that a lone pod may hold nodes.
 async def _gpu_cluster(options):
     racks = max(min(_RACKS, options.nodes // 10), 1)
     nodes = (gpu_node(node_name(at), _GPUS, f"rack-{at % racks}", "128") for at in range(options.nodes))
-    size, profile = Size(options.nodes, options.running, options.pods), preset_profile("batch", "default-scheduler")
+    size, profile = (
+        Size(options.nodes, options.running, options.pods),
+        preset_profile("batch", "default-scheduler"),
+    )
     async with staged(size, gates=options.feature_gates, nodes=nodes, profile=profile) as stage:
         yield stage
         used = Counter()
@@ -82,7 +85,9 @@ async def _until(condition):
 async def gangs(options):
     """a large gang's decision, and what it costs other pods while it waits"""
     async with _gpu_cluster(options) as stage:
-        heading(f"A gang of {options.pods:,} on {options.nodes:,} nodes:", "Gang", "Decision", "Arrival to Events")
+        heading(
+            f"A gang of {options.pods:,} on {options.nodes:,} nodes:", "Gang", "Decision", "Arrival to Events"
+        )
         for name, topology in ("anywhere", {}), ("in one rack", {REQUIRED_TOPOLOGY: RACK}):
             group, *pods = job(name.replace(" ", ""), options.pods, 1)
             seconds = await _place_gang(stage, [group, *(annotated(each, topology) for each in pods)])
@@ -90,7 +95,9 @@ async def gangs(options):
 
         # Every node but a few has a pod on it, and the gang needs whole nodes.
         size = min(options.pods, options.nodes)
-        await _add(stage, (gpu_pod(f"small-{at}", 1, on=node_name(at)) for at in range(size // 2, options.nodes)))
+        await _add(
+            stage, (gpu_pod(f"small-{at}", 1, on=node_name(at)) for at in range(size // 2, options.nodes))
+        )
         alone = await _passing_pods(stage, options.arrivals, "before")
         await _add(stage, job("waiting", size, _GPUS))
         await asyncio.sleep(1)  # Later pods come after it.
@@ -116,7 +123,10 @@ async def queues(options):
     """a full cluster with many queues and waiting jobs, in which pods leave one by one"""
     rng, names = random.Random(0), [f"team-{number}" for number in range(options.queues)]
     parents = [f"org-{number}" for number in range(max(options.queues // 20, 1))]
-    tree = [*map(queue, parents), *(queue(each, parent=parents[at % len(parents)]) for at, each in enumerate(names))]
+    tree = [
+        *map(queue, parents),
+        *(queue(each, parent=parents[at % len(parents)]) for at, each in enumerate(names)),
+    ]
     teams = itertools.cycle(names)
     running = [
         annotated(gpu_pod(f"old-{at}-{half}", _GPUS // 2, on=node_name(at)), {QUEUE_NAME: next(teams)})
@@ -128,11 +138,25 @@ async def queues(options):
         began = stage.clock()
         await _add(stage, _jobs(rng, names, options.waiting))
         arrival, bound = (stage.clock() - began) / max(options.waiting, 1), stage.cluster.bound_at
-        began, before, leaving = stage.clock(), len(bound), rng.sample(running, min(options.pods, len(running)))
+        began, before, leaving = (
+            stage.clock(),
+            len(bound),
+            rng.sample(running, min(options.pods, len(running))),
+        )
         for each in leaving:
-            stage.cluster.discard([each] if stage.cluster.get(Pod, each["metadata"]["name"], "default") else [])
+            stage.cluster.discard(
+                [each] if stage.cluster.get(Pod, each["metadata"]["name"], "default") else []
+            )
             await stage.settled(0.002)
         placed = len(bound) - before
-        caption = f"{options.queues:,} queues and {options.waiting:,} waiting jobs on {options.nodes:,} full nodes:"
-        heading(caption, "CPU for a job that arrives and waits", "Exits", "Pods placed", "CPU for an exit and a pod")
+        caption = (
+            f"{options.queues:,} queues and {options.waiting:,} waiting jobs on {options.nodes:,} full nodes:"
+        )
+        heading(
+            caption,
+            "CPU for a job that arrives and waits",
+            "Exits",
+            "Pods placed",
+            "CPU for an exit and a pod",
+        )
         row(ms(arrival), f"{len(leaving):,}", f"{placed:,}", ms((stage.clock() - began) / max(placed, 1)))

@@ -1,7 +1,7 @@
 """The jobs that wait, in the order in which they are served."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Protocol
@@ -33,8 +33,8 @@ class Queues(Protocol):
 
     def queue_of(self, pod: Pod) -> str: ...
 
-    def rank(self, queue: str) -> Any:
-        """The queue with the lowest is served first."""
+    def ranks(self) -> Mapping[str, Any]:
+        """For any name. The queue with the lowest is served first. After a change it is a new object."""
 
     def has_quota(self, pods: Sequence[Pod]) -> bool:
         """Whether a job with these pods waits for nodes alone."""
@@ -44,8 +44,8 @@ class _OneQueue:
     def queue_of(self, pod: Pod) -> str:
         return ""
 
-    def rank(self, queue: str) -> int:
-        return 0
+    def ranks(self) -> Mapping[str, Any]:
+        return {"": 0}
 
     def has_quota(self, pods: Sequence[Pod]) -> bool:
         return True
@@ -55,27 +55,37 @@ class SortedJobs:
     def __init__(self) -> None:
         self.by_queue: dict[str, list[Job]] = {}
         self._members: set[Job] = set()
+        self._first: tuple[object, Job] | None = None  # By these ranks.
 
     def add(self, job: Job) -> None:
         if job not in self._members:
             self._members.add(job)
+            self._first = None
             insort(self.by_queue.setdefault(job.queue, []), job, key=_KEY)
 
     def discard(self, job: Job) -> None:
         if job in self._members:
             self._members.remove(job)
+            self._first = None
             jobs = self.by_queue[job.queue]
             del jobs[jobs.index(job, bisect_left(jobs, job.key, key=_KEY))]
             if not jobs:
                 del self.by_queue[job.queue]
 
-    def first(self, rank: Callable[[str], Any]) -> Job | None:
+    def first(self, queues: Queues) -> Job | None:
         if len(self.by_queue) < 2:
             return next((jobs[0] for jobs in self.by_queue.values()), None)
-        ranks = list(map(rank, self.by_queue))
-        lowest = min(ranks)
-        tied = (jobs[0] for jobs, each in zip(self.by_queue.values(), ranks, strict=True) if each == lowest)
-        return min(tied, key=_KEY)
+        ranks = queues.ranks()
+        if self._first is None or self._first[0] is not ranks:
+            tied = lowest(self.by_queue, ranks)
+            self._first = ranks, min([self.by_queue[each][0] for each in tied], key=_KEY)
+        return self._first[1]
+
+
+def lowest(queues: Collection[str], ranks: Mapping[str, Any]) -> list[str]:
+    theirs = list(map(ranks.__getitem__, queues))
+    best = min(theirs)
+    return [queue for queue, rank in zip(queues, theirs, strict=True) if rank == best]
 
 
 class Line:
@@ -114,7 +124,8 @@ class Line:
     def precedes(self, one: Job, other: Job) -> bool:
         if one.queue == other.queue:
             return one.key < other.key
-        return (self.queues.rank(one.queue), one.key) < (self.queues.rank(other.queue), other.key)
+        ranks = self.queues.ranks()
+        return (ranks[one.queue], one.key) < (ranks[other.queue], other.key)
 
     def ahead_of(self, job: Job) -> Iterator[Job]:
         """Those of its own queue."""

@@ -56,7 +56,7 @@ class Holder:
 
     def first(self) -> Job | None:
         self.line.catch_up()
-        return self._candidates.first(self.line.queues.rank)
+        return self._candidates.first(self.line.queues)
 
     def move(self) -> None:
         if self._moved and self.hold and not self.hold.outdated:

@@ -149,9 +149,10 @@ class NodeHolds(Plugin):
     def _was_overtaken(self, job: Job) -> bool:
         """Whether another queue has come to be served before the holder's."""
         line = self._holder.line
-        own = line.queues.rank(job.queue)
+        ranks = line.queues.ranks()
+        own = ranks[job.queue]
         before, self._queues_ahead = (
             self._queues_ahead,
-            {queue for queue in line.jobs.by_queue if line.queues.rank(queue) <= own},
+            {queue for queue in line.jobs.by_queue if ranks[queue] <= own},
         )
         return not self._queues_ahead - {job.queue} <= before

@@ -23,7 +23,7 @@ from kubesched import (
     Unit,
     WakeOn,
 )
-from kubesched_plugins._batch.line import Line
+from kubesched_plugins._batch.line import Line, lowest
 from kubesched_plugins._batch.nominees import NominatedRoom
 from kubesched_plugins._batch.preemption.policy import Policies
 from kubesched_plugins._batch.queues.ledger import queue_named_by
@@ -36,7 +36,6 @@ from kubesched_plugins._batch.queues.upkeep import Upkeep
 from kubesched_plugins._batch.queues.usage import MAX_RESOURCES
 from kubesched_plugins._batch.shapes import needed_pods
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim, ResourceSlice
-from kubesched_plugins._gangs.job_sort import JobOrder
 from kubesched_plugins._gangs.readers.volcano import VolcanoReader
 from kubesched_plugins._gangs.readers.volcano_phase import Admission, PodGroup
 
@@ -52,7 +51,7 @@ class FairQueues(Plugin):
         self.handle.watch(Queue)
         VolcanoReader.watch(self.handle)
         self._state, self._line = self.handle.shared(QueueState), self.handle.shared(Line)
-        self._order, self._metrics = self.handle.shared(JobOrder), self.handle.shared(Metrics)
+        self._metrics = self.handle.shared(Metrics)
         self._nominated = NominatedRoom(self.handle)
         self._policies = partial(policies, self.handle, self._state)
         self._needed: Sequence[Pod] = ()  # Of the unit that is being decided.
@@ -80,13 +79,8 @@ class FairQueues(Plugin):
     def queue_of(self, pod: Pod) -> str:
         return self._state.queue_of(pod)
 
-    def next_queue(self, heads: Mapping[str, QueuedPod]) -> str:
-        if len(heads) == 1:
-            return next(iter(heads))
-        ranks = dict(zip(heads, map(self._state.rank, heads), strict=True))
-        lowest = min(ranks.values())
-        tied = [name for name, rank in ranks.items() if rank == lowest]
-        return min(tied, key=lambda name: self._order.key(heads[name].pod))
+    def next_queue(self, heads: Mapping[str, QueuedPod]) -> list[str]:
+        return lowest(heads, self._state.ranks()) if len(heads) > 1 else list(heads)
 
     def sign(self, pod: Pod) -> Hashable:
         """Pods that only lack nodes are alike across queues. `next_queue` chooses which one is retried."""

@@ -115,6 +115,7 @@ class _QueuePolicy(Policy):
         super().__init__(handle, unit)
         self._state, self._shares, self._overshoots = state, state.shares, overshoots
         self._branch, self._balance, self._borrowers, self.over_quota = claim
+        self._ranks = self._shares.ranks() if self._borrowers else {}
         self._lost = Counter[tuple[Branch, str]]()
         # By the top of their path: the distinct victims, each as its queue and its judged amounts.
         self._victims = defaultdict[Branch, Counter[tuple[Branch, tuple[tuple[str, int], ...]]]](Counter)
@@ -141,7 +142,7 @@ class _QueuePolicy(Policy):
         """Borrowers go first: nearer relatives, then queues of lower priority, then those furthest above."""
         branch = self._branch_of(pod)
         if branch and (path := self._borrowers.get(branch)):
-            top, share = path[-1], self._shares.rank(branch)[-1]
+            top, share = path[-1], self._ranks[branch.name][-1]
             return (
                 None
                 if stays(pod)

@@ -79,8 +79,9 @@ def standing(state: QueueState, line: Line, pod: Pod) -> Iterator[str]:
     ahead, waiting = list(line.ahead_of(job)), len(line.jobs.by_queue.get(job.queue, ()))
     behind = f", behind {_some([each.name for each in ahead])}" if ahead else ""
     yield f"It is number {len(ahead) + 1:,} of {max(waiting, len(ahead) + 1):,} in that queue{behind}."
+    ranks = state.ranks()
     others = (each for each in line.jobs.by_queue if each in state.tree.branches)
-    if first := sorted((each for each in others if state.rank(each) < state.rank(job.queue)), key=state.rank):
+    if first := sorted((each for each in others if ranks[each] < ranks[job.queue]), key=ranks.__getitem__):
         yield f"Queues that are served before it: {_some(first)}."
     branches = [each.name for each in branch.path]
     yield from (

@@ -17,6 +17,14 @@ _Columns: TypeAlias = dict[str, Floats]
 """By resource, the amount of each queue's own pods."""
 
 
+class Ranks(dict[str, list[float]]):
+    """By queue. Each begins with 0 or 1."""
+
+    def __missing__(self, queue: str) -> list[float]:
+        """Critical pods, which are in no queue, go first. Those of a queue that takes no work go last."""
+        return [2 if queue else -1]
+
+
 class Shares:
     """For one tree, and one set of profiles. It follows the ledger through `count`."""
 
@@ -32,7 +40,7 @@ class Shares:
         self._wanted: _Columns = {}
         self._divisions: dict[str, Division] = {}
         self._entitled: dict[str, tuple[float, Floats, Floats]] = {}  # After what they follow from.
-        self._ranks: list[list[float]] | None = None
+        self._ranks: Ranks | None = None
         named = {name for each in self.branches for name in (*each.deserved, *each.guarantee)}
         self._ignored = set(BASIC) - named if not named.isdisjoint(BASIC) else set()
         self._priorities = np.array([-each.spec.priority for each in self.branches], float)
@@ -115,13 +123,14 @@ class Shares:
             )
         return shares.round(9)
 
-    def rank(self, branch: Branch) -> list[float]:
+    def ranks(self) -> Ranks:
         """At each level: queues within their entitlement first, then by priority, then by share."""
         if self._ranks is None:
             shares = self.shares()
             keys = np.column_stack((shares >= 1, self._priorities, shares))
-            self._ranks = keys[self._paths].reshape(len(shares), -1).tolist()
-        return self._ranks[branch.number]
+            rows = keys[self._paths].reshape(len(shares), -1).tolist()
+            self._ranks = Ranks(zip(self.tree.branches, rows, strict=True))
+        return self._ranks
 
     def _add(self, columns: _Columns, branch: Branch, usage: Usage, sign: int) -> None:
         for resource, amount in usage.items():

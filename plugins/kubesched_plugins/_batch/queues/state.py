@@ -9,14 +9,12 @@ from kubesched import Handle, Node, Pod
 from kubesched_plugins._batch.queues.groups import Groups, key_of
 from kubesched_plugins._batch.queues.ledger import Entry, Ledger, queue_named_by
 from kubesched_plugins._batch.queues.limits import Limits, Request
-from kubesched_plugins._batch.queues.shares import Shares
+from kubesched_plugins._batch.queues.shares import Ranks, Shares
 from kubesched_plugins._batch.queues.tree import DEFAULT, Branch, Queue, Tree
 from kubesched_plugins._batch.queues.usage import MAX_RESOURCES, summed
 from kubesched_plugins._gangs.job_sort import JobOrder
 from kubesched_plugins._gangs.readers.volcano import VolcanoReader
 from kubesched_plugins._gangs.readers.volcano_phase import PodGroup
-
-_FIRST, _LAST = [-1.0], [2.0]  # Other ranks begin with 0 or 1.
 
 
 class QueueState:
@@ -70,10 +68,8 @@ class QueueState:
         """Without the Queue API, all work is in `default`."""
         return DEFAULT if queue and not (self.store.served or self.store.forbidden) else queue
 
-    def rank(self, queue: str) -> list[float]:
-        shares = self.shares
-        branch = shares.tree.branches.get(queue)
-        return shares.rank(branch) if branch else _LAST if queue else _FIRST
+    def ranks(self) -> Ranks:
+        return self.shares.ranks()
 
     def branch(self, queue: str, *, admitted: bool = False) -> Branch | str:
         """The queue, or why it takes no work. A closed one still serves the groups that it has admitted."""

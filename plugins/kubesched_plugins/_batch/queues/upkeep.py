@@ -75,7 +75,7 @@ class Upkeep:
     async def _admit_groups(self) -> None:
         """In order within each queue. A group that does not fit is passed over."""
         state, groups, pace, refused = self._state, self._state.groups, Pacer(), dict[GroupKey, str]()
-        for queue in sorted(groups.waiting, key=state.rank):
+        for queue in sorted(groups.waiting, key=state.ranks().__getitem__):
             waiting = filter(None, map(groups.get, groups.waiting[queue]))
             verdicts: dict[object, str] = {}  # Groups that ask alike fare alike, until one is admitted.
             for group in sorted(filter(self._is_ours, waiting), key=groups.order):

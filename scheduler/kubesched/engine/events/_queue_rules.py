@@ -1,7 +1,7 @@
 """Running the profiles' PreEnqueue, QueueSort and queueing hints for the queue that they share."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -81,12 +81,14 @@ class QueueRules:
                     return str(hook.plain(pending.pod))
             return ""
 
-        def next_queue(heads: Mapping[str, PendingPod]) -> str:
+        def next_queue(heads: Mapping[str, PendingPod]) -> Collection[str]:
             with suppress(AttemptError):
-                if isinstance(name := choose.plain(heads), str) and name in heads:
-                    return name
-                raise choose.crashed(ValueError(f"{name!r} is not one of the queues that it was given"))
-            return min(heads, key=lambda each: self.sort_key(heads[each]))
+                answer = choose.plain(heads)
+                names = answer if isinstance(answer, list) else [answer]
+                if names and set(map(str, names)).issubset(heads):
+                    return list(map(str, names))
+                raise choose.crashed(ValueError(f"{answer!r} is not among the queues that it was given"))
+            return heads
 
         return QueueChoice(queue_of, next_queue)
 

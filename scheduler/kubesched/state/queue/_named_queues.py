@@ -1,6 +1,6 @@
 """Active pods by the queue that a plugin files them in, so that it can choose which queue goes next."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from kubesched.state.queue._heap import KeyedHeap
@@ -11,7 +11,8 @@ class QueueChoice(NamedTuple):
     """A plugin's `queue_of` and `next_queue`, as functions that never raise."""
 
     queue_of: Callable[[PendingPod], str]
-    next_queue: Callable[[Mapping[str, PendingPod]], str]
+    next_queue: Callable[[Mapping[str, PendingPod]], Collection[str]]
+    """Of several, the one whose first pod sorts first goes."""
 
 
 class Heads(Mapping[str, PendingPod]):
@@ -29,6 +30,9 @@ class Heads(Mapping[str, PendingPod]):
 
     def __len__(self) -> int:
         return len(self._heaps)
+
+    def first_of(self, names: Collection[str]) -> PendingPod:
+        return min(map(self._heaps.__getitem__, names), key=KeyedHeap.first_rank).first()
 
     def add(self, pending: PendingPod, name: str, rank: Any) -> None:
         self.names[pending] = name
@@ -80,4 +84,4 @@ class NamedQueues:
         return self._first(self.all if rate_limited_too else self._unlimited)
 
     def _first(self, heads: Heads | None) -> PendingPod | None:
-        return heads[self._choice.next_queue(heads)] if heads else None
+        return heads.first_of(self._choice.next_queue(heads)) if heads else None
