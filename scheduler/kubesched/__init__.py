@@ -12,6 +12,7 @@ from kubesched.explanation._explanation import Cause, Explanation, NodeVerdict
 from kubesched.explanation._fixes import Fix
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._demand import Demand
+from kubesched.framework._devices import DevicePreference, DeviceRequest, Devices, DeviceState
 from kubesched.framework._events import Change, Topics, WakeOn
 from kubesched.framework._gang import Gang, Topology
 from kubesched.framework._handle import Api, ApiError, Handle, QueuedPod, Store, WaitingPod
@@ -36,6 +37,10 @@ __all__ = [
     "Configuration",
     "CycleState",
     "Demand",
+    "DevicePreference",
+    "DeviceRequest",
+    "DeviceState",
+    "Devices",
     "Duration",
     "Explanation",
     "Fix",

@@ -8,15 +8,15 @@ from kubesched.objects import parse_quantity
 
 Quantity: TypeAlias = str | int | float
 
-_ONE = 10**9
-_UNITS = {suffix: _ONE << 10 * power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi"), 1)}
-_FRACTIONS = {"": _ONE, "m": 10**6, "u": 10**3, "n": 1}
+ONE = 10**9
+_UNITS = {suffix: ONE << 10 * power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi"), 1)}
+_FRACTIONS = {"": ONE, "m": 10**6, "u": 10**3, "n": 1}
 
 
 @lru_cache(4096)
 def amount(quantity: Quantity) -> int:
     """Raises ValueError."""
-    return math.ceil(parse_quantity(quantity) * _ONE)
+    return math.ceil(parse_quantity(quantity) * ONE)
 
 
 @lru_cache(4096)

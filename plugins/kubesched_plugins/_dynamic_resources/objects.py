@@ -130,6 +130,9 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     def pool(self) -> PoolId:
         return self.spec.driver, self.spec.pool.name
 
+    def name_of(self, device: Device) -> str:
+        return "/".join((*self.pool, device.name))
+
     def reach_of(self, device: Device) -> Device | SliceSpec:
         """The part that says which nodes can use the device."""
         return device if self.spec.per_device_node_selection else self.spec

@@ -14,6 +14,7 @@ from kubesched import (
     Code,
     CycleState,
     Demand,
+    DevicePreference,
     Duration,
     IntArray,
     Nodes,
@@ -52,6 +53,7 @@ from kubesched_plugins._dynamic_resources.objects import (
     ResourceSlice,
 )
 from kubesched_plugins._dynamic_resources.shared import SharedState
+from kubesched_plugins._dynamic_resources.view import DeviceView
 from kubesched_plugins._shared.scores import scaled_to_highest
 
 _BINDING_TIMEOUT = 600.0
@@ -83,6 +85,7 @@ class DynamicResources(Plugin):
         self._claims = handle.store(ResourceClaim)
         self._shared = shared = handle.shared(SharedState)
         shared.set_up(handle)
+        handle.provide_devices(DeviceView(shared))
         self._reservations = ClaimReservations(handle)
         features, seconds = shared.features, self.args.binding_timeout or _BINDING_TIMEOUT
         self._since_135 = features.version >= (1, 35)
@@ -156,7 +159,10 @@ class DynamicResources(Plugin):
         self, state: CycleState, pod: Pod, node_name: str
     ) -> Status | Callable[[], object] | None:
         # The transaction undoes what is assumed in the store of claims.
-        status = await self.reserve(own := CycleState(), pod, node_name)
+        own = CycleState()
+        if preference := state.get(DevicePreference):
+            own.write(preference)
+        status = await self.reserve(own, pod, node_name)
         reserved = own.get(_Reserved)
         return partial(self._shared.unwritten.put, pod, None) if reserved and reserved.extended else status
 
@@ -176,9 +182,11 @@ class DynamicResources(Plugin):
             return attempt
         if node is None or attempt.unavailable_on(node.node):
             return ELSEWHERE
+        preference = state.get(DevicePreference)
+        preferred = await preference.order(node) if preference else ()
         try:
             allocator, extended = attempt.wanted_on(node.node)
-            allocations = await allocator.allocate(node.node) if allocator else []
+            allocations = await allocator.allocate(node.node, preferred) if allocator else []
         except (TimeoutError, ClaimError) as error:
             return attempt.status_of(error, node_name)
         if allocations is None:

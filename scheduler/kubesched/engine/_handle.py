@@ -23,6 +23,7 @@ from kubesched.decision.gangs._group import Member
 from kubesched.decision.gangs._unit import unit_of
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._demand import Demand
+from kubesched.framework._devices import Devices, NoDevices
 from kubesched.framework._gang import Gang
 from kubesched.framework._handle import Api, Handle, Instrument, Kind, Store, T, WaitingPod
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
@@ -62,6 +63,7 @@ class PluginServices:
     features: Features
     waiting: Mapping[str, WaitingPod]
     shared: dict[object, Any] = field(default_factory=dict)
+    devices: Devices = field(default_factory=NoDevices)
 
 
 class ProfileHandle:
@@ -79,6 +81,13 @@ class ProfileHandle:
     @property
     def nodes(self) -> Nodes:
         return view_of(self._services.decider.cache)
+
+    @property
+    def devices(self) -> Devices:
+        return self._services.devices
+
+    def provide_devices(self, devices: Devices) -> None:
+        self._services.devices = devices
 
     @property
     def waiting_pods(self) -> Mapping[str, WaitingPod]:

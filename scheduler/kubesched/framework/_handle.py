@@ -12,6 +12,7 @@ from prometheus_client.metrics import MetricWrapperBase
 
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._demand import Demand
+from kubesched.framework._devices import Devices
 from kubesched.framework._gang import Gang
 from kubesched.framework._nodes import BoolArray, NodeInfo, Nodes
 from kubesched.framework._plan import Victims
@@ -127,6 +128,13 @@ class Handle(Protocol):
     @property
     def nodes(self) -> Nodes:
         """Every node. Outside a scheduling cycle, do not keep it across an `await`."""
+
+    @property
+    def devices(self) -> Devices:
+        """Each node's free and reserved devices. Not for use in `setup`."""
+
+    def provide_devices(self, devices: Devices) -> None:
+        """From the `setup` of the plugin that allocates devices: what all plugins get as `devices`."""
 
     @property
     def random(self) -> random.Random:

@@ -68,11 +68,13 @@ class Allocator:
         """Raises TimeoutError."""
         return await self.budget.run(self._check_node(node))
 
-    async def allocate(self, node: Node) -> list[Allocation] | None:
-        """An allocation for each claim. Raises TimeoutError."""
+    async def allocate(self, node: Node, preferred: Sequence[str] = ()) -> list[Allocation] | None:
+        """An allocation for each claim, from early `preferred` devices if it can. Raises TimeoutError."""
         reachable, solution = await self.budget.run(self._solve(node))
         if solution is None:
             return None
+        if preferred:
+            solution = run_if_quick(self._prefer(reachable, preferred, solution), solution)
         picks = defaultdict(list)
         for pick in solution:
             picks[self._demand.requests[pick.need][0]].append(pick)
@@ -80,6 +82,23 @@ class Allocator:
             allocation(claim, picks[number], self._demand, reachable, self._classes, self._features)
             for number, claim in enumerate(self.claims)
         ]
+
+    def _prefer(
+        self, reachable: NodeDevices, preferred: Sequence[str], first: tuple[Pick, ...]
+    ) -> Work[tuple[Pick, ...]]:
+        """Hide the named devices, and show them one by one until the claims are served as in `first`."""
+        numbers = {owner.name_of(device): number for number, (owner, device) in enumerate(reachable)}
+        order = [1 << numbers[name] for name in dict.fromkeys(preferred) if name in numbers]
+        if (problem := reachable.problems.get(self._key)) is None:
+            return first
+        hidden, usage, served = sum(order), reachable.usage, [pick[:2] for pick in first]
+        for device in order:
+            hidden ^= device
+            with suppress(SelectorError, ConstraintError):
+                solution = yield from solve(problem.value, usage._replace(in_use=usage.in_use | hidden))
+                if solution and [pick[:2] for pick in solution] == served:
+                    return solution
+        return first
 
     def _refresh(self, nodes: Iterable[Node]) -> Work[None]:
         for node in nodes:
@@ -221,4 +240,4 @@ def _grouping(constraint: Constraint, reachable: NodeDevices) -> Grouping:
 
 def _name(reachable: NodeDevices, pick: Pick) -> str:
     resource_slice, device = reachable[pick.device]
-    return "/".join((*resource_slice.pool, device.name))
+    return resource_slice.name_of(device)

@@ -10,6 +10,7 @@ from kubesched_plugins._dynamic_resources.work import BoundedCache
 
 _EMPTY_SLOT, _EMPTY_GENERATION = 0, 1 << 62
 _DEMANDS = 256
+_NUMBER_BITS = 20
 
 
 class Entry(NamedTuple):
@@ -57,6 +58,16 @@ class FitCache:
         slots = self._slots[numbers]
         (checked, values), generations = self._columns(demand), self._generations[slots]
         return KnownFits(checked[slots] == generations, values[slots], generations)
+
+    @property
+    def changes(self) -> int:
+        return self._clock
+
+    def generations(self, nodes: Nodes, offset: int) -> IntArray:
+        """Each node's generation plus `offset`, combined with its number so that no two nodes' are equal."""
+        numbers = nodes.derive(self, self._number, np.int64)
+        generations: IntArray = self._generations[numbers] + offset
+        return generations << _NUMBER_BITS | numbers
 
     def entry(self, node: Node, *, empty: bool) -> Entry:
         """Call this before computing the result, since the node may change during the computation."""

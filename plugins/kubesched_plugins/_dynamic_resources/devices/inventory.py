@@ -32,11 +32,14 @@ class DeviceInventory:
         self.holdings = Holdings()
         self._matcher = NodeMatcher()
         self._draws: BoundedCache[tuple[Amounts, ...], tuple[Amounts, ...]] = BoundedCache(1 << 16)
+        self.fit_cache, self.earlier_changes = FitCache(), 0
+        """How many changes the fit caches before this one counted."""
         self.reset(Features.of(handle))
         handle.observe(ResourceSlice, self._slice_changed)
         handle.observe(ResourceClaim, self.claim_changed)
 
     def reset(self, features: Features) -> None:
+        self.earlier_changes += self.fit_cache.changes
         self.features, self.fit_cache = features, FitCache()
         self._by_node: dict[str, NodeDevices] = {}
         self._by_pool: dict[PoolId, PoolState] = {}
