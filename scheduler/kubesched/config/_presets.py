@@ -19,12 +19,23 @@ PRESETS: dict[str, dict[str, Any]] = {
                     {"name": "JobPreemption"},
                     {"name": "NodeHolds"},
                     {"name": "FairQueues"},
+                    {"name": "GpuPacking", "weight": 20},
+                    # Ten times their default weights, so that what a pod asks for keeps up with packing.
+                    # The scores that spread pods of their own accord are left to break ties.
+                    {"name": "TaintToleration", "weight": 30},
+                    {"name": "NodeAffinity", "weight": 20},
+                    {"name": "PodTopologySpread", "weight": 20},
+                    {"name": "InterPodAffinity", "weight": 20},
+                    {"name": "DynamicResources", "weight": 20},
                 ],
                 "disabled": [{"name": "PrioritySort"}, {"name": "DefaultPreemption"}],
             },
             "queueSort": {"disabled": [{"name": "Coscheduling"}]},  # JobSort sorts instead.
         },
-        "pluginConfig": [{"name": "VolcanoGangs", "args": {"replacesVolcano": True}}],
+        "pluginConfig": [
+            {"name": "VolcanoGangs", "args": {"replacesVolcano": True}},
+            {"name": "PodTopologySpread", "args": {"defaultingType": "List"}},  # Spread only on request.
+        ],
     }
 }
 
