@@ -14,6 +14,7 @@ from tests.benchmarks.cluster import BenchmarkError
 from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
 from tests.benchmarks.lag import lag
+from tests.benchmarks.packing import packing
 from tests.benchmarks.race import race
 from tests.benchmarks.stalls import endpoints, objects
 from tests.benchmarks.waiting import waiting
@@ -70,6 +71,7 @@ _MODES = {
     lag: (["mixed"], {"running": 150_000}),
     waiting: (["mixed"], {"waiting": 10_000, "arrivals": 1000, "rate": 100}),
     growth: (_TYPICAL, {"running": 150_000, "pods": 500, "rounds": 1, "plot": Path("docs/growth.svg")}),
+    packing: ([], {"pods": 1000}),
     claims: ([], {"pods": 50}),
     gangs: ([], {"pods": 1000, "arrivals": 500}),
     queues: ([], {"queues": 200, "waiting": 10_000, "pods": 1000}),

@@ -54,6 +54,12 @@ def test_each_endpoint_is_timed(capsys):
     assert "`/debug/cache`" in [each[0] for each in rows(capsys.readouterr().out)]
 
 
+@pytest.mark.extended
+def test_packing_is_timed_for_each_kind_of_pod(capsys):
+    assert main(["packing", *TINY]) == 0
+    assert "48 shapes" in [each[0] for each in rows(capsys.readouterr().out)]
+
+
 def test_claims_are_timed_cold_and_warm(capsys):
     assert main(["claims", *TINY]) == 0
     assert "Fits nowhere" in [each[0] for each in rows(capsys.readouterr().out)]

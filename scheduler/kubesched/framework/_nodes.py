@@ -66,6 +66,10 @@ class Nodes(Protocol):
     def cluster(self) -> Nodes:
         """Every node of the cluster, as it really is."""
 
+    @property
+    def generations(self) -> IntArray:
+        """For each node, a number that is its own, and changes with it or its pods. -1 for a what-if."""
+
     def get(self, name: str) -> NodeInfo | None: ...
 
     def allocatable(self, resource: str) -> IntArray: ...

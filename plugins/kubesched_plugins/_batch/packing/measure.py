@@ -70,7 +70,7 @@ class Measure:
         cells = [steps.searchsorted(values) + 1 for steps, values in zip(self._steps, axes, strict=True)]
         self._shape_cells = np.ravel_multi_index(cells, self._axes)
         self._fitting: Floats = np.zeros(math.prod(self._axes))
-        self._per_gpu: list[tuple[float, ...]] = []
+        self._gpu_per_unit = self._unlimited = np.zeros(0)
 
     def weigh(self, free: Free, others: Floats, offered: Floats) -> None:
         """Set the weights by what is free in the whole cluster. The other two hold CPU and memory.
@@ -80,7 +80,9 @@ class Measure:
         """
         own, both = self._requested / self._demand, (self._requested + others) / self._demand
         both = np.maximum(own, np.minimum(both, offered))
-        self._per_gpu = list(dict.fromkeys(tuple(each.tolist()) for each in (own, both)))
+        per_gpu = np.array([own, both])[..., np.newaxis]
+        self._unlimited = np.where(per_gpu > 0, 0, np.inf)  # What no pod asks for limits nothing.
+        self._gpu_per_unit = 1 / (per_gpu + self._unlimited)
         cells = self._cells(free) + self._steps[2].searchsorted(free.pieces, "right")
         # Reversing the flat table reverses each axis, which sums the cells at or above each one.
         pieces = np.bincount(cells.ravel(), free.pieces.ravel(), len(self._fitting))
@@ -91,7 +93,7 @@ class Measure:
 
     def usable(self, free: Free) -> Floats:
         fitting = self._fits(self._cells(free), free.pieces).sum(axis=0)
-        usable: Floats = fitting + self._fed(free, free.pieces.sum(axis=0))
+        usable: Floats = fitting + _fed(self._feeds(free), free.pieces.sum(axis=0))[0]
         return usable
 
     def usable_after(self, free: Free, size: Size) -> Floats:
@@ -100,21 +102,22 @@ class Measure:
         The first row always has a value, since whether the pod fits is for the filters to say.
         """
         free = Free(free.cpu - size.cpu, free.memory - size.memory, free.pieces, free.shareable)
-        cells, idle = self._cells(free), free.pieces[0]
+        cells, feeds, idle = self._cells(free), self._feeds(free), free.pieces[0]
         fitting, total = self._fits(cells, free.pieces), free.pieces.sum(axis=0)
         all_fitting = fitting.sum(axis=0)
         taken = np.minimum(idle, size.gpus * GPU)
-        after = all_fitting - fitting[0] + self._fits(cells, idle - taken)
+        after: Floats = all_fitting - fitting[0] + self._fits(cells, idle - taken)
         if size.share == GPU:
-            return np.atleast_2d(after + self._fed(free, total - taken))
+            after = after + _fed(feeds, total - taken)
+            return after
         rest, opened = np.maximum(free.shareable - size.share, 0), taken / GPU
-        after += opened * self._fits(cells, rest) + self._fed(free, total - taken + opened * rest)
+        after = after + opened * self._fits(cells, rest) + _fed(feeds, total - taken + opened * rest)
         if not size.is_share:
-            return np.atleast_2d(after)
+            return after
         left = free.pieces[1:] - size.share
-        joined = all_fitting - fitting[1:] + self._fits(cells, left) + self._fed(free, total - size.share)
+        joined = all_fitting - fitting[1:] + self._fits(cells, left) + _fed(feeds, total - size.share)
         room = left >= 0
-        after[(idle == 0) & room.any(axis=0)] = -np.inf
+        after[0, (idle == 0) & room.any(axis=0)] = -np.inf
         return np.vstack([after, np.where(room, joined, -np.inf)])
 
     def _at_or_below(self, table: NDArray[Any]) -> Floats:
@@ -129,15 +132,18 @@ class Measure:
     def _fits(self, cells: IntArray, pieces: Floats) -> Floats:
         return pieces * self._fitting.take(cells + self._steps[2].searchsorted(pieces, "right"))
 
-    def _fed(self, free: Free, gpu: Floats) -> Floats:
-        fed = np.zeros(len(gpu))
-        for per_gpu in self._per_gpu:
-            least = gpu
-            for amount, needed in zip((free.cpu, free.memory), per_gpu, strict=True):
-                if needed:
-                    least = np.minimum(least, amount / needed)
-            fed += np.maximum(least, 0)
-        return fed / len(self._per_gpu)
+    def _feeds(self, free: Free) -> Floats:
+        """How much GPU each node's CPU and memory can feed: without and with the other pods' needs."""
+        amounts = np.array([free.cpu, free.memory])
+        feeds: Floats = (amounts * self._gpu_per_unit + self._unlimited).min(axis=1, keepdims=True)
+        return np.maximum(feeds, 0)
+
+
+def _fed(feeds: Floats, gpu: Floats) -> Floats:
+    """One row, with an entry for each node."""
+    without, including = np.minimum(feeds, gpu)
+    fed: Floats = (without + including) / 2
+    return fed
 
 
 def _steps(values: Floats, weights: Floats) -> Floats:

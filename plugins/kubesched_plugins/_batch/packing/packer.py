@@ -50,20 +50,19 @@ class Packer:
         """For each node of the cluster: the usable GPU that is lost, plus a fraction that breaks ties."""
         supply, measure = self._supply, self._measure
         if measure is None:
-            return _best_fit(supply.free.pieces, supply.gpus)
+            return supply.best_fit
         usable = self._updated(self._usable, lambda rows: measure.usable(supply.free.at(rows)))
 
         def compute(rows: IntArray) -> Floats:
-            free = supply.free.at(rows)
-            after = measure.usable_after(free, supply.size_of(shape)).max(axis=0)
+            after = measure.usable_after(supply.free.at(rows), supply.size_of(shape)).max(axis=0)
             lost: Floats = np.rint(usable[rows] - after)
-            return lost + _best_fit(free.pieces, supply.gpus[rows])
+            return lost
 
         column = self._costs.pop(shape) if shape in self._costs else _Column(np.zeros(len(usable)))
         self._costs[shape] = column
         if len(self._costs) > _KEPT_SHAPES:
             del self._costs[next(iter(self._costs))]  # The least recently used.
-        return self._updated(column, compute)
+        return self._updated(column, compute) + supply.best_fit
 
     def devices_for(self, shape: Shape, node: NodeInfo) -> list[str]:
         """For a share of one GPU: the node's devices, best first. The node counts the pod already."""
@@ -126,10 +125,3 @@ class Packer:
                 column.values[rows] = compute(rows)
             column.clock = self._supply.clock
         return column.values
-
-
-def _best_fit(pieces: Floats, gpus: IntArray) -> Floats:
-    """From 0 to under 1, growing with the free GPU. A node without GPUs comes before one that is full."""
-    free = pieces.sum(axis=0) + (gpus > 0)
-    order: Floats = free / (free + GPU)
-    return order

@@ -25,8 +25,8 @@ from kubesched_plugins._batch.packing.workload import MAX_KINDS, Kind, Shape, Wo
 # Scores go by rank: 100, 80, 67, 57, 50 and so on. The best nodes often differ by a thousandth of the range
 # of costs, which a linear scale from 0 to 100 would round away.
 _BY_RANK = np.rint(4 * MAX_SCORE / (4 + np.arange(8 * MAX_SCORE))).astype(np.int64)
-(_FIRST_RANKS,) = np.diff(_BY_RANK, prepend=0).nonzero()
-_SCORES = _BY_RANK[_FIRST_RANKS]
+(_LAST_RANKS,) = np.diff(_BY_RANK).nonzero()
+_SCORES = np.unique(_BY_RANK)[::-1].copy()
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,17 +65,18 @@ class GpuPacking(Plugin):
             return Status.skip()
         shapes = self._workload.shapes_of(pod, allocated=False)
         without_gpus = Shape(pod.requests["cpu"], pod.requests["memory"])
-        # A full node of each kind counts the same, whether it has 8 units or 1,000.
-        costs = [each.costs(shapes.get(each.kind, without_gpus)) / each.most_gpus for each in packers]
-        state.write(_Costs(sum(costs[1:], costs[0])))
+        costs = [each.costs(shapes.get(each.kind, without_gpus)) for each in packers]
+        if len(costs) > 1:  # A full node of each kind counts the same, whether it has 8 units or 1,000.
+            costs = [np.sum([it / each.most_gpus for it, each in zip(costs, packers, strict=True)], axis=0)]
+        state.write(_Costs(costs[0]))
         return None
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         costs = nodes.take(state.read(_Costs).values)
         ordered = np.sort(costs)
-        distinct = ordered[1:][ordered[1:] != ordered[:-1]]  # From the second best on.
-        ranks = _FIRST_RANKS[1 : _FIRST_RANKS.searchsorted(len(distinct), "right")]
-        scores: IntArray = _SCORES.take(distinct[ranks - 1].searchsorted(costs, "right"))
+        worse = ordered[1:][ordered[1:] != ordered[:-1]]  # The distinct costs but the least.
+        steps = worse[_LAST_RANKS[: _LAST_RANKS.searchsorted(len(worse))]]
+        scores: IntArray = _SCORES.take(steps.searchsorted(costs, "right"))
         return scores
 
     async def _devices_for(self, state: CycleState, pod: Pod, node: NodeInfo) -> list[str]:

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kubesched import DeviceRequest, DeviceState, Handle, IntArray, Nodes
-from kubesched_plugins._batch.packing.measure import GPU, Free, Size
+from kubesched import DeviceRequest, DeviceState, Handle, IntArray, NodeInfo, Nodes
+from kubesched_plugins._batch.packing.measure import GPU, Floats, Free, Size
 from kubesched_plugins._batch.packing.workload import Kind, Shape
 from kubesched_plugins._shared.pacing import Pacer
 
 _MAX_SHARED = 16
 """How many of a node's shared GPUs are told apart, the emptiest first."""
 _NODES_PER_STEP = 64
+_UNREAD = -1
 
 
 class Supply:
@@ -25,34 +26,40 @@ class Supply:
         """The largest shareable device. Shares of every device are measured as fractions of this one."""
         self.free = Free(np.zeros(0), np.zeros(0), np.zeros((1, 0)), np.zeros(0))
         self.gpus: IntArray = np.zeros(0, np.int64)
+        self.best_fit: Floats = np.zeros(0)
+        """From 0 to under 1, growing with the free GPU. A node without GPUs comes before one that is full."""
         self.clock = 0
         self.changed: IntArray = np.zeros(0, np.int64)
         """The `clock` at each node's last change."""
-        self._source: IntArray = np.zeros(0, np.int64)
-        """The devices' generations, or the free amounts of the extended resource."""
+        self._generations: IntArray = np.zeros((2, 0), np.int64)
+        """As last read: those of the nodes, and those of their devices."""
 
     async def refresh(self, nodes: Nodes) -> None:
         if len(nodes) != len(self.gpus):
             self._resize(len(nodes))
-        kind, free = self._kind, self.free
-        cpu, memory = (nodes.allocatable(name) - nodes.requested(name) for name in ("cpu", "memory"))
-        if kind.is_class:
-            source = self._handle.devices.generations(nodes)
-            moved = source != self._source
-        else:
-            gpus = nodes.allocatable(kind.name)
-            source = gpus - nodes.requested(kind.name)
-            moved = (source != self._source) | (gpus != self.gpus)
-        (rows,) = (moved | (cpu != free.cpu) | (memory != free.memory)).nonzero()
-        if not len(rows):
-            return
-        self.clock += 1
-        self.changed[rows], free.cpu[rows], free.memory[rows] = self.clock, cpu[rows], memory[rows]
-        if kind.is_class:
-            await self._read_devices(nodes, moved.nonzero()[0])
-        else:
-            self.gpus[rows], free.pieces[0, rows] = gpus[rows], np.maximum(source[rows], 0) * float(GPU)
-        self._source = source
+        own = devices = nodes.generations
+        stale = own != self._generations[0]
+        if self._kind.is_class:
+            devices = self._handle.devices.generations(nodes)
+            stale |= devices != self._generations[1]
+        rows, unit, pace = stale.nonzero()[0].tolist(), self.unit, Pacer()
+        self.clock += bool(rows)
+        for number, row in enumerate(rows, 1):
+            if not number % _NODES_PER_STEP:
+                await pace()
+            node = nodes[row]
+            if not self._kind.is_class:
+                self._read_resource(row, node)
+            elif devices[row] != self._generations[1, row]:
+                self._read_devices(row, node)
+            self.free.cpu[row] = node.allocatable["cpu"] - node.requested["cpu"]
+            self.free.memory[row] = node.allocatable["memory"] - node.requested["memory"]
+            self.changed[row] = self.clock
+            self._generations[0, row], self._generations[1, row] = own[row], devices[row]
+            unit = unit or self.unit
+        if self.unit is not unit:  # The other nodes were measured in the old unit.
+            self._generations.fill(_UNREAD)
+            await self.refresh(nodes)
 
     def size_of(self, shape: Shape) -> Size:
         share = GPU
@@ -77,34 +84,32 @@ class Supply:
         wholes = ((amount, unit.get(name) or device.capacity[name]) for name, amount in amounts.items())
         return [min(round(GPU * amount / whole), GPU) for amount, whole in wholes if whole > 0]
 
-    async def _read_devices(self, nodes: Nodes, rows: IntArray) -> None:
-        pace, unit = Pacer(), self.unit
-        for number, row in enumerate(rows.tolist(), 1):
-            if not number % _NODES_PER_STEP:
-                await pace()
-            devices = self._handle.devices.on(nodes[row], self._kind.name)
-            if devices and _largest(devices[0]) > _largest(self.unit):
-                self.unit = devices[0]
-            unit = unit or self.unit
-            self._store(row, devices)
-        if self.unit is not unit:  # The other nodes were measured in the old unit.
-            self.changed[:] = self.clock
-            await self._read_devices(nodes, self.gpus.nonzero()[0])
+    def _read_resource(self, row: int, node: NodeInfo) -> None:
+        gpus = node.allocatable[self._kind.name]
+        self.free.pieces[0, row] = free = float(max(gpus - node.requested[self._kind.name], 0) * GPU)
+        self._count(row, gpus, free)
 
-    def _store(self, row: int, devices: Sequence[DeviceState]) -> None:
+    def _read_devices(self, row: int, node: NodeInfo) -> None:
+        devices = self._handle.devices.on(node, self._kind.name)
+        if devices and _largest(devices[0]) > _largest(self.unit):
+            self.unit = devices[0]
         idle, shared = self.pieces(devices)
         pieces = [len(idle) * GPU, *(left for left, _ in shared[:_MAX_SHARED])]
         if (missing := len(pieces) - len(self.free.pieces)) > 0:
             self.free = self.free._replace(pieces=np.pad(self.free.pieces, ((0, missing), (0, 0))))
         self.free.pieces[:, row] = pieces + [0] * -missing
         self.free.shareable[row] = self.left_of(idle[0]) if idle else 0
-        self.gpus[row] = len(devices)
+        self._count(row, len(devices), sum(pieces))
+
+    def _count(self, row: int, gpus: int, free: float) -> None:
+        self.gpus[row], self.best_fit[row] = gpus, (free + 1) / (free + 1 + GPU) if gpus else 0
 
     def _resize(self, size: int) -> None:
         """Rows that remain are kept: reading devices is slow, and most rows hold the same node as before."""
         self.free = Free(*(_resized(each, size, 0) for each in self.free))
         self.gpus, self.changed = _resized(self.gpus, size, 0), _resized(self.changed, size, 0)
-        self._source = _resized(self._source, size, -1)
+        self.best_fit = _resized(self.best_fit, size, 0)
+        self._generations = _resized(self._generations, size, _UNREAD)
 
 
 def _resized(columns: NDArray[Any], size: int, fill: int) -> NDArray[Any]:

@@ -73,6 +73,8 @@ class Workload:
         handle.observe_pending(self._changed)
 
     def catch_up(self) -> None:
+        if not self._unread:
+            return
         for uid in list(islice(self._unread, _READ_AT_ONCE)):
             self._count(uid, self.shapes_of(self._unread.pop(uid), allocated=True))
         if not self._unread:
@@ -93,6 +95,14 @@ class Workload:
         return shapes
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
+        if (
+            old
+            and new
+            and old.uid == new.uid
+            and old.requests == new.requests
+            and not new.spec.resource_claims
+        ):
+            return
         for pod, sign in ((new, 1), (old, -1)):
             if pod and _may_use_gpus(pod):
                 self._sight(pod, sign)
@@ -104,11 +114,17 @@ class Workload:
         uid = pod.uid
         self._sightings[uid] += sign
         if sign > 0:
-            self._unread[uid] = pod
+            if pod.spec.resource_claims or not self._is_counted(pod):
+                self._unread[uid] = pod
         elif not self._sightings[uid]:
             del self._sightings[uid]
             self._unread.pop(uid, None)
             self._count(uid, {})
+
+    def _is_counted(self, pod: Pod) -> bool:
+        """A resize changes only CPU and memory."""
+        shape = next(iter(self._counted.get(pod.uid, {}).values()), None)
+        return shape is not None and shape[:2] == (pod.requests["cpu"], pod.requests["memory"])
 
     def _count(self, uid: str, shapes: dict[Kind, Shape]) -> None:
         before = self._counted.pop(uid, {})
@@ -127,4 +143,4 @@ class Workload:
 
 
 def _may_use_gpus(pod: Pod) -> bool:
-    return bool(pod.spec.resource_claims) or any("/" in name for name in pod.requests)
+    return bool(pod.spec.resource_claims) or "/" in "".join(pod.requests)
