@@ -11,6 +11,7 @@ from kubesched.decision.gangs._backtracking import Backtracking
 from kubesched.decision.gangs._bounds import Room
 from kubesched.decision.gangs._domains import Domains, affinity_keys
 from kubesched.decision.gangs._group import Member
+from kubesched.decision.gangs._ranking import LARGE, MAX_SHAPES, Ranking
 from kubesched.decision.gangs._unit import SchedulingUnit
 from kubesched.framework._plan import Plan
 from kubesched.objects import Pod
@@ -93,8 +94,12 @@ class GangSearch:
         """Give each member its best node, or the one in `choices` if it fits there."""
         arrangement, choices = Arrangement(within), self._nominated if choices is None else choices
         spare = len(self.members) - self._quorum.missing()
+        ranking = self._ranking()
         for member in sorted(self.members, key=lambda each: each.pod.uid not in choices):
-            await self.place(arrangement, member, choices.get(member.pod.uid))
+            uid, shape = member.pod.uid, self.unit.shapes[member.pod.uid]
+            choice = choices.get(uid) or (ranking.suggestion(shape) if ranking else None)
+            if await self.place(arrangement, member, choice) and ranking:
+                ranking.note(arrangement.placed[uid], shape)
             if len(arrangement.unplaced) > spare and not to_the_end:
                 break
         return arrangement
@@ -108,7 +113,8 @@ class GangSearch:
 
     def note(self, arrangement: Arrangement, decision: Decision) -> bool:
         """Whether the member was placed."""
-        self.involved.update(status.plugin for status in decision.verdicts.counts())
+        if decision.examined or decision.failure:
+            self.involved.update(status.plugin for status in decision.verdicts.counts())
         if decision.failure:
             arrangement.unplaced[decision.pod.uid] = decision
             self.involved |= decision.failure.rejected_by
@@ -116,6 +122,13 @@ class GangSearch:
             arrangement.placed[decision.pod.uid] = decision
             arrangement.unplaced.pop(decision.pod.uid, None)
         return decision.failure is None
+
+    def _ranking(self) -> Ranking | None:
+        shapes, room = self.unit.shapes, Room(self.unit.shapes, self.transaction.nodes)
+        examples = {shapes[pod.uid]: pod for pod in self.unit.pods}
+        if len(self.members) < LARGE or len(examples) > MAX_SHAPES:
+            return None
+        return Ranking({shape: room.slots(pod) for shape, pod in examples.items()})
 
     def _hardest_first(self) -> list[Member]:
         """Those that a role's minimum needs, then by priority, then by what they take of scarce resources."""
