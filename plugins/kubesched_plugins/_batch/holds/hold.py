@@ -51,9 +51,11 @@ class Hold:
     async def confirm(self, unit: Unit) -> bool:
         """Whether every filter would pass the job once the held nodes are free."""
         await self.update()
-        if self.held is None:
+        nodes, minimums = self._handle.nodes, unit.gang.min_resources.items() if unit.gang else ()
+        if self.held is None or any(
+            nodes.allocatable(name).sum(dtype=float) < each for name, each in minimums
+        ):
             return False
-        nodes = self._handle.nodes
         if self._topology_key:  # Its bound members may have fixed the domain.
             self._exclude(~np.logical_or.reduce([*unit.domains(nodes), np.zeros(len(nodes), bool)]))
         if self.held and await self._placed_on(self.held.nodes, unit):

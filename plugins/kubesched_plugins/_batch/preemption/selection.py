@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from kubesched import Pod
@@ -82,4 +83,15 @@ class Selection:
         for pod in new:
             for key in self._budgets.covering(pod):
                 self._disrupted[key] += sign
-        return self._finder.policy.count(new, sign)
+        policy, parts = self._finder.policy, self._parts_of(victim, new)
+        for each in parts:
+            policy.count(each, -sign)
+        return policy.count([*new, *chain(*parts)], sign)
+
+    def _parts_of(self, victim: Victim, new: Sequence[Pod]) -> list[Sequence[Pod]]:
+        """A gang's surplus members that were chosen before the whole. To the policy, all are one victim."""
+        if len(new) == len(victim.pods):
+            return []
+        uids = {pod.uid for pod in victim.pods}
+        surplus = (each for each in self.victims if each.rank and not each.breaks)
+        return [each.pods for each in surplus if each.pods[0].uid in uids]

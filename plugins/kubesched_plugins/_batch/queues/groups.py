@@ -101,7 +101,7 @@ class Groups:
         group, members = self.get(key), self.index.members.get(key)
         if group and not (members and members.succeeded):
             amounts = self._reserving[self._queues[key]][key]
-            yield Reservation(key, self.order(group), key in self._started, amounts)
+            yield Reservation(key, self.order(group), key in self._started, amounts, self._queues[key])
 
     def _changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         for group, sign in ((old, -1), (new, 1)):

@@ -9,7 +9,7 @@ from kubesched import Pod
 from kubesched_plugins._batch.queues.ledger import Ledger
 from kubesched_plugins._batch.queues.shares import Shares
 from kubesched_plugins._batch.queues.tree import Branch
-from kubesched_plugins._batch.queues.usage import Usage, summed
+from kubesched_plugins._batch.queues.usage import Usage, judged_part, summed
 from kubesched_plugins._gangs.job_sort import JobKey
 from kubesched_plugins._gangs.members import GroupKey
 from kubesched_plugins._objections.wording import quantity
@@ -22,6 +22,17 @@ class Reservation(NamedTuple):
     order: JobKey
     started: bool
     amounts: Usage
+    queue: str
+
+    def precedes(self, request: "Request") -> bool:
+        """Whether it counts against the request.
+
+        Of two groups that have not started, only the earlier counts, so that one can go. Another queue's
+        counts only at admission: otherwise a group that was evicted would keep what was reclaimed from it.
+        """
+        if self.group == request.group or self.started:
+            return self.group != request.group
+        return self.order < request.order and (self.queue == request.branch.name or not request.pods)
 
 
 class Request(NamedTuple):
@@ -30,6 +41,13 @@ class Request(NamedTuple):
     order: JobKey
     group: GroupKey | None
     pods: Sequence[Pod] = ()
+    """Empty for the admission of a group."""
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether it would pass a capability all by itself."""
+        limits = (limit for each in self.branch.path for limit in each.capability.items())
+        return any(self.amounts.get(resource, 0) > limit for resource, limit in limits)
 
 
 class Excess(NamedTuple):
@@ -68,11 +86,16 @@ class Limits:
                         return Excess(branch, resource, int(after) - needed, needed)
         return None
 
+    def may_claim(self, request: Request) -> bool:
+        """Whether the queue is entitled to the request, on top of what it has promised already."""
+        amounts = summed((request.amounts, self._promised(request.branch, request)))
+        return not request.is_hopeless and self.shares.would_be_entitled(request.branch, judged_part(amounts))
+
     def lent_guarantee(self, request: Request) -> str | None:
         """A resource of which the request would take what other queues are guaranteed."""
         shares, root = self.shares, self.shares.tree.root
         for resource in sorted(shares.tree.guaranteed.intersection(request.amounts)):
-            needed, allocated = request.amounts[resource], shares.own(shares.allocated, resource).sum()
+            needed, allocated = request.amounts[resource], shares.allocated[resource].sum()
             before, after = (self._committed(root, request.branch, resource, each) for each in (0, needed))
             if after > before and needed <= shares.free(resource) < after - allocated:
                 return resource
@@ -88,15 +111,13 @@ class Limits:
 
     def _committed(self, top: Branch, leaf: Branch, resource: str, more: int) -> float:
         """Of `top`, with more in `leaf`. The idle guarantees of the queues below it count as in use."""
-        allocated = self.shares.own(self.shares.allocated, resource).copy()
+        allocated = self.shares.allocated[resource].copy()
         allocated[leaf.number] += more
         committed = self.shares.division(resource).committed(allocated) if top.children else allocated
         return float(committed[top.number])
 
     def _promised(self, branch: Branch, request: Request) -> Counter[str]:
-        """Of two groups that have not started, only the earlier counts against the other, so one can go."""
-        others = (each for each in self.reservations(branch) if each.group != request.group)
-        counted = {each.group: each.amounts for each in others if each.started or each.order < request.order}
+        counted = {each.group: each.amounts for each in self.reservations(branch) if each.precedes(request)}
         nominated = (usage for group, usage in self._nominated(branch, request) if group not in counted)
         return summed((*counted.values(), *nominated))
 

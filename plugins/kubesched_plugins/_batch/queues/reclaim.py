@@ -15,7 +15,7 @@ from kubesched import BoolArray, Handle, Nodes, Pod, Unit
 from kubesched_plugins._batch.holds.ceilings import stays
 from kubesched_plugins._batch.preemption.policy import Policies, Policy, Rank
 from kubesched_plugins._batch.queues.entitlement import Floats
-from kubesched_plugins._batch.queues.ledger import add
+from kubesched_plugins._batch.queues.ledger import Account, add
 from kubesched_plugins._batch.queues.shares import ROUNDING
 from kubesched_plugins._batch.queues.state import QueueState
 from kubesched_plugins._batch.queues.tree import Branch
@@ -79,7 +79,9 @@ class Balance:
             entry = self._state.ledger.entries.get(pod.uid)
             if entry and (branch := shares.branch_of(entry.account)):
                 for resource, amount in entry.judged.items():
-                    changes.setdefault(resource, shares.own({}, resource))[branch.number] += sign * amount
+                    changes.setdefault(resource, np.zeros(len(shares.branches)))[branch.number] += (
+                        sign * amount
+                    )
         return changes
 
 
@@ -95,7 +97,7 @@ def policies(handle: Handle, state: QueueState, unit: Unit) -> Sequence[Policy]:
     pods = needed_pods(unit)
     if not state.queue_of(pods[0]):
         return [Policy(handle, unit)]
-    if isinstance(request := state.request(pods), str):
+    if isinstance(request := state.request(pods), str) or request.is_hopeless:
         return []
     balance, alone = Balance(handle, state, unit.pods), len(state.tree.branches) <= 2
     borrowers = {} if alone else balance.borrowers(request.branch, pods)
@@ -129,9 +131,9 @@ class _QueuePolicy(Policy):
         if not (any_lower := lower.any()) and not self._borrowers:
             return lower
         for account in self._state.ledger.accounts.values():
-            if (branch := self._shares.branch_of(account)) in self._borrowers:
+            if self._shares.branch_of(account) in self._borrowers:
                 borrowed.update(account.nodes)
-            elif any_lower and (branch is self._branch or not self._state.serves(account.scheduler_name)):
+            elif any_lower and self._goes_by_priority(account):
                 own.update(account.nodes)
         return nodes.named(borrowed) | (lower & nodes.named(own))
 
@@ -148,7 +150,8 @@ class _QueuePolicy(Policy):
                 if stays(pod)
                 else (0, -len(top.path), top.spec.priority, branch.spec.priority, -share, priority)
             )
-        by_priority = branch is self._branch or not self._state.serves(pod.spec.scheduler_name)
+        entry = self._state.ledger.entries.get(pod.uid)
+        by_priority = entry and self._goes_by_priority(entry.account)
         return (1, priority) if by_priority and priority < self.priority else None
 
     def yields_to(self, nominee: Pod) -> bool:
@@ -180,6 +183,14 @@ class _QueuePolicy(Policy):
         path = self._borrowers[branch]
         return any(
             all(stays_above(each, resource) for each in path) for resource in self._shares.deciding(amounts)
+        )
+
+    def _goes_by_priority(self, account: Account) -> bool:
+        """The job's own queue does, and pods that have no entitlement. An invalid queue's are left alone."""
+        if branch := self._shares.branch_of(account):
+            return branch is self._branch or bool(branch.children)
+        return not (
+            self._state.serves(account.scheduler_name) and account.queue in self._shares.tree.problems
         )
 
     def _branch_of(self, pod: Pod) -> Branch | None:

@@ -24,9 +24,8 @@ def describe(state: QueueState, line: Line) -> list[QueueInfo]:
     """Each queue after its parent, and then those that are invalid or missing."""
     shares, tree = state.shares, state.tree
     # Only what some node has, so that made-up resources get no series.
-    demanded = [
-        each for each in shares.in_demand[:_MAX_RESOURCES] if each in shares.allocated or shares.free(each)
-    ]
+    in_demand = sorted(shares.in_demand, key=lambda each: each not in shares.allocated)[:_MAX_RESOURCES]
+    demanded = [each for each in in_demand if each in shares.allocated or shares.free(each)]
     entitled = {each: shares.entitled(each).tolist() for each in demanded}
     allocated = {
         resource: shares.division(resource).with_children(own).tolist()

@@ -1,20 +1,38 @@
 """Each queue's use beside its entitlement, and the order of the queues that follows."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
 
 import numpy as np
 
 from kubesched import Handle, Node
 from kubesched_plugins._batch.queues.entitlement import Division, Floats
-from kubesched_plugins._batch.queues.ledger import Account, Entry, Ledger
+from kubesched_plugins._batch.queues.ledger import Account, Entry, Ledger, add
 from kubesched_plugins._batch.queues.tree import Branch, Tree
 from kubesched_plugins._batch.queues.usage import BASIC, Usage
 
 ROUNDING = 1e-9
 _DIVISIONS_KEPT = 256
-_Columns: TypeAlias = dict[str, Floats]
-"""By resource, the amount of each queue's own pods."""
+
+
+class _Columns(dict[str, Floats]):
+    """By resource, the amount of each queue's own pods. A resource that none has is left out."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        # The sums are kept as integers: in floats, one huge request would leave an error behind.
+        self._exact = defaultdict[str, Counter[int]](Counter)
+
+    def __missing__(self, resource: str) -> Floats:
+        return np.zeros(self._size)
+
+    def add(self, branch: Branch, usage: Usage, sign: int) -> None:
+        for resource, amount in usage.items():
+            column, exact = self[resource], self._exact[resource]
+            add(exact, [(branch.number, amount)], sign)
+            column[branch.number], self[resource] = exact[branch.number], column
+            if not exact:
+                del self[resource], self._exact[resource]
 
 
 class Ranks(dict[str, list[float]]):
@@ -34,12 +52,9 @@ class Shares:
         """`queue_of` is given a scheduler's name and a queue's, and says where such pods count."""
         self.tree, self._handle, self._ledger, self._queue_of = tree, handle, ledger, queue_of
         self.branches = list(tree.branches.values())
-        self.allocated: _Columns = {}
-        self._used: _Columns = {}
-        self._leaving: _Columns = {}
-        self._wanted: _Columns = {}
+        self.allocated, self._used, self._leaving, self._wanted = map(_Columns, [len(self.branches)] * 4)
         self._divisions: dict[str, Division] = {}
-        self._entitled: dict[str, tuple[float, Floats, Floats]] = {}  # After what they follow from.
+        self._entitled: dict[str, tuple[float, Floats, Floats]] = {}  # With its two inputs first.
         self._ranks: Ranks | None = None
         named = {name for each in self.branches for name in (*each.deserved, *each.guarantee)}
         self._ignored = set(BASIC) - named if not named.isdisjoint(BASIC) else set()
@@ -50,10 +65,10 @@ class Shares:
         self._paths = np.array([[each.number for each in path] for path in paths], np.int64)
         for account in ledger.accounts.values():
             if branch := self.branch_of(account):
-                self._add(self.allocated, branch, account.allocated, 1)
-                self._add(self._used, branch, account.used, 1)
-                self._add(self._leaving, branch, account.leaving, 1)
-                self._add(self._wanted, branch, account.wanted, 1)
+                self.allocated.add(branch, account.allocated, 1)
+                self._used.add(branch, account.used, 1)
+                self._leaving.add(branch, account.leaving, 1)
+                self._wanted.add(branch, account.wanted, 1)
 
     def branch_of(self, account: Account) -> Branch | None:
         """None for pods that are another scheduler's, or whose queue is missing or invalid."""
@@ -64,10 +79,10 @@ class Shares:
         if branch := self.branch_of(entry.account):
             pod = entry.pod
             if pod.node_name:
-                self._add(self.allocated, branch, entry.usage, sign)
-                self._add(self._leaving if pod.terminating else self._used, branch, entry.judged, sign)
+                self.allocated.add(branch, entry.usage, sign)
+                (self._leaving if pod.terminating else self._used).add(branch, entry.judged, sign)
             if not pod.terminating:
-                self._add(self._wanted, branch, entry.judged, sign)
+                self._wanted.add(branch, entry.judged, sign)
 
     def nodes_changed(self) -> None:
         self._ranks = None
@@ -93,26 +108,31 @@ class Shares:
             self._divisions[resource] = Division(self.tree, resource)
         return self._divisions[resource]
 
-    def own(self, columns: _Columns, resource: str) -> Floats:
-        return columns[resource] if resource in columns else np.zeros(len(self.branches))
-
     def used(self, resource: str) -> Floats:
         """By each queue and those below it."""
-        return self.division(resource).with_children(self.own(self._used, resource))
+        return self.division(resource).with_children(self._used[resource])
 
     def free(self, resource: str) -> float:
         nodes = self._handle.nodes
         return self._ledger.meter.free(resource, nodes, nodes.derive(_is_open, _is_open, np.bool_))
 
     def entitled(self, resource: str) -> Floats:
-        """What is divided is what the queues have, and what is free. Other schedulers' pods keep theirs."""
-        ours = self.own(self._used, resource).sum() + self.own(self._leaving, resource).sum()
-        amount, wanted = ours + self.free(resource), self.own(self._wanted, resource)
+        amount, wanted = self._divided(resource), self._wanted[resource]
         known = self._entitled.get(resource)
         if known is None or known[0] != amount or not np.array_equal(known[1], wanted):
             entitled = self.division(resource).entitlements(amount, wanted)
             known = self._entitled[resource] = amount, wanted.copy(), entitled
         return known[2]
+
+    def would_be_entitled(self, branch: Branch, more: Usage) -> bool:
+        """Whether the queue would be within its entitlement, if it wanted and got this much more."""
+        for resource in self.deciding(more):
+            wanted = self._wanted[resource].copy()
+            wanted[branch.number] += more[resource]
+            entitled = self.division(resource).entitlements(self._divided(resource), wanted)[branch.number]
+            if self._used[resource][branch.number] + more[resource] > entitled * (1 + ROUNDING):
+                return False
+        return True
 
     def shares(self) -> Floats:
         """The largest ratio of use to entitlement."""
@@ -132,12 +152,9 @@ class Shares:
             self._ranks = Ranks(zip(self.tree.branches, rows, strict=True))
         return self._ranks
 
-    def _add(self, columns: _Columns, branch: Branch, usage: Usage, sign: int) -> None:
-        for resource, amount in usage.items():
-            column = columns[resource] = self.own(columns, resource)
-            left = column[branch.number] = column.item(branch.number) + sign * amount
-            if left <= 0 and not np.count_nonzero(column):
-                del columns[resource]
+    def _divided(self, resource: str) -> float:
+        """What the queues have, and what is free. Other schedulers' pods keep theirs."""
+        return float(self._used[resource].sum() + self._leaving[resource].sum()) + self.free(resource)
 
 
 def _is_open(node: Node) -> bool:

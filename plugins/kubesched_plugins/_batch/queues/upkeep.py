@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,15 +21,18 @@ from kubesched_plugins._gangs.readers.volcano_phase import Admission, PodGroup
 from kubesched_plugins._shared.pacing import Pacer
 
 logger = logging.getLogger(__name__)
-_PAUSE_SECONDS, _MAX_PROMPT_SECONDS = 1.0, 300.0
+_PAUSE_SECONDS, _PROMPT_SECONDS = 1.0, 8.0
 _PROMPTED_AMONG = 20
 """How many of a queue's first jobs are looked at for one that may claim."""
 
 
 class _Prompt(NamedTuple):
+    """The last time that a queue's job was retried, in case it could reclaim."""
+
     job: Job
     time: float
-    pause: float
+    excess: Mapping[str, bytes]
+    """By resource, how far each queue was above its entitlement."""
 
 
 class Upkeep:
@@ -105,6 +109,8 @@ class Upkeep:
         request = Request(branch, state.groups.unfilled(key), state.groups.order(group), key)
         if not (excess := state.limits.excess(request)):
             return ""
+        if excess.branch is not branch and state.limits.may_claim(request):
+            return ""  # Its pods will reclaim an ancestor's capability from the queues that borrow it.
         evictable = self._of_lower_priority(branch, -request.order.negated_priority)
         return str(excess) if not evictable or state.limits.excess(request, evictable) else ""
 
@@ -118,17 +124,20 @@ class Upkeep:
     def _prompt_claims(self) -> None:
         """A job may become entitled through a change that frees no room, and so wakes no pod."""
         state, now, prompts = self._state, asyncio.get_running_loop().time(), dict[str, _Prompt]()
-        balance = Balance(self._handle, state)
-        if self._tree and any((balance.above(resource) > 0).any() for resource in state.shares.in_use):
-            for queue, jobs in self._line.jobs.by_queue.items():
-                branch, last = self._tree.branches.get(queue), self._prompts.get(queue)
-                if branch and (job := self._claimant(branch, jobs, balance)):
-                    pause = min(2 * last.pause, _MAX_PROMPT_SECONDS) if last and last.job is job else 1
-                    if last and last.job is job and now < last.time + last.pause:
-                        prompts[queue] = last
-                    else:
-                        prompts[queue] = _Prompt(job, now, pause)
-                        self._handle.activate([job.pod])
+        balance, resources = Balance(self._handle, state), state.shares.in_use if self._tree else ()
+        above = {each: balance.above(each).clip(0) for each in resources}
+        excess = {resource: each.tobytes() for resource, each in above.items() if each.any()}
+        for queue, jobs in self._line.jobs.by_queue.items() if excess else ():
+            branch, last = state.tree.branches.get(queue), self._prompts.get(queue)
+            if not (branch and (job := self._claimant(branch, jobs, balance))):
+                continue
+            if last and last.job is job and (last.excess == excess or now < last.time + _PROMPT_SECONDS):
+                prompts[queue] = last
+                if last.excess != excess:
+                    state.changed.set()  # So that a later round does it.
+            else:
+                prompts[queue] = _Prompt(job, now, excess)
+                self._handle.activate([job.pod])
         self._prompts = prompts
 
     def _claimant(self, branch: Branch, jobs: list[Job], balance: Balance) -> Job | None:

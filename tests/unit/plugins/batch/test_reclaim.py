@@ -8,7 +8,7 @@ import pytest
 
 from kubesched import Pod
 from tests.support.batch import batch, evicted, gpu_nodes, job, queue, where, work
-from tests.support.gangs import gpu_node, gpu_pod
+from tests.support.gangs import GPU, gpu_node, gpu_pod
 from tests.support.rig import in_virtual_time
 
 pytestmark = pytest.mark.looptime
@@ -153,3 +153,35 @@ def test_with_no_outside_change_evictions_stop_and_none_is_reversed(seed):
         return pod.annotations.get("scheduling.k8s.io/group-name", pod.name)
 
     in_virtual_time(run())
+
+
+def asking(name, team, size):
+    return job(name, size, 4, group={"queue": team, "minResources": {GPU: str(4 * size)}})
+
+
+async def test_a_victims_min_resources_do_not_keep_the_parents_capability_from_the_claimant():
+    tree = queue("org", capability=8), queue("a", parent="org"), queue("b", parent="org")
+    borrowed = [*asking("one", "a", 1), *asking("two", "a", 1)]
+    async with batch(*gpu_nodes("xy"), *tree, *borrowed, graceful=True) as rig:
+        await asyncio.sleep(3)
+        await rig.put(*asking("late", "b", 1))
+        await with_victims_coming_back(rig, borrowed)
+        assert (running(rig, "late"), len(evicted(rig))) == ([1], 1)
+
+
+async def test_a_group_without_pods_is_admitted_to_claim_what_its_sibling_has_borrowed():
+    tree = queue("org", capability=8), queue("a", parent="org"), queue("b", parent="org")
+    groups = [asking(name, "b", 1)[0] for name in ("first", "second")]
+    async with batch(*gpu_nodes("xy"), *tree, *work("a", 8)) as rig:
+        await rig.put(*groups)
+        await asyncio.sleep(5)
+        assert [rig.get(each)["status"]["phase"] for each in groups] == ["Inqueue", "Pending"]
+
+
+async def test_an_elastic_gang_that_straddles_its_entitlement_is_not_safe():
+    elastic = job("elastic", "xxy", 4, minimum=2, group={"queue": "a"})
+    safe = gpu_pod("other", 4, on="y", schedulerName="other")
+    async with batch(*gpu_nodes("xy"), queue("a", deserved=4), queue("b", deserved=8), *elastic, safe) as rig:
+        await rig.put(*work("b", 1, 8))
+        await asyncio.sleep(3)
+        assert running(rig, "elastic", "b") == [0, 1]
