@@ -17,9 +17,9 @@ from tests.support.controlplane import stop
 from tests.support.endpoints import Endpoints
 from tests.support.examples import EXAMPLES, example_plugin
 
-NoSpot, RealLoad, MaxPerNode, GpuPacking, Approval = (
+NoSpot, RealLoad, MaxPerNode, GpuPacking, Approval, Teams = (
     example_plugin(f"plugins/{name}.py")
-    for name in ("rules", "real_load", "max_per_node", "gpu_packing", "approval")
+    for name in ("rules", "real_load", "max_per_node", "gpu_packing", "approval", "teams")
 )
 WEB = {"app": "web"}
 
@@ -118,6 +118,31 @@ async def test_approval(delay, answer):
         await cluster.apply(pod("p", labels=needs, annotations={"example.com/approved": answer}))
         await asyncio.sleep(15)
         assert cluster.node_of("p") if answer == "yes" else "approval was denied" in cluster.message("p")
+
+
+def team(size, count):
+    labels = {"example.com/team": "blue", "example.com/team-size": str(size)}
+    return [pod(f"blue-{index}", "4", labels=labels) for index in range(count)]
+
+
+async def test_a_team_starts_whole_once_its_spare_victims_have_left():
+    spare = [pod(f"spare-{name}", on=name, labels={"example.com/spare": ""}) for name in "ab"]
+    objects = *map(node, "abc"), *spare, pod("busy", on="c")
+    async with Harness(*objects, *team(3, 3), plugins=[Teams], grace_periods=True) as cluster:
+        assert "only 2 of 3 needed pods fit" in cluster.message("blue-0")
+        assert cluster.terminating() == []
+    async with Harness(*objects, *team(2, 1), plugins=[Teams], grace_periods=True) as cluster:
+        assert "waiting for 1 more" in cluster.message("blue-0")
+        await cluster.apply(*team(2, 2))
+        assert cluster.terminating() == ["spare-a", "spare-b"]
+        assert {cluster.nominated_node("blue-0"), cluster.nominated_node("blue-1")} == {"a", "b"}
+        await cluster.advance(45)
+        assert {cluster.node_of("blue-0"), cluster.node_of("blue-1")} == {"a", "b"}
+        assert len(cluster.events("Preempted")) == 2
+
+
+def test_a_team_needs_a_size():
+    assert "team-size must be a number" in explain(node("n"), *team("some", 1), plugins=[Teams]).message
 
 
 def test_the_packages_own_test():
