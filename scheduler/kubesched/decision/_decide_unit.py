@@ -141,6 +141,7 @@ def _results(
         remark for plan in arrangement.plans.values() if plan.placements for remark in plan.status.reasons
     ]
     waiting = "; ".join([f"{group.gang.name}: {_PREEMPTING}", *remarks])
+    spared = frozenset(uid for plan in arrangement.plans.values() for uid in plan.spared_nominees)
     results = {}
     for uid, decision in (arrangement.placed | arrangement.unplaced).items():
         plan, key = arrangement.plans.get(uid), None
@@ -155,7 +156,7 @@ def _results(
                 decision,
                 node=None,
                 failure=Failure(waiting, involved, nominated_node=decision.node),
-                plan=replace(plan or Plan(), nominated_node=decision.node),
+                plan=replace(plan or Plan(), nominated_node=decision.node, spared_nominees=spared),
             )
         decision.equivalence_key = key
         results[uid] = decision

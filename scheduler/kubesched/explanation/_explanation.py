@@ -1,7 +1,6 @@
 """A decision as plain data, which stays valid when the cache changes."""
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from typing import Self
 
 import msgspec
@@ -16,7 +15,6 @@ from kubesched.explanation._survey import NodeFinding, Survey, abridged
 from kubesched.explanation._what_if import what_if
 from kubesched.framework._status import Code
 from kubesched.objects import Pod
-from kubesched.runtime._hook import AttemptError
 from kubesched.runtime._profile import Profile, held_back
 from kubesched.runtime._router import no_profile
 
@@ -129,9 +127,11 @@ async def explain(
 async def _notes(profile: Profile, pod: Pod) -> list[str]:
     notes = list[str]()
     for hook in profile.explain_pod:
-        with suppress(AttemptError):  # It has been logged, and the rest of the explanation stands.
+        try:
             said = await hook(pod)
             notes += [said] if isinstance(said, str) else map(str, said if isinstance(said, Iterable) else ())
+        except Exception as error:
+            hook.crashed(error)  # That logs it. The rest of the explanation stands.
     return notes
 
 

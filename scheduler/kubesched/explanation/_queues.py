@@ -13,7 +13,10 @@ async def describe_queues(decider: Decider) -> list[QueueInfo] | None:
         return None
     async with decider.lock:
         result = await hook()
-    queues = list(result) if isinstance(result, Iterable) else [result]
+        try:
+            queues = list(result) if isinstance(result, Iterable) else [result]
+        except Exception as error:
+            raise hook.crashed(error) from error
     if not all(isinstance(each, QueueInfo) for each in queues):
         raise hook.error("it must give QueueInfo objects")
     return queues

@@ -207,7 +207,7 @@ class Handle(Protocol):
         """Have these pending pods tried now, whatever they wait for."""
 
     def wake(self, plugin: str) -> None:
-        """Retry the pods that wait for one of a plugin's hints, after a change that no hint can see."""
+        """Retry the pods that a plugin has rejected, after a change that no hint can see."""
 
     def record_event(
         self, regarding: Object, reason: str, note: str, *, action: str = "Scheduling", warning: bool = False

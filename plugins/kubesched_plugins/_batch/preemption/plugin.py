@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from kubesched import (
     CycleState,
@@ -77,7 +78,7 @@ class JobPreemption(Plugin):
         ]
         if not staying and result.placements[pod.uid] == self.handle.nominated_node(pod):
             return _refusal("not eligible due to a terminating pod on the nominated node")
-        return Plan(nominated_node=result.placements[pod.uid], victims=result.victims)
+        return replace(result, nominated_node=result.placements[pod.uid], placements={})
 
     async def post_filter_gang(self, unit: Unit) -> Plan | Status:
         if any(pod.spec.preemption_policy == "Never" for pod in unit.pods):
@@ -88,16 +89,17 @@ class JobPreemption(Plugin):
         for policy in own(unit) if own else [Policy(self.handle, unit)]:
             search = VictimSearch(self.handle, unit, policy, self._nominated)
             if found := await search.run(earlier):
-                return await self._plan(job, unit, found)
+                return await self._plan(job, unit, found, policy)
             refusal = _nothing_found(search, policy)
         return refusal
 
-    async def _plan(self, job: str, unit: Unit, found: Confirmed) -> Plan:
+    async def _plan(self, job: str, unit: Unit, found: Confirmed, policy: Policy) -> Plan:
         victims = list({pod.uid: pod for each in found.victims for pod in each.pods}.values())
         if not await self._extenders_agree(unit, victims, found.placements):
             return Plan(nominated_node="", status=_refusal("an extender refused the victims"))
         self._remember(job, victims)
-        return Plan(victims=victims, placements=found.placements)
+        spared = {each.uid for each in self.handle.nominees() if policy.yields_to(each)}
+        return Plan(victims=victims, placements=found.placements, spared_nominees=spared)
 
     async def _extenders_agree(
         self, unit: Unit, victims: Sequence[Pod], placements: Mapping[str, str]

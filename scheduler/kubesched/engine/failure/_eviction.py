@@ -38,7 +38,7 @@ class Evictor:
             attempt.record.preempts(plan.victims)
             self._reporter.chose_victims(len(plan.victims))
         if plan.nominated_node:
-            self._failures.displace_nominees(preemptor, plan.nominated_node)
+            self._failures.displace_nominees(preemptor, plan.nominated_node, plan.spared_nominees)
         victims = []
         for victim in plan.victims:
             if victim.node_name and not self._cache.pod(victim.uid):

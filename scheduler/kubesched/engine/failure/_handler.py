@@ -1,5 +1,6 @@
 """Reporting a failed attempt, and putting its pod back in the queue."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 from kubesched.decision._decide import Failure
@@ -56,9 +57,9 @@ class FailureHandler:
             self._handlers.nominate(pod, "")
             self._reporter.nomination_cleared(pending)
 
-    def displace_nominees(self, preemptor: Pod, node_name: str) -> None:
+    def displace_nominees(self, preemptor: Pod, node_name: str, spared: Set[str]) -> None:
         """Pods of lower priority may no longer fit the node that was held for them."""
         for nominee in self._cache.nominees(node_name):
-            if nominee.priority < preemptor.priority:
+            if nominee.priority < preemptor.priority and nominee.uid not in spared:
                 self.clear_nomination(nominee)
                 self._queue.activate(nominee.uid)

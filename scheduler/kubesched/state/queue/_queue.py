@@ -195,7 +195,7 @@ class SchedulingQueue:
 
     def wake_rejected_by(self, plugin: str) -> None:
         for pending in self._waiting.listening_for(plugin):
-            if pending in self._waiting:
+            if pending in self._waiting and not self._classes.is_represented(pending):
                 self._wake(pending, "ForceActivate", Wake.RATE_LIMITED)
 
     def choose_with(self, choice: QueueChoice | None) -> None:

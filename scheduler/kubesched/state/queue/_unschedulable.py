@@ -81,8 +81,10 @@ class UnschedulableIndex:
         return [pending for pending, places in self._topics.items() if places]
 
     def listening_for(self, plugin: str) -> list[PendingPod]:
-        """The pods that are filed under one of the plugin's hints."""
-        filed = (by_topic for hint, by_topic in self._by_hint.items() if hint.plugin == plugin)
+        """The pods that are filed under one of the plugin's hints. If it has none, all that wait for it."""
+        filed = [by_topic for hint, by_topic in self._by_hint.items() if hint.plugin == plugin]
+        if not filed and (keys := {key for key in self.counts if key[1] == plugin}):
+            return [each for each in self._topics if not keys.isdisjoint(_waits_on(each))]
         return list({pod: None for by_topic in filed for pods in by_topic.values() for pod in pods})
 
     def listeners(self, event: ClusterEvent) -> Iterator[tuple[PendingPod, RegisteredHint]]:

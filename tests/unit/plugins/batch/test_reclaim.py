@@ -185,3 +185,14 @@ async def test_an_elastic_gang_that_straddles_its_entitlement_is_not_safe():
         await rig.put(*work("b", 1, 8))
         await asyncio.sleep(3)
         assert running(rig, "elastic", "b") == [0, 1]
+
+
+@pytest.mark.parametrize("size", [1, 2])
+async def test_a_claimant_keeps_its_room_when_a_higher_priority_preempts_beside_it(size):
+    borrowed = work("a", 8, on="x")
+    async with batch(gpu_node("x"), queue("a"), queue("b"), *borrowed, graceful=True) as rig:
+        await rig.put(*work("b", 1, 2))
+        reclaimed = len(evicted(rig))
+        await rig.put(*job("urgent", size, 1, group={"queue": "a"}, priority=9))
+        assert (reclaimed, len(evicted(rig))) == (2, 2 + size)
+        assert (rig.pod("b-0").status.nominated_node_name, rig.attempts("b-0")) == ("x", 1)
