@@ -16,6 +16,7 @@ _GATES = {
     "binding_conditions": "DRADeviceBindingConditions",
     "extended_resources": "DRAExtendedResource",
 }
+_UNSUPPORTED_GATES = {"node_allocatable": "DRANodeAllocatableResources"}
 _Gated: TypeAlias = ResourceSlice | ResourceClaim | DeviceClass
 
 
@@ -42,14 +43,15 @@ class GateWarnings:
 
     def __init__(self, features: Features) -> None:
         self._unwarned = {feature for feature in _GATES if not getattr(features, feature)}
+        self._unwarned.update(_UNSUPPORTED_GATES)
 
     def check(self, obj: _Gated) -> None:
-        for feature, subject, field, effect in _uses(obj) if self._unwarned else ():
+        for feature, subject, field, effect in _uses(obj):
             if feature in self._unwarned:
                 self._unwarned.remove(feature)
                 logger.warning(
                     "%s %s%s uses %s, but the feature gate %s is off: %s. Other such objects are not listed",
-                    *(obj.kind, obj.key, subject, field, _GATES[feature], effect),
+                    *(obj.kind, obj.key, subject, field, (_GATES | _UNSUPPORTED_GATES)[feature], effect),
                 )
 
 
@@ -80,5 +82,7 @@ def _uses(obj: _Gated) -> Iterator[tuple[str, str, str, str]]:
                 yield "capacity", subject, "allowMultipleAllocations", "it goes to one claim"
             if device.binding_conditions:
                 yield "binding_conditions", subject, "bindingConditions", "it is not allocated"
+            if device.node_allocatable_resources or device.node_allocatable_resource_mappings:
+                yield "node_allocatable", subject, "the node's allocatable resources", "they are not counted"
             if device.binds_to_node:
                 yield "binding_conditions", subject, "bindsToNode", "that is ignored"

@@ -95,6 +95,9 @@ class Device(Struct, frozen=True, omit_defaults=True):
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
+    # These belong to alpha features that are not implemented. They are read only to be warned of.
+    node_allocatable_resources: Manifest | None = None
+    node_allocatable_resource_mappings: Manifest | None = None
 
     def __post_init__(self) -> None:
         if self.allow_multiple_allocations:

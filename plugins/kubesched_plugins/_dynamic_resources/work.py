@@ -120,12 +120,14 @@ class TimeBudget:
 
 def run_if_quick(work: Work[T], otherwise: T) -> T:
     """The result, if it takes only a few quick steps. For callers that cannot wait."""
-    deadline = time.thread_time() + _QUICK_SECONDS
+    deadline, no_sooner = time.thread_time() + _QUICK_SECONDS, time.monotonic() + _QUICK_SECONDS
     with closing(work):
         try:
             for _ in range(_QUICK_STEPS):
                 step = next(work)
-                if (step and step.in_subprocess) or time.thread_time() > deadline:
+                # Reading the thread's time is a system call, which can cost more than a step.
+                late = time.monotonic() > no_sooner and time.thread_time() > deadline
+                if late or (step and step.in_subprocess):
                     break
         except StopIteration as finished:
             otherwise = finished.value

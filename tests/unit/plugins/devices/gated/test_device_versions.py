@@ -255,3 +255,11 @@ async def test_one_warning_for_a_gate_that_is_off(user, named, gate, caplog):
         assert len(caplog.messages) == warnings
     assert named in caplog.messages[0]
     assert f"{gate} is off" in caplog.messages[0]
+
+
+async def test_a_device_that_uses_the_node_s_own_resources_is_warned_of(caplog):
+    async with scheduling(
+        n1(device("cpus", fields={"nodeAllocatableResources": {"cpu": {}}})), version=(1, 37)
+    ):
+        (warning,) = caplog.messages
+    assert "device cpus, uses the node's allocatable resources" in warning
