@@ -20,7 +20,12 @@ from kubesched_plugins._dynamic_resources.claims.lookup import (
     has_room_for,
     may_deallocate,
 )
-from kubesched_plugins._dynamic_resources.extended.claim import ExtendedClaim, created_for, extended_claim
+from kubesched_plugins._dynamic_resources.extended.claim import (
+    ExtendedClaim,
+    created_for,
+    extended_claim,
+    is_complete,
+)
 from kubesched_plugins._dynamic_resources.extended.resources import ServedByDevices
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim
 from kubesched_plugins._dynamic_resources.shared import SharedState
@@ -55,9 +60,14 @@ class Attempt:
         timeout: float,
     ) -> None:
         """`classes` serve the pod's extended resources."""
+        claims = claims_of(pod, shared.claims)
+        self.leftovers = created_for(pod, shared.claims) if classes else []
+        """Claims for extended resources from an earlier attempt, which have to be deleted first."""
+        if len(self.leftovers) == 1 and is_complete(pod, self.leftovers[0]):
+            claims.append(self.leftovers.pop())
+            classes = {}
         self._shared, self._pod, self._classes = shared, pod, classes
         self._served = ServedByDevices(classes, shared.counts, shared.features.version)
-        claims = claims_of(pod, shared.claims)
         if not all(has_room_for(pod, claim) for claim in claims):
             raise UnschedulableError("resourceclaim in use")
         self.pending = [each for each in claims if each.status.allocation is None]
@@ -65,8 +75,6 @@ class Attempt:
         problems = ((each, conditions.problem(each)) for each, _ in self.allocated) if conditions else ()
         self.failed = {claim.uid: problem[1] for claim, problem in problems if problem}
         """By UID, why an allocated claim's devices will not become ready."""
-        self.leftovers = created_for(pod, shared.claims) if classes else []
-        """Claims for extended resources from an earlier attempt, which have to be deleted first."""
         self.blocking: dict[str, ResourceClaim] = {}
         """Filled by Filter: the allocated claims that were the only reason to reject some node."""
         self._limit: float | TimeBudget = timeout

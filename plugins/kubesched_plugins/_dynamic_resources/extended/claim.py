@@ -52,6 +52,13 @@ def created_for(pod: Pod, store: Store[ResourceClaim]) -> list[ResourceClaim]:
     return list(store.lookup(owner_uid, pod.uid))
 
 
+def is_complete(pod: Pod, claim: ResourceClaim) -> bool:
+    """Whether an earlier attempt, perhaps another scheduler's, has done everything but bind the pod."""
+    status = pod.manifest().get("status", {}).get("extendedResourceClaimStatus") or {}
+    named = status.get("resourceClaimName") == claim.name
+    return named and claim.is_reserved_for(pod) and not claim.terminating
+
+
 def owner_uid(claim: ResourceClaim) -> list[str]:
     """The UID of the pod, if this is such a claim."""
     owner = claim.controller if claim.annotations.get(_ANNOTATION) == "true" else None

@@ -178,6 +178,21 @@ async def test_a_failed_attempt_leaves_no_claim_behind(failing):
         )
 
 
+@pytest.mark.parametrize("named", [True, False])
+async def test_an_earlier_attempt_s_claim_is_kept_only_if_the_pod_s_status_names_it(named):
+    wanted, earlier = extended("p"), allocated("earlier", "n1", "gpu-0", users=["u"])
+    wanted["metadata"]["uid"] = "u"
+    wanted["status"] = {"extendedResourceClaimStatus": {"resourceClaimName": "earlier"}} if named else {}
+    earlier["metadata"] |= {
+        "annotations": {"resource.kubernetes.io/extended-resource-claim": "true"},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u", "controller": True}],
+    }
+    async with scheduling(*ONE_GPU, earlier, wanted, **ON) as rig:
+        await asyncio.sleep(30)
+        (kept,) = claims(rig)
+        assert (rig.node_of("p"), kept["metadata"]["name"] == "earlier") == ("n1", named)
+
+
 BUSY = allocated("x", "n1", "gpu-0")
 CURES = {
     "class added": ([node("n1"), ONE_GPU[2]], CLASS),
