@@ -106,14 +106,13 @@ class Measure:
         fitting, total = self._fits(cells, free.pieces), free.pieces.sum(axis=0)
         all_fitting = fitting.sum(axis=0)
         taken = np.minimum(idle, size.gpus * GPU)
-        after: Floats = all_fitting - fitting[0] + self._fits(cells, idle - taken)
+        after = all_fitting - fitting[0] + self._fits(cells, idle - taken)
         if size.share == GPU:
-            after = after + _fed(feeds, total - taken)
-            return after
+            return np.asarray(after + _fed(feeds, total - taken))
         rest, opened = np.maximum(free.shareable - size.share, 0), taken / GPU
         after = after + opened * self._fits(cells, rest) + _fed(feeds, total - taken + opened * rest)
         if not size.is_share:
-            return after
+            return np.asarray(after)
         left = free.pieces[1:] - size.share
         joined = all_fitting - fitting[1:] + self._fits(cells, left) + _fed(feeds, total - size.share)
         room = left >= 0
