@@ -16,7 +16,11 @@ _GATES = {
     "binding_conditions": "DRADeviceBindingConditions",
     "extended_resources": "DRAExtendedResource",
 }
-_UNSUPPORTED_GATES = {"node_allocatable": "DRANodeAllocatableResources"}
+_UNSUPPORTED_GATES = {
+    "node_allocatable": "DRANodeAllocatableResources",
+    "derived": "DRADerivedAttributes",
+    "compatibility": "DRADeviceCompatibilityGroups",
+}
 _Gated: TypeAlias = ResourceSlice | ResourceClaim | DeviceClass
 
 
@@ -67,6 +71,8 @@ def _uses(obj: _Gated) -> Iterator[tuple[str, str, str, str]]:
                     yield "taints", f", request {name},", "tolerations", "taints are ignored"
                 if spec.capacity:
                     yield "capacity", f", request {name},", "capacity", "the claim is not allocated"
+                if spec.derived_attributes:
+                    yield "derived", f", request {name},", "derivedAttributes", "no device has them"
         if any(each.distinct_attribute for each in obj.spec.devices.constraints):
             yield "capacity", "", "distinctAttribute", "it is honoured all the same"
     else:
@@ -78,6 +84,8 @@ def _uses(obj: _Gated) -> Iterator[tuple[str, str, str, str]]:
                 yield "taints", subject, "taints", "they are ignored"
             if device.consumes_counters:
                 yield "partitions", subject, "consumesCounters", "it is not allocated"
+            if any(each.compatibility_groups for each in device.consumes_counters):
+                yield "compatibility", subject, "compatibilityGroups", "they are ignored"
             if device.allow_multiple_allocations:
                 yield "capacity", subject, "allowMultipleAllocations", "it goes to one claim"
             if device.binding_conditions:

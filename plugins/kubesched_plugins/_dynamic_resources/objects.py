@@ -62,6 +62,7 @@ class CounterSet(Struct, frozen=True):
 class CounterConsumption(Struct, frozen=True):
     counter_set: str
     counters: dict[str, Counter] = {}
+    compatibility_groups: tuple[str, ...] = ()
 
 
 class DeviceTaint(Struct, frozen=True):
@@ -214,6 +215,7 @@ class ExactRequest(Struct, frozen=True):
     admin_access: bool = False
     capacity: CapacityRequests | None = None
     tolerations: tuple[DeviceToleration, ...] = ()
+    derived_attributes: tuple[Struct, ...] = ()
 
 
 class Request(Struct, frozen=True):

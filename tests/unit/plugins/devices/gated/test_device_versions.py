@@ -263,3 +263,18 @@ async def test_a_device_that_uses_the_node_s_own_resources_is_warned_of(caplog):
     ):
         (warning,) = caplog.messages
     assert "device cpus, uses the node's allocatable resources" in warning
+
+
+async def test_derived_attributes_and_compatibility_groups_are_warned_of(caplog):
+    part = device(
+        "part", fields={"consumesCounters": [{"counterSet": "gpu", "compatibilityGroups": ["mig"]}]}
+    )
+    derived = claim("c", request(derivedAttributes=[{"name": "numa", "expression": "1"}]))
+    async with scheduling(n1(part), derived, version=(1, 37)):
+        assert (
+            sum(
+                "uses compatibilityGroups" in each or "uses derivedAttributes" in each
+                for each in caplog.messages
+            )
+            == 2
+        )
