@@ -25,7 +25,10 @@ def command(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def simulate(command):
-    """The JSON report, and by pod's name the nodes of those `placed` and the reasons of those `pending`."""
+    """The JSON report, and by pod's name the nodes of those `placed` and the reasons of those `pending`.
+
+    `codes` are those of its problems.
+    """
 
     def run(objects, *flags, **files):
         status, output, errors = command(
@@ -36,6 +39,7 @@ def simulate(command):
         assert status == (0 if report["fits"] else 1)
         pods = {each["pod"].partition("/")[2]: each for each in report["pods"]}
         return report | {
+            "codes": [each["code"] for each in report["problems"]],
             "placed": {name: each["node"] for name, each in pods.items() if each["node"]},
             "pending": {name: each["message"] for name, each in pods.items() if not each["node"]},
         }

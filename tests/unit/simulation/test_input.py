@@ -152,3 +152,29 @@ def test_a_question_that_cannot_be_answered_gets_one_line(command, flags, compla
     status, _, errors = command("simulate", "-f", "f", *flags, f=[node("worker"), WEB])
     assert (status, errors.count("\n")) == (2, 1)
     assert complaint in errors
+
+
+@pytest.mark.parametrize("content", ['{"gitVersion": "v1.34.3"}', '[{"groupVersion": "v1"}]', "replicas: 3"])
+def test_a_folders_other_files_are_passed_over_with_a_warning(command, caplog, content):
+    files = {"bundle/nodes.yaml": [node("a")], "bundle/other.json": content}
+    assert command("simulate", "-f", "bundle", "--strict", **files)[0] == 0
+    assert caplog.messages == [
+        "bundle/other.json: passed over, since it has neither an apiVersion nor a kind"
+    ]
+    assert command("simulate", "-f", "bundle/other.json")[0] == 2
+
+
+@pytest.mark.parametrize("content", ['{"gitVersion": ', "kind: Pod", '[{"metadata": {"name": "p"}}]'])
+def test_a_folders_broken_files_stay_bad_input(command, content):
+    assert command("simulate", "-f", "d", **{"d/nodes.yaml": [node("a")], "d/other.json": content})[0] == 2
+
+
+def test_a_cluster_info_dump_is_read_without_its_logs(command):
+    nodes, listed = (
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": [each]}) for each in (node("a"), pod("p"))
+    )
+    start, end = (f"==== {word} logs for container c of pod default/p ====\n" for word in ("START", "END"))
+    dump = f'{nodes}\n{start}{{"kind": "Pod"}}\n---\nno newline{end}{listed}\n'
+    status, output, _ = command("simulate", "-f", "f", "-o=json", f=dump)
+    assert (status, pods(output)) == (0, ["default/p"])
+    assert "--output-directory" in command("simulate", "-f", "f", f=f"{nodes}\n{start}cut short")[2]

@@ -129,6 +129,12 @@ class Pods:
         return self.names.generate(Pod, prefix or f"{(pod.controller or pod).name}-", pod.namespace)
 
 
+def is_unready(pod: Pod) -> bool:
+    """Whether the input shows it running and not ready. Nothing here would change that."""
+    ready = pod.condition("Ready")
+    return pod.status.phase == "Running" and ready is not None and ready.status != "True"
+
+
 def is_mirror(pod: Pod) -> bool:
     return _MIRROR in pod.annotations
 

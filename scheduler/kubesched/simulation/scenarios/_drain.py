@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from kubesched.cluster.memory._cluster import merge
 from kubesched.config._errors import some
 from kubesched.objects import Node, Pod
-from kubesched.simulation._kinds import CSINode, ResourceSlice
+from kubesched.simulation._kinds import CSINode, ResourceSlice, StatefulSet, controller_kind, controller_of
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._disruption import Budget, Disruptions
 from kubesched.simulation.controllers._manager import Controllers
-from kubesched.simulation.controllers._pods import by_workload, is_node_local
+from kubesched.simulation.controllers._pods import by_workload, is_node_local, is_unready
 from kubesched.simulation.controllers._workloads.daemon_set import target_of
 from kubesched.simulation.scenarios._driver import Driver
 
@@ -66,7 +66,26 @@ class Drain:
             await self._delete_nodes()
             await driver.run()
 
-    def report_returns(self) -> None:
+    def report(self) -> None:
+        if self._nodes:
+            self._report_returns()
+            self._report_stalled_sets()
+
+    def _report_stalled_sets(self) -> None:
+        """An ordered StatefulSet replaces a pod only when all those before it are ready."""
+        drained = (each.pod for each in self._controllers.pods.removed if each.cause == "drained")
+        evicted = by_workload(pod for pod in drained if controller_kind(pod) is StatefulSet)
+        for name, unready in by_workload(filter(is_unready, self._box.pods) if evicted else ()).items():
+            first, spec = (
+                min(unready, key=_by_ordinal),
+                (controller_of(self._box.cluster, unready[0]) or {}).get("spec", {}),
+            )
+            waiting = [pod for pod in evicted.get(name, ()) if _by_ordinal(pod) > _by_ordinal(first)]
+            if waiting and spec.get("podManagementPolicy") != "Parallel":
+                text = f"{name} would not replace {_names(waiting)} while {first.key} is not ready."
+                self._box.problems.add("stalled", name, text)
+
+    def _report_returns(self) -> None:
         for name, pods in by_workload(self._movable(self._nodes)).items():
             nodes = some(sorted({pod.node_name for pod in pods}))
             why = (
@@ -141,6 +160,10 @@ def _has_empty_dir(pod: Pod) -> bool:
     return bool(pod.spec.volumes) and any(
         "emptyDir" in each or each.keys() == {"name"} for each in pod.manifest()["spec"]["volumes"]
     )
+
+
+def _by_ordinal(pod: Pod) -> tuple[int, str]:
+    return len(pod.name), pod.name
 
 
 def _names(pods: Iterable[Pod]) -> str:

@@ -57,8 +57,9 @@ class Gang(Settings):
 
 class Rollout(Settings):
     when: list[Expression] = []
-    max_surge: Expression
-    max_unavailable: Expression
+    max_surge: Expression | None = None
+    max_unavailable: Expression | None = None
+    side_by_side: bool = False
 
 
 class Description(Settings):

@@ -9,11 +9,10 @@ kinds:
         templateFrom: spec.workloadRef
         count: spec.replicas | 1
     rollout:
-      - {when: [spec.strategy.blueGreen], maxSurge: 100%, maxUnavailable: 0}
+      - {when: [spec.strategy.blueGreen], sideBySide: true}
       # With traffic routing, the stable pods stay until the end.
       - when: [spec.strategy.canary.trafficRouting, "!spec.strategy.canary.dynamicStableScale"]
-        maxSurge: 100%
-        maxUnavailable: 0
+        sideBySide: true
       - maxSurge: spec.strategy.canary.maxSurge | 25%
         maxUnavailable: spec.strategy.canary.maxUnavailable | 25%
     notSimulated:

@@ -71,6 +71,8 @@ class OperatorWorkload(PodMaker):
             )
             new = self._wanted - room
             room, leaving = rolling_step(self._wanted, limits, old=len(old), new=new, ready=new - waiting)
+            if rollout.side_by_side:
+                room, leaving = self.unmade, 0 if self.unmade or waiting else len(old)
         self._remove(scale_down_order(old)[:leaving], "updated")
         for _ in range(room):
             self._next = self._next or next(self._slots)  # A refused pod is tried again at the next step.

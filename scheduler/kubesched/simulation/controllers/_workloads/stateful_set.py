@@ -5,6 +5,7 @@ from functools import cached_property
 from kubesched.objects import Pod
 from kubesched.simulation import _kinds
 from kubesched.simulation._kinds import PersistentVolumeClaim, from_template
+from kubesched.simulation.controllers._pods import is_unready
 from kubesched.simulation.controllers._successors import REVISION
 from kubesched.simulation.controllers._workloads.base import Workload
 
@@ -18,7 +19,8 @@ class StatefulSet(Workload):
         wanted = range(spec.ordinals.start, spec.ordinals.start + spec.replicas)
         ordered = spec.pod_management_policy != "Parallel"
         missing = [ordinal for ordinal in wanted if ordinal not in members]
-        unready = [ordinal for ordinal in wanted if ordinal not in members or not members[ordinal].node_name]
+        ready = {ordinal for ordinal, pod in members.items() if pod.node_name and not is_unready(pod)}
+        unready = [ordinal for ordinal in wanted if ordinal not in ready]
         due = [ordinal for ordinal in missing if not ordered or ordinal == unready[0]]
         self.unmade = len(missing)
         for ordinal in due:
