@@ -1,18 +1,22 @@
 """The page in Chromium: as a file, and from `kubesched run` with the real API server judging tokens."""
 
+import asyncio
 import re
 import shlex
 
 import pytest
+import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from kubesched import Plugin, Scheduler, Status
 from kubesched.service._page import page_file
 from tests.support.browser import END, ENTER, RIGHT, TAB, chromium
-from tests.support.builders import node, pod
+from tests.support.builders import node, pod, workload
 from tests.support.deployment import ROOT, kubectl
 from tests.support.endpoints import Endpoints, served
+from tests.support.in_process import run_command
+from tests.support.policy_objects import quota
 from tests.support.rig import scheduling
 
 pytestmark = pytest.mark.extended
@@ -44,7 +48,7 @@ async def test_the_file_shows_filters_and_follows_the_keyboard(browser, simulate
     )
     await simulated(*nodes, pod("old", "5", on="e-9"), pod("web", "2"), pod("big-0", "9"), pod("big-1", "9"))
     assert await browser.texts("#queues dd") == ["0", "0", "2", "0", "0"]
-    assert await browser.texts("#zones h3") == ["east 2 nodes", "west 1 node"]
+    assert await browser.texts("#zones h3") == ["east 2 nodes", "west 0 nodes, and 1 cordoned"]
     classes = await browser.run(
         "return [...document.querySelectorAll('.cells i')].map(each => each.className)"
     )
@@ -59,7 +63,26 @@ async def test_the_file_shows_filters_and_follows_the_keyboard(browser, simulate
     assert await browser.texts("#pending strong") == ["1 pod"]
     assert await browser.texts("#decisions .route") == ["default/big-1"]
     await browser.type("#search", "west")
-    assert await browser.texts("#zones h3") == ["west 1 node"]
+    assert await browser.texts("#zones h3") == ["west 0 nodes, and 1 cordoned"]
+    assert await browser.complaints() == []
+
+
+async def test_a_report_opens_with_the_verdict_and_leaves_cordoned_nodes_out(browser, tmp_path):
+    objects = [
+        node("a", zone="z"),
+        node("b", zone="z", unschedulable=True),
+        pod("old", "2", on="a", status={"phase": "Running"}),
+    ]
+    objects += [quota({"pods": "1"}), workload("Deployment", "web")]
+    (tmp_path / "f").write_text(yaml.safe_dump_all(objects))
+    await asyncio.to_thread(run_command, "simulate", "-f", tmp_path / "f", "--html", tmp_path / "page.html")
+    await browser.open((tmp_path / "page.html").as_uri())
+    assert (await browser.texts("main h2"))[0] == "Verdict: Does not fit."
+    assert (await browser.texts("#verdict p"))[0].startswith(
+        "quota Deployment default/web: 1 pod would be refused"
+    )
+    assert "see the verdict" in (await browser.texts("#pending"))[0]
+    assert (await browser.texts("#zones p"))[0].startswith("cpu 50%")
     assert await browser.complaints() == []
 
 

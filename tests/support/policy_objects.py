@@ -40,5 +40,9 @@ def webhook(name="injector", kind="MutatingWebhookConfiguration", **fields):
 
 
 def autoscaler(least, most, kind="Deployment", name="web", version="autoscaling/v2"):
-    spec = {"scaleTargetRef": {"kind": kind, "name": name}, "minReplicas": least, "maxReplicas": most}
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": name},
+        "minReplicas": least,
+        "maxReplicas": most,
+    }
     return manifest(version, "HorizontalPodAutoscaler", name, "default", spec=spec)

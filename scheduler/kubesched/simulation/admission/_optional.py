@@ -1,6 +1,6 @@
 """PodNodeSelector and ExtendedResourceToleration. No API says whether they are on, so pods must show it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from kubesched.cluster.memory._cluster import MemoryCluster
@@ -43,11 +43,20 @@ class OptionalPlugins:
             return True
         return confined
 
-    def doubts(self, pod: Pod, nodes: Collection[Node]) -> Iterator[tuple[str, str]]:
-        """The plugins that are not known to be on and would matter, each with what it would do.
+    def doubts(self, pods: Iterable[Pod], nodes: Collection[Node]) -> Iterator[tuple[str, str]]:
+        """The plugins that are not known to be on and would matter to these pods, each with a sentence."""
+        by_name = {node.name: node for node in nodes}
+        distinct = {(pod.namespace, pod.node_name, pod.spec.tolerations, *pod.requests): pod for pod in pods}
+        for pod in distinct.values():
+            for plugin, effect in self._effects(
+                pod, [by_name[pod.node_name]] if pod.node_name in by_name else nodes
+            ):
+                yield (
+                    plugin,
+                    f"If the admission plugin {plugin} is on, which no pod shows, it would {effect}.",
+                )
 
-        `nodes` are those that the pod may go to: its own if it has one.
-        """
+    def _effects(self, pod: Pod, nodes: Collection[Node]) -> Iterator[tuple[str, str]]:
         selector = self._selectors.get(pod.namespace)
         if (
             selector
@@ -66,34 +75,35 @@ class OptionalPlugins:
 
     @cached_property
     def _selects_nodes(self) -> bool:
-        def has_selector(pod: Pod) -> bool:
-            selector = self._selectors.get(pod.namespace)
-            return bool(selector and selector.items() <= pod.spec.node_selector.items())
-
-        return self._was_added(has_selector, lambda pod, made: not has_selector(made))
+        concerned = [pod for pod in self._admitted if pod.namespace in self._selectors]
+        return self._is_on(
+            concerned,
+            lambda pod, made: self._selectors[pod.namespace].items() <= made.spec.node_selector.items(),
+        )
 
     @cached_property
     def _tolerates_resources(self) -> bool:
-        def own(pod: Pod) -> set[Toleration]:
-            return {
-                Toleration(name, "Exists", "", "NoSchedule") for name in pod.requests if is_extended(name)
-            }
+        def has(pod: Pod, made: Pod) -> bool:
+            names = filter(is_extended, pod.requests)
+            return all(
+                Toleration(name, "Exists", "", "NoSchedule") in made.spec.tolerations for name in names
+            )
 
-        return self._was_added(
-            lambda pod: bool(wanted := own(pod)) and wanted.issubset(pod.spec.tolerations),
-            lambda pod, made: not own(pod).issubset(made.spec.tolerations),
-        )
+        return self._is_on([pod for pod in self._admitted if any(map(is_extended, pod.requests))], has)
 
-    def _was_added(self, has: Callable[[Pod], bool], lacked: Callable[[Pod, Pod], bool]) -> bool:
-        """Whether some pod has something that its template, if that is known, lacks."""
-        for pod in {(each.namespace, each.controller): each for each in filter(has, self._admitted)}.values():
-            template = (controller_of(self._cluster, pod) or {}).get("spec", {}).get("template")
-            metadata = {"namespace": pod.namespace}
-            if not template or lacked(
-                pod, Pod.from_manifest({"metadata": metadata, "spec": template["spec"]})
-            ):
+    def _is_on(self, pods: Sequence[Pod], has: Callable[[Pod, Pod], bool]) -> bool:
+        """`has(pod, other)` says whether `other` has what the plugin would give the pod.
+
+        A pod that has it while its template does not is proof. Where the template is unknown its author
+        may have written it, so then all the pods must have it.
+        """
+        unknown = False
+        for pod in {(each.namespace, each.controller): each for each in pods if has(each, each)}.values():
+            if not (controller := controller_of(self._cluster, pod)):
+                unknown = True
+            elif not has(pod, Pod.from_manifest({**controller["spec"]["template"], "metadata": {}})):
                 return True
-        return False
+        return unknown and all(has(each, each) for each in pods)
 
 
 def _parse(selector: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kubesched.objects import Manifest, parse_quantity
+from kubesched.objects import Manifest, Pod, Resources, parse_quantity
 
 _LABEL_VALUE = re.compile(r"(?:[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 _EFFECTS = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -33,6 +33,22 @@ def bad_resources(spec: Manifest) -> Iterator[str]:
                 yield f"{where} is above its limit of {limit}"
             elif _needs_limit(name) and parse_quantity(request) != parse_quantity(limit):
                 yield f"{where} must equal its limit of {limit}"
+    if spec.get("resources"):
+        yield from _above_pod_level(spec)
+
+
+def _above_pod_level(spec: Manifest) -> Iterator[str]:
+    own = spec["resources"]
+    parts = Pod.from_manifest({"metadata": {}, "spec": spec}).with_spec(
+        resources=None, overhead=Resources.parse({})
+    )
+    for name, stated in (own.get("limits", {}) | own.get("requests", {})).items():
+        if parts.requests[name] > Resources.parse({name: stated})[name]:
+            yield f"spec.resources: the containers request more {name} than the pod's {stated}"
+    for path, container in containers_of(spec):
+        for name, limit in container.get("resources", {}).get("limits", {}).items():
+            if parse_quantity(limit) > parse_quantity(own.get("limits", {}).get(name, limit)):
+                yield f"{path}.resources: the {name} limit of {limit} is above the pod's"
 
 
 def missing_limits(spec: Manifest) -> Iterator[str]:

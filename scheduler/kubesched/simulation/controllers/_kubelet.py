@@ -27,8 +27,11 @@ def refusals(nodes: Iterable[Node], pods: Iterable[Pod], unscheduled: Set[str]) 
     return refused
 
 
-def unbound_volume(box: Sandbox, pod: Pod) -> str:
-    """Why a pod that has a node never gets one of its volumes, or the empty string."""
+def unbound_volume(box: Sandbox, pod: Pod, *, new: bool = False) -> str:
+    """Why a pod that has a node never gets one of its volumes, or the empty string.
+
+    Only for a `new` pod is a missing claim a reason: a dump may leave claims out.
+    """
     for volume in pod.spec.volumes if pod.node_name and pod.status.phase == "Pending" else ():
         source = volume.persistent_volume_claim
         name = source.claim_name if source else f"{pod.name}-{volume.name}" * (volume.ephemeral is not None)
@@ -38,6 +41,8 @@ def unbound_volume(box: Sandbox, pod: Pod) -> str:
                 f"its nodeName bypasses the scheduler, so its claim {name}, which is WaitForFirstConsumer, "
                 "never gets a volume; use a nodeSelector instead"
             )
+        if new and name and not (claim and claim["spec"].get("volumeName")):
+            return f"its claim {name} is {'not bound' if claim else 'missing'}"
     return ""
 
 

@@ -30,7 +30,7 @@ class Controllers:
     ) -> None:
         options = options or ReleaseOptions()
         self._box = box
-        self._deleted_pods = {pod.uid: pod for wanted in options.deleted for pod in delete(box, wanted)}
+        self.deleted_pods = {pod.uid: pod for wanted in options.deleted for pod in delete(box, wanted)}
         self.pods = Pods(box, Admitter(box, enforcing=enforcing))
         self.pods.admitter.admit_files()
         release = Release(self.pods, options)
@@ -54,7 +54,7 @@ class Controllers:
         self._busy = [each for each in self._busy if each is not workload]
 
     def remove_deleted_pods(self) -> None:
-        for pod in self._deleted_pods.values():
+        for pod in self.deleted_pods.values():
             if self._box.cluster.get(Pod, pod.name, pod.namespace):
                 self.pods.remove(pod, "deleted")
 
@@ -105,7 +105,7 @@ class Controllers:
         replacements = self._replacements[pod.namespace, pod.name] + 1
         replace = not (self.why_lost(pod) or is_mirror(pod)) and replacements <= _MAX_REPLACEMENTS
         # An outdated pod is replaced by its rollout instead.
-        leaves_anyway = pod.uid in self._deleted_pods or bool(workload and pod.uid in workload.outdated)
+        leaves_anyway = pod.uid in self.deleted_pods or bool(workload and pod.uid in workload.outdated)
         self.pods.remove(pod, cause, replace=replace and not leaves_anyway)
         self._replacements[pod.namespace, self.pods.removed[-1].successor] = replacements
 
@@ -157,6 +157,5 @@ async def expand(box: Sandbox, options: ReleaseOptions | None = None) -> None:
     ]
     pods = (box.pod(*key) for key in dict.fromkeys((*known, *controllers.pods.made.values())))
     box.pending = [pod for pod in pods if pod and (not pod.node_name or unbound_volume(box, pod))]
-    for pod in box.pending:
-        for plugin, effect in controllers.pods.admitter.policies.optional.doubts(pod, box.nodes):
-            box.note(f"If the admission plugin {plugin} is on, which no pod shows, it would {effect}.")
+    for _, text in controllers.pods.admitter.policies.optional.doubts(box.pending, box.nodes):
+        box.note(text)

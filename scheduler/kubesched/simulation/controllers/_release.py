@@ -40,18 +40,29 @@ class Release:
         self.workloads: dict[Owner, PodMaker] = {}
         self.asked = {each.key for each in self._box.applied if each.kind == Pod.kind and not each.dumped}
         """The pods and workloads that the question is about."""
+        self._whole_cluster = not any(map(self._asks, (*self._box.applied, *self._box.applier.unread)))
         for source in self._box.applied:
             self._warn_of_unknown_fields(source)
             if self._acts(source):
                 self._add_built_in(source)
         for source in self._operators_objects():
             self._add_custom(source)
-        whole_cluster = self._maximum and not self.asked
+        whole_cluster = self._maximum and self._whole_cluster
         if whole_cluster:
             self._box.need(HorizontalPodAutoscaler)
         for key, autoscaler in self._autoscalers.items():
             if autoscaler.in_files or whole_cluster:
                 self._add_target(key, autoscaler)
+
+    def _asks(self, source: Source) -> bool:
+        """Whether it is a manifest that makes pods or scales them."""
+        version, kind = source.manifest["apiVersion"], source.kind
+        return not source.dumped and (
+            kind in (Pod.kind, HorizontalPodAutoscaler.kind)
+            or (version, kind) in CONTROLLERS
+            or (version.rpartition("/")[0], kind) in self._descriptions
+            or is_autoscaler(source.manifest)
+        )
 
     def _acts(self, source: Source) -> bool:
         """False for a ReplicaSet whose Deployment acts for it."""
@@ -111,7 +122,7 @@ class Release:
         source = workload.source
         self.workloads[workload.key] = workload
         if not source.dumped:
-            self.asked.add(workload.key)
+            self.asked |= {workload.key, *workload.adopted}
             if queue := source.manifest["metadata"].get("labels", {}).get(_KUEUE):
                 text = f"{source.label} waits for Kueue's queue {queue}, which is not simulated."
                 self._box.problems.add("queue", source.label, text)
@@ -121,7 +132,7 @@ class Release:
         if not source.dumped:
             self._box.need(HorizontalPodAutoscaler)
         autoscaler = self._autoscalers.get(source.key)
-        if autoscaler is None or (source.dumped and self.asked and not autoscaler.in_files):
+        if autoscaler is None or (source.dumped and not (self._whole_cluster or autoscaler.in_files)):
             return manifest
         now: Any = manifest
         for key in path.split("."):
@@ -133,14 +144,16 @@ class Release:
         return scaled
 
     def _operators_objects(self) -> Iterator[Source]:
-        """A dumped one is left out if a manifest replaces it, or if what it made is in the input too."""
+        """A dumped one is left out if a manifest replaces it, or if the input has its pods or workloads."""
         unread = self._box.applier.unread
         settled = {each.key for each in unread if not each.dumped}
         if any(each.dumped for each in unread):
             settled |= {
                 (owner.get("kind"), each.namespace, owner.get("name"))
                 for each in (*self._box.applied, *unread)
-                for owner in each.manifest["metadata"].get("ownerReferences", ())
+                if "ownerReferences" in each.manifest["metadata"]
+                if each.kind == Pod.kind or why_it_matters(each.manifest)
+                for owner in each.manifest["metadata"]["ownerReferences"]
             }
         dumps = {each.key: each for each in unread if each.dumped and each.key not in settled}
         yield from (each for each in dumps.values() if "deletionTimestamp" not in each.manifest["metadata"])

@@ -40,7 +40,8 @@ async def add_nodes(
     # The pods of DaemonSets that are not in the input, and static pods, can only be copied.
     copied = defaultdict(list)
     for pod in box.pods if pools or written else ():
-        if is_node_local(pod) and not pod.finished and workload_of(pod) not in controllers.workloads:
+        stays = not (pod.finished or pod.uid in controllers.deleted_pods)
+        if stays and is_node_local(pod) and workload_of(pod) not in controllers.workloads:
             copied[target_of(pod)].append(pod)
     _name_missing_daemon_sets(box, written, copied)
     shares = [share for pool, number in pools for share in _shares(pool, number)]

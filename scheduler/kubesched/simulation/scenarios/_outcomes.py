@@ -45,7 +45,8 @@ class Outcomes:
         if not explaining:  # A plugin that hangs would hang `explain` too.
             self._explanations_left = 0
         keys = [only] if only else [key for key in workloads if key not in self._judged]
-        refused = refusals(box.nodes, box.pods, self._controllers.pods.unscheduled)
+        unscheduled = self._controllers.pods.unscheduled
+        refused = refusals(box.nodes, box.pods, unscheduled)
         idle = {
             uid: why for key in keys if key in workloads for uid, why in workloads[key].idle_members().items()
         }
@@ -59,7 +60,7 @@ class Outcomes:
             )
             if pod.uid in refused:
                 code, why = "kubelet-refusal", refused[pod.uid]
-            elif not why and (why := unbound_volume(box, pod)):
+            elif not why and (why := unbound_volume(box, pod, new=pod.uid in unscheduled)):
                 code = "unbound-volume"
             placed, earlier = bool(pod.node_name) and not why, self._earlier.get(pod.uid)
             if earlier and earlier.node_name and placed:

@@ -31,7 +31,8 @@ async def name_unsimulated(
         await _name_markings(box, name, pods[0])
     if new:
         _name_interceptors(box, controllers, groups)
-    _name_admission_plugins(box, controllers, new)
+    for plugin, text in controllers.pods.admitter.policies.optional.doubts(new, box.nodes):
+        box.problems.add("admission-plugin", f"AdmissionPlugin {plugin}", text)
 
 
 async def _name_markings(box: Sandbox, name: str, pod: Pod) -> None:
@@ -69,13 +70,3 @@ def _name_interceptors(box: Sandbox, controllers: Controllers, groups: dict[str,
             box.problems.add(
                 each.code, each.label, f"The {each.label} is not run, and may {each.power} {some(seen)}."
             )
-
-
-def _name_admission_plugins(box: Sandbox, controllers: Controllers, new: Sequence[Pod]) -> None:
-    optional, nodes = controllers.pods.admitter.policies.optional, {node.name: node for node in box.nodes}
-    for pod in {(pod.namespace, pod.controller or pod.name, pod.node_name): pod for pod in new}.values():
-        candidates = [nodes[pod.node_name]] if pod.node_name in nodes else nodes.values()
-        for plugin, effect in optional.doubts(pod, candidates):
-            if pod.node_name or plugin != "PodNodeSelector":  # Fewer nodes change nothing for a pending pod.
-                text = f"If the admission plugin {plugin} is on, which no pod shows, it would {effect}."
-                box.problems.add("admission-plugin", f"AdmissionPlugin {plugin}", text)

@@ -145,6 +145,7 @@ def test_extended_resource_toleration_is_applied_where_a_pod_shows_it_and_else_n
     )
     shown = dumped(pod("old", on="a", requests={GPU: "1"}, tolerations=[toleration]))
     assert simulate([tainted, shown, trainer])["codes"] == []
+    assert not simulate([tainted, shown, dumped(pod("other", requests={GPU: "9"})), trainer])["fits"]
     report = simulate([tainted, trainer])
     assert (report["fits"], "ExtendedResourceToleration" in report["notes"][1]) == (False, True)
 
@@ -181,3 +182,7 @@ def test_both_commands_say_that_node_name_never_gets_a_waiting_volume(simulate, 
 )
 def test_a_real_nodes_kubelet_refuses_what_bypassed_the_scheduler(simulate, given):
     assert simulate([dumped(node("a")), given])["codes"] == ["kubelet-refusal"]
+
+
+def test_a_pod_with_a_node_name_needs_its_claim(simulate):
+    assert simulate([node("a"), web({"nodeName": "a", "volumes": VOLUMES})])["codes"] == ["unbound-volume"]

@@ -8,7 +8,7 @@ import pytest
 
 from kubesched.cluster.memory._cluster import merge
 from tests.support.builders import configuration, enabling, manifest, node, pod, workload
-from tests.support.dumps import dumped, owned
+from tests.support.dumps import dumped, owned, running
 from tests.support.policy_objects import autoscaler
 
 TEMPLATE = {"metadata": {"labels": {"app": "x"}}, "spec": pod("x")["spec"]}
@@ -126,6 +126,12 @@ def test_a_rollout_needs_room_beside_its_old_pods(simulate, strategy, cpu, fits)
         simulate([node("a", cpu), *old, rollout(replicas=4, strategy=strategy, template=changed)])["fits"]
         == fits
     )
+
+
+def test_a_rollout_answers_for_its_pending_pods_and_not_for_a_deployments(simulate):
+    stuck = owned(pod("old", labels={"app": "x"}), "ReplicaSet", "x-old")
+    assert not simulate([node("a", "500m"), stuck, rollout()])["fits"]
+    assert not simulate([node("a", "1"), *running(workload("Deployment", "x"), "a"), rollout()])["fits"]
 
 
 def test_a_dump_that_has_the_pods_is_not_doubled(simulate):

@@ -4,7 +4,7 @@ import pytest
 
 from kubesched.cluster.memory._cluster import merge
 from tests.support.builders import manifest, node, pod, priority_class, workload
-from tests.support.dumps import running
+from tests.support.dumps import dumped, running
 from tests.support.policy_objects import autoscaler
 
 LARGE = node("a", "99")
@@ -40,6 +40,14 @@ def test_an_autoscaler_alone_scales_what_runs_and_names_what_it_cannot_find(simu
     web = running(workload("Deployment", "web"), "a")
     assert len(simulate([LARGE, *web, autoscaler(3, 5)])["placed"]) == 2
     assert simulate([LARGE, autoscaler(3, 5)])["codes"] == ["autoscaler"]
+
+
+def test_replicas_max_is_for_the_files_workloads_or_without_any_for_all(simulate):
+    cluster = [LARGE]
+    for name in ("web", "api"):
+        cluster += [*running(workload("Deployment", name), "a"), dumped(autoscaler(1, 4, name=name))]
+    assert len(simulate(cluster, "--replicas=max")["placed"]) == 6
+    assert len(simulate([*cluster, workload("Deployment", "api")], "--replicas=max")["placed"]) == 3
 
 
 def test_a_scaled_object_is_an_autoscaler(simulate):

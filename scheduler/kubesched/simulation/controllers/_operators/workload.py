@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import msgspec
 
 from kubesched.objects import LabelSelector, Manifest, Pod, Selector
-from kubesched.simulation._kinds import WORKLOADS, from_template, reference_to
+from kubesched.simulation._kinds import WORKLOADS, Deployment, from_template, reference_to
 from kubesched.simulation._problems import RefusedError
 from kubesched.simulation.admission._validation import missing_limits, validate_template
 from kubesched.simulation.controllers._operators.description import Description, Place, Role
 from kubesched.simulation.controllers._operators.gangs import GroupApi, names_a_group
-from kubesched.simulation.controllers._pods import Pods
+from kubesched.simulation.controllers._pods import Pods, subject_of
 from kubesched.simulation.controllers._workloads.base import PodMaker, scale_down_order
 from kubesched.simulation.controllers._workloads.model import rolling_limits, rolling_step
 from kubesched.simulation.input._manifests import Source
@@ -149,7 +149,13 @@ class OperatorWorkload(PodMaker):
             pod.uid: pod for pod in self._pods.controlled(self.namespace) if selector.matches(pod.labels)
         }
         old, kept = [], Counter[tuple[int, int]]()
+        if own and self.source.dumped:  # Its operator has acted on it already.
+            self._groups = 0
+            return [], kept
         for pod in own.values():
+            if subject_of(pod)[0] == Deployment.kind:
+                continue  # Of the Deployment that a Rollout takes over from. Both run for a while.
+            self.adopted.add((Pod.kind, pod.namespace, pod.name))
             manifest = pod.manifest()
             fitting = [
                 number for number, each in enumerate(self._sets) if _made_from(manifest, each.template)
@@ -212,5 +218,4 @@ class OperatorWorkload(PodMaker):
 
 
 def _made_from(pod: Manifest, template: Manifest) -> bool:
-    spec = {key: value for key, value in template["spec"].items() if key != "affinity"}
-    return covers(pod, {"metadata": template.get("metadata", {}), "spec": spec}, admitted=True)
+    return covers(pod, {"metadata": template.get("metadata", {}), "spec": template["spec"]}, admitted=True)

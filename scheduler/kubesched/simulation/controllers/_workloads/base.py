@@ -33,6 +33,8 @@ class PodMaker(ABC):
         """Why admission refused a pod in the last step."""
         self.outdated: set[str] = set()
         """The UIDs of the pods that a changed template is going to replace."""
+        self.adopted: set[Owner] = set()
+        """The existing pods that count as its own, although other objects control them."""
         self._pods, self._box = pods, pods.box
 
     @abstractmethod
