@@ -19,14 +19,19 @@ class NominatedRoom:
         self._handle = handle
         self._demands: dict[str, Sequence[Demand]] = {}
 
-    def promised(self, nodes: Nodes, demands: Iterable[Demand], nominees: Iterable[Pod]) -> Amounts:
-        """How much of each of these resources the nominees need."""
+    def follow(self, nominees: Iterable[Pod]) -> None:
+        """Have `wake_on` fire when one of these nominations ends."""
         if len(self._demands) > _REMEMBERED:
             self._demands.clear()
-        by_node = defaultdict[str, Counter[Hashable]](Counter)
         for pod in nominees:
             if pod.uid not in self._demands:
                 self._demands[pod.uid] = self._handle.demands_of(pod)
+
+    def promised(self, nodes: Nodes, demands: Iterable[Demand], nominees: Iterable[Pod]) -> Amounts:
+        """How much of each of these resources the nominees need."""
+        self.follow(nominees := list(nominees))
+        by_node = defaultdict[str, Counter[Hashable]](Counter)
+        for pod in nominees:
             by_node[pod.node_name].update({each.resource: each.amount for each in self._demands[pod.uid]})
         positions = np.flatnonzero(nodes.named(by_node))
         theirs = [by_node[node.name] for node in nodes.select(positions)]

@@ -150,7 +150,10 @@ def _results(
             plan = plan if plan and not (plan.nominated_node or plan.victims) else None
             if failure and not plan:
                 key = equivalence_key(group, Member(decision.pod, decision.profile), failure.rejected_by)
-            decision = replace(decision, node=None, failure=failure or decision.failure, plan=plan)
+            why = failure or decision.failure
+            if why and not (failure or preempts) and decision.profile.post_filter_gang:
+                why = replace(why, retry=True)  # A surplus member may preempt once it is tried alone.
+            decision = replace(decision, node=None, failure=why, plan=plan)
         elif preempts:  # Each member has its node held, whether or not it has victims of its own.
             decision = replace(
                 decision,

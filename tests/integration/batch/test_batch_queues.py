@@ -8,6 +8,8 @@ import pytest
 from tests.support.admin import eventually
 from tests.support.batch import QUEUE_NAME, gpu_nodes, job, pod_group, queue, work
 from tests.support.builders import workload
+from tests.support.controlplane import KUBESCHED, stop
+from tests.support.endpoints import Endpoints
 from tests.support.gangs import GPU, gpu_node
 from tests.support.groups import annotated, status_of
 
@@ -113,3 +115,23 @@ async def test_explain_queues_and_the_metrics_agree_on_the_live_cluster(plane, c
         return 'kubesched_queue_waiting_jobs{queue="a"} 2' in metrics.text
 
     await eventually(shown)
+
+
+@pytest.mark.extended
+async def test_a_dry_run_under_the_preset_agrees_with_the_leader(plane, cluster):
+    async def judged():
+        reply = await endpoints.get("/debug/decisions", plane.token)
+        return len(decisions := reply.json()["decisions"]) == 3 and decisions
+
+    endpoints, flags = Endpoints(), ("--dry-run", "--preset=batch", f"--kubeconfig={plane.kubeconfig}")
+    shadow = plane.start("shadow", *KUBESCHED, "run", *flags, *endpoints.flags)
+    try:
+        await eventually(lambda: "Judging the bindings" in shadow.log.read_text())
+        await cluster.create(gpu_node("x"), queue("a", capability=3), *job("g", 2, 1, group={"queue": "a"}))
+        await cluster.running(g=2)
+        await cluster.create(*work("a", 2))
+        decisions = await eventually(judged)
+        assert {each["result"] for each in decisions} == {"feasible"}
+        assert "Traceback" not in shadow.log.read_text()
+    finally:
+        stop(shadow)

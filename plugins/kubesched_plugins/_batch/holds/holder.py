@@ -8,10 +8,11 @@ from kubesched import Handle, Pod, Unit
 from kubesched_plugins._batch.holds.ceilings import Ceilings
 from kubesched_plugins._batch.holds.hold import Hold
 from kubesched_plugins._batch.line import Job, Line, SortedJobs
+from kubesched_plugins._batch.preemption.policy import Policies
 
 LONE_POD_SECONDS = 300.0
 _REVIEW_SECONDS = 300.0
-"""After how long what is known of a job, or of the nodes, is worked out again."""
+"""How often holds, and the jobs that were passed over, are worked out afresh."""
 _JUDGED_IN_A_CYCLE = 256
 
 
@@ -37,7 +38,7 @@ class Holder:
         handle.observe(Pod, self._pod_changed)
 
     def attempted(self, job: Job, unit: Unit) -> None:
-        """Whatever kept the job from holding may have changed."""
+        """The job is being tried, so whatever kept it from holding may have changed."""
         if job is self.job and self.hold and self.hold.held and self.hold.held.ready:
             self.job = self.hold = None  # If it fails even so, the hold is confirmed anew.
         if job in self._due and (unit.gang or self._due_first(job) <= self._now()):
@@ -72,7 +73,10 @@ class Holder:
             return self._pass_over(job)
         was_ready = bool(job is self.job and self.hold and self.hold.held and self.hold.held.ready)
         if job is self.job and self.hold:
-            await self.hold.update() if self.hold.outdated else self.move()
+            if self.hold.outdated:
+                await self.hold.update()
+            else:
+                self.move()
         else:
             if (unit := await handle.unit_of(pod)) is None:
                 return self._pass_over(job)
@@ -83,7 +87,7 @@ class Holder:
         if not (self.hold and self.hold.held):
             self._too_large.add(job)
             return self._pass_over(job)
-        if self.hold.held.ready and not was_ready:  # It may be waiting behind a pod that is like it.
+        if self.hold.held.ready and not was_ready:  # Else an identical pod may be retried in its place.
             handle.activate([pod])
         return True
 
@@ -96,6 +100,9 @@ class Holder:
     def _set(self, job: Job | None, hold: Hold | None) -> None:
         if self.job and (job is not self.job or hold is None):
             self._handle.wake("NodeHolds")
+            # A preemptor's own reason is the lack of room, even if the hold is what kept it from evicting.
+            thwarted = self._handle.shared(Policies).thwarted
+            self._handle.activate([thwarted.pop() for _ in range(len(thwarted))])
         self.job, self.hold = job, hold
 
     def _review(self) -> None:

@@ -38,6 +38,8 @@ class _Obstacle(NamedTuple):
     job: Job
     held: Held
     pods: Set[str]
+    nominated: Set[str]
+    """The nodes on which preemption has made room for it. No hold keeps it off those."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,14 @@ class NodeHolds(Plugin):
         if self._is_exempt(unit) or not (hold := await holder.ahead_of(job)):
             return
         if holder.job and hold.held and not (unit.gang and unit.gang.name == hold.gang):
-            self._obstacle = _Obstacle(holder.job, hold.held, {pod.uid for pod in unit.pods})
+            nominated = set(filter(None, map(self.handle.nominated_node, unit.pods)))
+            self._obstacle = _Obstacle(holder.job, hold.held, {pod.uid for pod in unit.pods}, nominated)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         if self._obstacle is None or pod.uid not in self._obstacle.pods:
             return []
-        positions = np.flatnonzero(nodes.take(self._obstacle.held.nodes))
+        held_nodes, nominated = nodes.take(self._obstacle.held.nodes), self._obstacle.nominated
+        positions = np.flatnonzero(held_nodes & ~nodes.named(nominated) if nominated else held_nodes)
         if not len(positions):
             return []
         demands, blocked = self.handle.demands_of(pod), np.zeros(len(nodes), bool)
@@ -115,9 +119,9 @@ class NodeHolds(Plugin):
         yield WakeOn(Node, Change.ADD | Change.DELETE | Change.LABELS | Change.TAINTS | Change.RESOURCES)
 
     def _is_exempt(self, unit: Unit) -> bool:
-        """Critical pods are, and those for which room has been made, and the rest of a partly bound gang."""
+        """Critical pods are, and the rest of a partly bound gang."""
         gang, pod = unit.gang, unit.pods[0]
-        if pod.priority >= SYSTEM_CRITICAL or self.handle.nominated_node(pod):
+        if pod.priority >= SYSTEM_CRITICAL:
             return True
         if gang is None or unit.needed >= gang.min_members:
             return False

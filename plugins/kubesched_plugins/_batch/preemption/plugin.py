@@ -90,11 +90,16 @@ class JobPreemption(Plugin):
             search = VictimSearch(self.handle, unit, policy, self._nominated)
             if found := await search.run(earlier):
                 return await self._plan(job, unit, found, policy)
+            if search.seemed_possible and not policy.over_quota:
+                self._policies.thwarted.append(unit.pods[0])
             refusal = _nothing_found(search, policy)
         return refusal
 
     async def _plan(self, job: str, unit: Unit, found: Confirmed, policy: Policy) -> Plan:
         victims = list({pod.uid: pod for each in found.victims for pod in each.pods}.values())
+        # If the leader stops half way through a gang, the next one still needs the rest of it gone.
+        used = set(found.placements.values())
+        victims.sort(key=lambda each: each.node_name in used)
         if not await self._extenders_agree(unit, victims, found.placements):
             return Plan(nominated_node="", status=_refusal("an extender refused the victims"))
         self._remember(job, victims)

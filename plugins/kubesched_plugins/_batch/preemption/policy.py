@@ -1,6 +1,7 @@
 """Whom a job may evict."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -65,6 +66,8 @@ class Policies:
         """The policies to try in turn."""
         self.evicted: dict[str, Evicted] = {}
         """Each job's latest victims."""
+        self.thwarted = deque[Pod](maxlen=32)
+        """The latest preemptors whose victims had enough room, but which a filter refused even so."""
 
     def recent_victims(self) -> Collection[Pod]:
         now = asyncio.get_running_loop().time()

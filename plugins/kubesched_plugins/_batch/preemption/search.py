@@ -38,6 +38,8 @@ class VictimSearch:
         """The nodes that may have victims."""
         self.useful = np.zeros(len(self._nodes), bool)
         """The nodes that could take one of the job's pods, if every possible victim went."""
+        self.seemed_possible = False
+        """Whether some victims were enough by the estimate."""
 
     async def run(self, earlier: Sequence[Pod]) -> Confirmed | None:
         """If the `earlier` victims' room is enough, nobody else is evicted."""
@@ -59,6 +61,7 @@ class VictimSearch:
                 if left <= 0:
                     complete = False
                     break
+            self.seemed_possible |= any(each.likely and not each.unlikely for each in proposals)
             proposals.sort(key=lambda each: each[:2])
             for proposal in proposals[:_CONFIRMED_DOMAINS]:
                 if proposal.victims and (confirmed := await self._confirm(proposal.victims, proposal.likely)):

@@ -68,6 +68,10 @@ class Groups:
                 return wanted - self._ledger.of_group.get(key, Counter())
         return {}
 
+    def needed_to_start(self, key: GroupKey | None) -> Usage:
+        """Its `minResources`, until one of its pods is placed."""
+        return self.unfilled(key) if key and key not in self._ledger.of_group else {}
+
     def reservations(self, branch: Branch) -> Iterator[Reservation]:
         for key in self._reserving.get(branch.name, ()):
             yield from self._reservation(key)

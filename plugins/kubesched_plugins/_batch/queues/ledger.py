@@ -153,7 +153,10 @@ class Ledger:
             add(account.allocated, entry.usage.items(), sign)
             add(account.leaving if pod.terminating else account.used, entry.judged.items(), sign)
             add(account.nodes, [(pod.node_name, 1)], sign)
-            account.placed.setdefault(pod.uid, entry) if sign > 0 else account.placed.pop(pod.uid)
+            if sign > 0:
+                account.placed[pod.uid] = entry
+            else:
+                del account.placed[pod.uid]
         if not pod.terminating:
             add(account.wanted, entry.judged.items(), sign)
         if not (account.wanted or account.allocated):

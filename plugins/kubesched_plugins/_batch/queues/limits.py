@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubesched import Pod
-from kubesched_plugins._batch.queues.ledger import Ledger
+from kubesched_plugins._batch.queues.ledger import Entry, Ledger
 from kubesched_plugins._batch.queues.shares import Shares
 from kubesched_plugins._batch.queues.tree import Branch
 from kubesched_plugins._batch.queues.usage import Usage, judged_part, summed
@@ -91,26 +91,37 @@ class Limits:
         amounts = summed((request.amounts, self._promised(request.branch, request)))
         return not request.is_hopeless and self.shares.would_be_entitled(request.branch, judged_part(amounts))
 
-    def lent_guarantee(self, request: Request) -> str | None:
-        """A resource of which the request would take what other queues are guaranteed."""
-        shares, root = self.shares, self.shares.tree.root
+    def lent_guarantee(self, request: Request, nominees: Iterable[Entry]) -> str | None:
+        """A resource of which the request would take what others are guaranteed, once the nominees run."""
+        shares = self.shares
+        theirs = [(branch, each.usage) for each in nominees if (branch := shares.branch_of(each.account))]
         for resource in sorted(shares.tree.guaranteed.intersection(request.amounts)):
-            needed, allocated = request.amounts[resource], shares.allocated[resource].sum()
-            before, after = (self._committed(root, request.branch, resource, each) for each in (0, needed))
-            if after > before and needed <= shares.free(resource) < after - allocated:
+            needed, allocated = request.amounts[resource], shares.allocated[resource].copy()
+            in_use = allocated.sum()
+            for branch, usage in theirs:
+                allocated[branch.number] += usage.get(resource, 0)
+            before = shares.division(resource).committed(allocated)[0]
+            allocated[request.branch.number] += needed
+            after = shares.division(resource).committed(allocated)[0]
+            if after > before and needed <= shares.free(resource) < after - in_use:
                 return resource
         return None
 
-    def shortage(self, request: Request, started: Iterable[Reservation]) -> str | None:
-        """A resource of which too little is free for the request, beside what started groups still need."""
+    def shortage(self, request: Request, started: Iterable[Reservation], starting: Usage) -> str | None:
+        """A resource of which too little is free for the request, beside what started groups still need.
+
+        `starting` is what the groups need that are about to start.
+        """
         reserved = summed(each.amounts for each in started if each.group != request.group)
         for resource, needed in request.amounts.items():
-            if reserved[resource] and reserved[resource] + needed > self.shares.free(resource):
+            if reserved[resource] and reserved[resource] + starting.get(
+                resource, 0
+            ) + needed > self.shares.free(resource):
                 return resource
         return None
 
     def _committed(self, top: Branch, leaf: Branch, resource: str, more: int) -> float:
-        """Of `top`, with more in `leaf`. The idle guarantees of the queues below it count as in use."""
+        """What `top` would use if `leaf` took `more`. Idle guarantees below it count as in use."""
         allocated = self.shares.allocated[resource].copy()
         allocated[leaf.number] += more
         committed = self.shares.division(resource).committed(allocated) if top.children else allocated
@@ -118,11 +129,11 @@ class Limits:
 
     def _promised(self, branch: Branch, request: Request) -> Counter[str]:
         counted = {each.group: each.amounts for each in self.reservations(branch) if each.precedes(request)}
-        nominated = (usage for group, usage in self._nominated(branch, request) if group not in counted)
+        nominated = (each.usage for each in self.nominated(branch, request) if each.group not in counted)
         return summed((*counted.values(), *nominated))
 
-    def _nominated(self, branch: Branch, request: Request) -> Iterator[tuple[GroupKey | None, Usage]]:
-        """The quota that preemption has freed is kept for the preemptor."""
+    def nominated(self, branch: Branch, request: Request) -> Iterator[Entry]:
+        """The nominees within a queue that the request yields to, so that they keep what was freed."""
         nominees = self.nominees()
         own = {pod.uid for pod in request.pods} if nominees else set()
         for pod in nominees:
@@ -130,4 +141,4 @@ class Limits:
             if not (entry and (theirs := self.shares.branch_of(entry.account)) and branch in theirs.path):
                 continue
             if theirs is not request.branch or -pod.priority <= request.order.negated_priority:
-                yield entry.group, entry.usage
+                yield entry

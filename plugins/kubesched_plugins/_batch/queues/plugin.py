@@ -33,7 +33,7 @@ from kubesched_plugins._batch.queues.report import Metrics, describe, standing
 from kubesched_plugins._batch.queues.state import QueueState
 from kubesched_plugins._batch.queues.tree import DEFAULT, Queue
 from kubesched_plugins._batch.queues.upkeep import Upkeep
-from kubesched_plugins._batch.queues.usage import MAX_RESOURCES
+from kubesched_plugins._batch.queues.usage import MAX_RESOURCES, summed
 from kubesched_plugins._batch.shapes import needed_pods
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim, ResourceSlice
 from kubesched_plugins._gangs.readers.volcano import VolcanoReader
@@ -56,6 +56,7 @@ class FairQueues(Plugin):
         self._policies = partial(policies, self.handle, self._state)
         self._needed: Sequence[Pod] = ()  # Of the unit that is being decided.
         self._members: Set[str] = set()
+        self._is_nominated = False
         self._whole: tuple[int, Request | str] | None = None  # What they ask, at a version of the ledger.
         self._refused: set[str] = set()
 
@@ -95,6 +96,7 @@ class FairQueues(Plugin):
     def pre_filter_unit(self, unit: Unit) -> None:
         self._needed, self._whole, self._refused = needed_pods(unit), None, set()
         self._members = {pod.uid for pod in unit.pods}
+        self._is_nominated = any(map(self.handle.nominated_node, self._needed))
 
     def pre_filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         if not self._state.is_open(self._state.queue_of(pod)) or len(pod.requests) > MAX_RESOURCES:
@@ -174,11 +176,15 @@ class FairQueues(Plugin):
     def _kept_for_others(self, pod: Pod) -> str:
         if not self._keeps_room() or isinstance(request := self._request(pod), str):
             return ""
-        limits, groups, group = self._state.limits, self._state.groups, request.group
-        if resource := limits.lent_guarantee(request):
+        limits, groups = self._state.limits, self._state.groups
+        # Two nominees must not wait for each other. The later one made its room beside the earlier.
+        nominees = [] if self._is_nominated else list(limits.nominated(self._state.tree.root, request))
+        self._nominated.follow(each.pod for each in nominees)
+        if resource := limits.lent_guarantee(request, nominees):
             return f"node(s) had only {resource} free that other queues are guaranteed"
-        starts = group and group not in self._state.ledger.of_group and groups.unfilled(group)
-        if starts and (resource := limits.shortage(request, groups.started())):
+        starting = summed(map(groups.needed_to_start, {each.group for each in nominees} - {request.group}))
+        waits = starting or groups.needed_to_start(request.group)
+        if waits and (resource := limits.shortage(request, groups.started(), starting)):
             return f"node(s) had only {resource} free that started groups need for their minResources"
         return ""
 

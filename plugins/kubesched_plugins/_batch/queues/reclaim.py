@@ -170,6 +170,7 @@ class _QueuePolicy(Policy):
                 sign,
             )
             add(self._victims[path[-1]], [((branch, tuple(amounts.items())), 1)], sign)
+        # Each victim so far must still be one that its queue has borrowed, now that these go too.
         tops = {self._borrowers[branch][-1] for branch in by_branch} if sign > 0 else ()
         return all(
             self._is_borrowed(branch, dict(amounts)) for top in tops for branch, amounts in self._victims[top]

@@ -1,10 +1,14 @@
-"""Objects that are huge, malformed or missing stop only the work that depends on them."""
+"""Objects that are huge, malformed, missing or forbidden stop only the work that depends on them."""
 
 import asyncio
 
 import pytest
 
+from kubesched import ApiError
+from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config.v1._schema import Configuration
+from kubesched_plugins._batch.queues.tree import Queue
+from kubesched_plugins._gangs.readers.volcano_phase import PodGroup
 from tests.support.batch import BATCH, QUEUE_NAME, batch, evicted, job, profile, queue, where, work
 from tests.support.builders import pod
 from tests.support.gangs import GPU, gpu_node
@@ -107,3 +111,18 @@ async def test_a_profile_without_queues_is_left_alone_and_a_reload_brings_them()
         await rig.engine.reconfigure(Configuration.model_validate({"profiles": neither}))
         await asyncio.sleep(3)
         assert (len(where(rig, "a")), entitled(rig, "a")) == (7, None)
+
+
+@pytest.mark.parametrize(("kind", "waiting"), [(Queue, "a-0"), (PodGroup, "g-0")])
+async def test_a_forbidden_kind_stops_only_the_pods_that_need_it(kind, waiting, monkeypatch):
+    async def refusing(self, asked, token=""):
+        if asked is kind:
+            raise ApiError(403, f'{kind.plural} is forbidden: User "u" cannot list resource "{kind.plural}"')
+        return await listing(self, asked, token)
+
+    listing = MemoryCluster.list
+    monkeypatch.setattr(MemoryCluster, "list", refusing)
+    async with batch(gpu_node("x"), queue("a"), *work("a", 1), *job("g", 1, 1), pod("plain")) as rig:
+        await asyncio.sleep(3)
+        assert [each for each in ("a-0", "g-0", "plain") if not rig.node_of(each)] == [waiting]
+        assert kind.plural in rig.box.why_pending(rig.pod(waiting))

@@ -236,3 +236,17 @@ def test_generated_clusters_have_no_needless_victim_and_rarely_a_needless_gang()
         )
         fewest += gangs(broken) == min(map(gangs, filter(fits, subsets)))
     assert fewest >= 38
+
+
+async def test_the_members_whose_room_is_needed_go_last_so_that_a_new_leader_would_finish_the_eviction():
+    async with batch(*gpu_nodes("abc"), *job("old", "abc")) as rig:
+        gone = []
+        rig.cluster.on_delete = lambda made: gone.append(made["spec"]["nodeName"])
+        await rig.put(gpu_pod("p", 8, priority=9, nodeSelector={"kubernetes.io/hostname": "a"}))
+        assert (len(gone), gone[-1]) == (3, "a")
+
+
+async def test_a_surplus_member_preempts_as_soon_as_its_gangs_minimum_runs():
+    async with batch(*gpu_nodes("ab"), gpu_pod("low", 8, on="b"), *job("g", 2, minimum=1, priority=9)) as rig:
+        await asyncio.sleep(3)
+        assert where(rig, "g") == ["a", "b"]

@@ -6,7 +6,7 @@ import pytest
 
 from kubesched import Plugin, Status
 from kubesched.explanation._explanation import explain
-from tests.support.batch import BATCH, batch, gpu_nodes, job, member, profile, where
+from tests.support.batch import BATCH, batch, evicted, gpu_nodes, job, member, profile, queue, where, work
 from tests.support.builders import HOST, ZONE, term
 from tests.support.gangs import RACK, gpu_node, gpu_pod
 from tests.support.groups import REQUIRED_TOPOLOGY, annotated
@@ -187,3 +187,15 @@ async def test_the_rest_of_a_partly_bound_gang_is_not_kept_out():
         await asyncio.sleep(2)
         await rig.put(job("split", 2)[0], member("split", 0, 4, on="a"), member("split", 1, 4))
         assert where(rig, "split") == ["a", "b"]
+
+
+async def test_a_preemptor_gets_its_victims_room_and_not_the_room_that_is_held():
+    queues = queue("a"), queue("b"), queue("c")
+    running = *work("a", 1, 1, on="x"), *work("c", 1, 8, on="y"), *work("c", 1, 8, first=1, on="z")
+    large = job("large", 1, 8, group={"queue": "b"}, preemptionPolicy="Never")
+    async with batch(*gpu_nodes("xyz"), *queues, *running, *large, graceful=True) as rig:
+        await rig.put(*work("a", 1, 2, first=1))
+        await rig.put(gpu_node("tiny", 0))
+        rig.engine.queue.activate(rig.pod("a-1").uid)
+        await rig.settle()
+        assert (len(evicted(rig)), rig.node_of("a-1")) == (1, None)

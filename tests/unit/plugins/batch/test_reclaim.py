@@ -196,3 +196,16 @@ async def test_a_claimant_keeps_its_room_when_a_higher_priority_preempts_beside_
         await rig.put(*job("urgent", size, 1, group={"queue": "a"}, priority=9))
         assert (reclaimed, len(evicted(rig))) == (2, 2 + size)
         assert (rig.pod("b-0").status.nominated_node_name, rig.attempts("b-0")) == ("x", 1)
+
+
+async def test_victims_do_not_take_back_room_that_was_freed_for_the_sake_of_a_guarantee():
+    queues = queue("a"), queue("b", deserved=12), queue("idle", guarantee=4)
+    borrowed = [*work("a", 1, 8, on="x"), *work("a", 3, 2, first=1, on="y")]
+    async with batch(*gpu_nodes("xyz"), *queues, *borrowed, graceful=True) as rig:
+        await rig.put(*job("claim", 3, 4, group={"queue": "b"}))
+        victims = evicted(rig)
+        for name in victims:  # They leave one by one.
+            await with_victims_coming_back(
+                rig, [each for each in borrowed if each["metadata"]["name"] == name], 3
+            )
+        assert (running(rig, "claim"), evicted(rig)) == ([3], victims)
