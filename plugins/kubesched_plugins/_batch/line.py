@@ -95,6 +95,8 @@ class Line:
         self.queues: Queues = _OneQueue()
         self.listeners: list[Callable[[Job], None]] = []
         """Told of a job that has gained or lost a pod. With no pods, it has left."""
+        self.on_new_terms: Callable[[str | None], None] = lambda group: None
+        """Call it with a group's key when its spec changes or it is deleted, and with None for a queue."""
         self._order = handle.shared(JobOrder)
         self._sorted = SortedJobs()
         self._jobs: dict[tuple[JobKey, str], Job] = {}

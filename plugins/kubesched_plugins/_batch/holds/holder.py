@@ -32,6 +32,7 @@ class Holder:
         self._too_large: set[Job] = set()
         self._serials, self._reviewed, self._nodes_version = count(), self._now(), 0
         self.line.listeners.append(self._job_changed)
+        self.line.on_new_terms = self._terms_changed
         for jobs in self.line.jobs.by_queue.values():
             for job in jobs:
                 self._job_changed(job)
@@ -142,6 +143,10 @@ class Holder:
             self._postpone(job, due)
         else:
             self._admit(job)
+
+    def _terms_changed(self, group: str | None) -> None:
+        if self.job and self.hold and group in (None, self.job.key.name):
+            self._set(self.job, None)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._moved |= not (old and new and old.requests == new.requests)

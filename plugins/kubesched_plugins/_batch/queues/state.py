@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from kubesched import Handle, Node, Pod
+from kubesched_plugins._batch.line import Line
 from kubesched_plugins._batch.queues.groups import Groups, key_of
 from kubesched_plugins._batch.queues.ledger import Entry, Ledger, queue_named_by
 from kubesched_plugins._batch.queues.limits import Limits, Request
@@ -28,13 +29,13 @@ class QueueState:
         """Changes whenever the ledger does."""
         self.store, self.ledger = handle.store(Queue), Ledger(handle)
         self.groups = Groups(handle, self.ledger)
-        self._handle, self._order = handle, handle.shared(JobOrder)
+        self._handle, self._order, self._line = handle, handle.shared(JobOrder), handle.shared(Line)
         self._limits: Limits | None = None
         self._served = False
         self.ledger.on_change = self._counted
         handle.observe(Queue, self._queue_changed)
         handle.observe(Node, self._node_changed)
-        handle.observe(PodGroup, lambda old, new: self.changed.set())
+        handle.observe(PodGroup, self._group_changed)
 
     def reset(self) -> None:
         """The tree has changed, or the profiles."""
@@ -125,6 +126,12 @@ class QueueState:
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and (old.spec, old.closed) == (new.spec, new.closed)):
             self.reset()
+            self._line.on_new_terms(None)
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        self.changed.set()
+        if old and not (new and old.spec == new.spec):
+            self._line.on_new_terms(old.key)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         alike = old and new and (old.spec, old.status.allocatable) == (new.spec, new.status.allocatable)

@@ -57,7 +57,8 @@ class Admission:
 
 def phase(group: PodGroup, members: Members, admission: Admission, *, placed: bool, refused: bool) -> str:
     finished = len(members.succeeded) + members.failed
-    if not members.pods and finished >= max(group.spec.min_member, 1):
+    # It stays so when its finished pods are deleted, or it would take its minResources again.
+    if not members.pods and (finished >= max(group.spec.min_member, 1) or group.status.phase == "Completed"):
         return "Completed"
     if placed:
         return "Running"

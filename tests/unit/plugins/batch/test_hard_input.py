@@ -126,3 +126,14 @@ async def test_a_forbidden_kind_stops_only_the_pods_that_need_it(kind, waiting, 
         await asyncio.sleep(3)
         assert [each for each in ("a-0", "g-0", "plain") if not rig.node_of(each)] == [waiting]
         assert kind.plural in rig.box.why_pending(rig.pod(waiting))
+
+
+async def test_a_finished_group_reserves_nothing_once_its_pods_are_deleted():
+    group, done = job("g", 1, 8, group={"queue": "a", "minResources": {GPU: "8"}})
+    async with batch(gpu_node("x"), queue("a", capability=8), group, done) as rig:
+        await rig.patch(done, {"status": {"phase": "Succeeded"}})
+        await asyncio.sleep(3)
+        await rig.remove(done)
+        await asyncio.sleep(5)
+        await rig.put(*work("a", 1))
+        assert (rig.get(group)["status"]["phase"], rig.node_of("a-0")) == ("Completed", "x")

@@ -6,7 +6,19 @@ import pytest
 
 from kubesched import Plugin, Status
 from kubesched.explanation._explanation import explain
-from tests.support.batch import BATCH, batch, evicted, gpu_nodes, job, member, profile, queue, where, work
+from tests.support.batch import (
+    BATCH,
+    batch,
+    evicted,
+    gpu_nodes,
+    job,
+    member,
+    pod_group,
+    profile,
+    queue,
+    where,
+    work,
+)
 from tests.support.builders import HOST, ZONE, term
 from tests.support.gangs import RACK, gpu_node, gpu_pod
 from tests.support.groups import REQUIRED_TOPOLOGY, annotated
@@ -199,3 +211,14 @@ async def test_a_preemptor_gets_its_victims_room_and_not_the_room_that_is_held()
         rig.engine.queue.activate(rig.pod("a-1").uid)
         await rig.settle()
         assert (len(evicted(rig)), rig.node_of("a-1")) == (1, None)
+
+
+@pytest.mark.parametrize("change", [None, pod_group("large", 3, queue="a"), queue("a", capability=4)])
+async def test_a_hold_ends_at_once_when_its_group_is_deleted_or_cannot_start_any_more(change):
+    large = job("large", 2, group={"queue": "a"})
+    async with batch(*gpu_nodes("xy"), queue("a"), gpu_pod("busy", 1, on="x"), *large) as rig:
+        await asyncio.sleep(2)
+        await rig.put(gpu_pod("small", 1))
+        assert "held for an earlier job" in rig.message("small")
+        await (rig.put(change) if change else rig.remove(large[0]))
+        assert rig.node_of("small")

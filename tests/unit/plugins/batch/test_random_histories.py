@@ -32,7 +32,7 @@ class History:
         self.cluster = MemoryCluster(clock=loop_clock())
         self.cluster.graceful, self.cluster.on_terminating = True, self._terminating
         self.jobs, self.minimum, self.standing, self.queues, self.nodes = {}, {}, {}, {}, 0
-        self.evictions, self.owed, self.steps = 0, set(), []
+        self.evictions, self.owed = 0, set()
         self.at_rest = {}
         nested = self.rng.random() < 0.5
         self._put_queue("org", **self.rng.choice([{}, {"capability": 16}]))
@@ -79,14 +79,11 @@ class History:
             for each in made[1:] if rng.random() < 0.2 else ():
                 annotated(each, {REQUIRED_TOPOLOGY: RACK})
         self.jobs[name], self.standing[name] = made, (team, spec["priority"])
-        self.steps.append(
-            (name, team, f"{minimum}/{size}x{gpus}", spec["priority"], made[0]["spec"].get("minResources"))
-        )
         for each in made:
             self.cluster.put(each)
 
     def leave(self):
-        self.steps.append(name := self.rng.choice(sorted(self.jobs)) if self.jobs else None)
+        name = self.rng.choice(sorted(self.jobs)) if self.jobs else None
         for each in self.jobs.pop(name, ()):
             self.cluster.remove(each)
 
@@ -187,7 +184,12 @@ def configuration():
 
 
 @pytest.mark.parametrize(
-    "seed", [11, *(pytest.param(each, marks=pytest.mark.extended) for each in range(12, 40))]
+    "seed",
+    [
+        23,
+        24,
+        *(pytest.param(each, marks=pytest.mark.extended) for each in (*range(25, 40), *range(100, 115))),
+    ],
 )
 def test_every_rule_holds_after_every_step(seed):
     async def run():
@@ -197,21 +199,15 @@ def test_every_rule_holds_after_every_step(seed):
             await history.fail_over()
             for _ in range(20):
                 (step,) = rng.choices(steps, [12, 5, 2, 0.5])
-                history.steps.append(step.__name__)
                 step()
-                await asyncio.sleep(0.5 + seed // 50 * 2)  # Some victims have left by then.
+                await asyncio.sleep(0.5 if seed < 100 else 4.5)  # By the later time, some victims have left.
                 if (chance := rng.random()) < 0.2:
-                    history.steps.append("failover" if chance < 0.1 else "reload")
                     await (
                         history.fail_over() if chance < 0.1 else history.engine.reconfigure(configuration())
                     )
-                try:
-                    await history.come_to_rest()
-                    history.check_at_rest()
-                    await history.check_that_no_wakeup_was_missed()
-                except AssertionError as error:
-                    error.add_note(f"{history.queues}\n{history.steps}\n{history.placement()}")
-                    raise
+                await history.come_to_rest()
+                history.check_at_rest()
+                await history.check_that_no_wakeup_was_missed()
             while history.jobs:
                 history.leave()
             await asyncio.sleep(5)
