@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from kubesched.cluster.memory._cluster import merge
 from kubesched.config._errors import some
+from kubesched.decision._transaction import transaction
 from kubesched.objects import Node, Pod
 from kubesched.simulation._kinds import CSINode, ResourceSlice, StatefulSet, controller_kind, controller_of
 from kubesched.simulation._sandbox import Sandbox
@@ -28,6 +29,7 @@ class Drain:
         self._nodes = {node.name: node for node in drained} | self._removed
         self._disruptions = Disruptions(box) if self._nodes else None
         self._left: list[Pod] = []
+        self._lost: list[Pod] = []
         self._refusals: dict[str, Sequence[Budget]] = {}
         for node in self._nodes.values():
             manifest = node.manifest()
@@ -44,7 +46,8 @@ class Drain:
                 f"The emptyDir of {_names(pods)} would be lost, so a real drain needs --delete-emptydir-data."
             )
             self._box.problems.add("drain-empty-dir", name, text)
-        for name, pods in by_workload(filter(self._controllers.why_lost, self._left)).items():
+        self._lost = list(filter(self._controllers.why_lost, self._left))
+        for name, pods in by_workload(self._lost).items():
             text = f"No controller would make {_names(pods)} again, so a real drain needs --force."
             if pods[0].controller:
                 text = f"Evicting {_names(pods)} ends its work: {self._controllers.why_lost(pods[0])}."
@@ -66,10 +69,25 @@ class Drain:
             await self._delete_nodes()
             await driver.run()
 
-    def report(self) -> None:
+    async def report(self) -> None:
         if self._nodes:
             self._report_returns()
             self._report_stalled_sets()
+            await self._report_lost_without_room()
+
+    async def _report_lost_without_room(self) -> None:
+        """A lost pod is only a risk as long as its owner could make it again, beside all the others."""
+        decider, homeless = self._box.engine.decider, []
+        async with decider.lock:
+            with transaction(decider) as tentative:
+                for pod in (each.with_spec(node_name="") for each in self._lost):
+                    profile = decider.router.profile_of(pod)
+                    if profile and not (await tentative.place(profile, pod)).node:
+                        homeless.append(pod)
+        for name, pods in by_workload(homeless).items():
+            self._box.problems.add(
+                "unschedulable", name, f"If made again, {_names(pods)} would find no node."
+            )
 
     def _report_stalled_sets(self) -> None:
         """An ordered StatefulSet replaces a pod only when all those before it are ready."""

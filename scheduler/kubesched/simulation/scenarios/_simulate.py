@@ -116,7 +116,7 @@ class _Run:
         ]:
             controllers.start(timed)
             await self._schedule()
-        drain.report()
+        await drain.report()
         return await self._conclude(outcomes)
 
     def _nodes(self, wanted: Sequence[str]) -> list[Node]:

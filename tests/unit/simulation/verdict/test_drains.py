@@ -80,6 +80,11 @@ def test_an_unready_pod_goes_if_its_budget_is_met_or_allows_it(simulate, state, 
     )
 
 
+def test_a_lost_pod_for_which_no_room_is_left_fails_without_strict(simulate):
+    report = simulate([*NODES, *(dumped(pod(name, "3", on=name)) for name in "ab")], "--drain=a")
+    assert (report["fits"], sorted(report["codes"])) == (False, ["pod-lost", "unschedulable"])
+
+
 def test_an_unready_pod_elsewhere_uses_the_budget_up_and_holds_its_stateful_set(simulate):
     controller, first, second = web("b", "a", kind="StatefulSet")
     objects = [*NODES, controller, merge(first, UNREADY), second, budget(maxUnavailable=1)]
