@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 COMPILE := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11
 
-.PHONY: help install demo test test-all bench lint format lock
+.PHONY: help install bytecode demo test test-all bench lint format lock
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
@@ -16,15 +17,19 @@ install: .venv/.installed ## set up .venv
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
+# The tests start many processes, which must not each compile the source where Python may not cache it.
+bytecode: install
+	@$(BIN)/python -m compileall -q scheduler plugins
+
 demo: install ## schedule a few pods on a throwaway control plane
 	@$(BIN)/python -m examples.demo
 
-test: install ## unit tests, and integration tests on a real API server
-	$(BIN)/pytest
+test: bytecode ## unit tests, and integration tests on a real API server
+	$(PYTEST)
 
-test-all: install ## also the tests that run long or need more
+test-all: bytecode ## also the tests that run long or need more
 	@echo "These also need git, chromium and chromedriver, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
-	$(BIN)/pytest -m ""
+	$(PYTEST) -m ""
 
 bench: install ## race kube-scheduler; ARGS=--help lists the other modes
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
