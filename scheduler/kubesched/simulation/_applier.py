@@ -41,6 +41,7 @@ class Applier:
                 if not (kind.field_selector and name in self._kinds):  # Prefer a class for all the objects.
                     self._kinds[name] = kind
         self._admission = Admission(cluster)
+        self._started = False
         self._namespaces: set[str] = set()
         self.made: set[tuple[str, str, str]] = set()
         """The kind, namespace and name of each object that is from a manifest, and not from a cluster."""
@@ -72,7 +73,10 @@ class Applier:
                             for problem in bad_resources(source.manifest["spec"]):
                                 raise ValueError(problem)
                         self._store(kind, source)
-            if gives_defaults:
+            if gives_defaults and (
+                not self._started or any(each.kind in Admission.KINDS for _, each in read)
+            ):
+                self._started = True
                 self.reload_defaults()
         last = {(kind, source.namespace, source.name): source for kind, source in ordered}
         return [source for kind, source in read if last[kind, source.namespace, source.name] is source]

@@ -22,6 +22,7 @@ from kubesched.engine.failure import _reporter
 from kubesched.simulation._kinds import copied
 from kubesched.simulation._problems import Allowance
 from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.input._timing import Timetable
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.simulation.scenarios._report import Report
 from kubesched.simulation.scenarios._simulate import MAX_COPIES, Scenario, simulate
@@ -136,12 +137,13 @@ def _compared_inputs(given: Input, paths: list[Path]) -> list[Input]:
 
 
 async def _run(given: Input, options: argparse.Namespace) -> Report:
+    timetable = Timetable.of(given.sources)
     scenario = Scenario(
         drained=options.drain, removed=options.remove_nodes, added=options.add_nodes,
         copies_of=options.copies_of, max_copies=options.max_copies, release=release_options(options),
-        strict=options.strict, allowed=options.allow,
+        strict=options.strict, allowed=options.allow, timetable=timetable,
     )  # fmt: skip
-    async with given.bare_sandbox(whole=True) as box:
+    async with replace(given, sources=timetable.present).bare_sandbox(whole=True) as box:
         with progress_bar() as show:
             return await simulate(
                 box, scenario, show, options.html and partial(_write_page, box, options.html)
@@ -151,9 +153,8 @@ async def _run(given: Input, options: argparse.Namespace) -> Report:
 async def _write_page(box: Sandbox, path: Path, report: Report) -> None:
     from kubesched.service._page import page_file  # Imported late: aiohttp is slow to load.
 
-    page = await page_file(
-        box.engine, {"fits": report.fits, "text": report.verdict, "problems": report.problems}
-    )
+    verdict = {"fits": report.fits, "text": report.verdict, "problems": report.problems}
+    page = await page_file(box.engine, {**verdict, "timing": report.timing or None})
     try:
         path.write_text(page, encoding="utf-8")  # noqa: ASYNC240 (nothing else is running)
     except OSError as error:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubesched.cli._output import counted, printable, some, table
+from kubesched.cli.simulate._timing_text import compared_waits, timing_measures, timing_paragraphs
 from kubesched.simulation.scenarios._report import Copies, PodResult, Report, Usage
 
 _ROWS = 20
@@ -20,8 +21,12 @@ def report_text(report: Report) -> Iterator[str]:
     yield from _paragraphs(
         _pod_results(report),
         _removals(report),
-        _zones(report, resources),
-        _nodes(report, resources),
+        # At the end of a timed run, most nodes are empty again.
+        *(
+            timing_paragraphs(report.timing)
+            if report.timing
+            else (_zones(report, resources), _nodes(report, resources))
+        ),
         _pending(report),
         [*_remarks(report), *_copies(report.copies), _summary(report)],
         *_verdict(report),
@@ -39,6 +44,7 @@ def comparison_text(names: Sequence[str], reports: Sequence[Report]) -> Iterator
     notes = dict.fromkeys(note for report in reports for note in _remarks(report))
     yield from _paragraphs(
         table([("", *names), *figures]),
+        *compared_waits(names, [each.timing for each in reports if each.timing]),
         _limited(("POD", *names), rows, _FEW_ROWS),
         *(_pending(report, f" under {name}") for name, report in zip(names, reports, strict=True)),
         [*notes, f"{len(moved):,} of {counted(len(first | second), 'pod')} fare differently."],
@@ -58,9 +64,12 @@ def _measures(report: Report) -> dict[str, str]:
         "Pods pending": f"{len(report.pods) - len(placed):,}",
         "Pods preempted": f"{len(report.victims):,}",
         "Nodes given pods": f"{len(set(placed)):,}",
-        "Empty nodes": f"{len(report.nodes) - len(used):,}",
     }
-    for resource in ("cpu", "memory"):
+    if report.timing:
+        measures |= timing_measures(report.timing)
+    else:
+        measures["Empty nodes"] = f"{len(report.nodes) - len(used):,}"
+    for resource in () if report.timing else ("cpu", "memory"):
         shares = [node.share(resource) for node in report.nodes if not node.cordoned] or [0]
         measures[f"Nodes' {resource} requested"] = f"{min(shares):.0%} to {max(shares):.0%}"
     if copies := report.copies:

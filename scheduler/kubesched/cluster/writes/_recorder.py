@@ -55,6 +55,7 @@ class Recorder:
         self._series: OrderedDict[tuple[object, ...], _Series] = OrderedDict()
         self._name_suffix = 0
         self._warned = False
+        self._used = asyncio.Event()
 
     def record(
         self,
@@ -70,6 +71,7 @@ class Recorder:
     ) -> None:
         if self.only is not None and reason not in self.only:
             return
+        self._used.set()
         note = _shortened(note)
         key = (controller, regarding.uid, reason, action, note)
         moment = time.time_ns()
@@ -107,6 +109,9 @@ class Recorder:
 
     async def run(self) -> None:
         while True:
+            if not self._series:  # An idle timer would tick through all of a simulation's months.
+                self._used.clear()
+                await self._used.wait()
             await asyncio.sleep(_REFRESH_SECONDS)
             self._warned = False
             for key, series in list(self._series.items()):

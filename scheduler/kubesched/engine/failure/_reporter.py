@@ -35,6 +35,8 @@ class Reporter:
     def __init__(self, client: Client, recorder: Recorder, metrics: Metrics) -> None:
         self._client, self._recorder, self._metrics = client, recorder, metrics
         self.listeners: list[Callable[[Outcome], None]] = []
+        self.writes_reasons = True
+        """If not, a waiting pod's status is written only when its nomination changes."""
         self._now = asyncio.get_running_loop().time
         self._markings = MarkingLog()
 
@@ -126,6 +128,8 @@ class Reporter:
         pending.reported, pending.reported_generation = report, pod.metadata.generation
         if nominated != before[2]:
             _expect_nomination(pending, nominated)
+        elif not self.writes_reasons:
+            return
         status: Manifest = {"nominatedNodeName": nominated or None}
         if reason:
             old = pod.condition("PodScheduled")

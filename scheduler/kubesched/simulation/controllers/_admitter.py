@@ -1,6 +1,6 @@
 """Creating and deleting objects under the policies of their namespaces."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from kubesched.objects import Manifest, Object, Pod
 from kubesched.simulation._kinds import (
@@ -28,6 +28,7 @@ class Admitter:
         self._new = {each.key: each for each in box.applied if self._is_new(each)}
         written = {each.key for each in box.applied if each.kind == Pod.kind and not each.dumped}
         admitted = [pod for pod in box.pods if (Pod.kind, pod.namespace, pod.name) not in written]
+        self._admitted = admitted
         self.policies = Policies(box.cluster, admitted, self._existing())
 
     @property
@@ -69,12 +70,23 @@ class Admitter:
 
     def admit_files(self) -> None:
         """Put the files' new objects, other than pods, to their namespaces' policies."""
+        self._admit(self._box.applier.unread)
+
+    def add(self, applied: Sequence[Source], unread: Sequence[Source], *, reload: bool) -> Container[object]:
+        """Likewise for objects that arrive later, and may be policies. Returns the keys of the new ones."""
+        self._new = {each.key: each for each in applied if self._is_new(each)}
+        if reload:
+            self.policies = Policies(self._box.cluster, self._admitted, self._existing())
+        self._admit(unread)
+        return self._new
+
+    def _admit(self, unread: Iterable[Source]) -> None:
         for source in self._new.values():
             if source.kind != Pod.kind and (refusal := self._refusal(source)):
                 self._box.problems.add(
                     refusal.code, source.label, f"{source.label} would be refused: {refusal}."
                 )
-        for source in self._box.applier.unread:
+        for source in unread:
             if (
                 not source.dumped
                 and source.namespace in self.policies.quotas

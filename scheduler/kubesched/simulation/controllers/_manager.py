@@ -33,12 +33,17 @@ class Controllers:
         self.deleted_pods = {pod.uid: pod for wanted in options.deleted for pod in delete(box, wanted)}
         self.pods = Pods(box, Admitter(box, enforcing=enforcing))
         self.pods.admitter.admit_files()
-        release = Release(self.pods, options)
+        self.release = release = Release(self.pods, options)
         self.workloads, self.asked = release.workloads, release.asked
         self._busy: list[PodMaker] = []
+        self.starts = 0
         self._victims: list[Manifest] = []
         self._replacements: Counter[tuple[str, str]] = Counter()
         box.cluster.on_delete = self._deleted
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._busy or self._victims)
 
     def check_size(self, more: int = 0) -> None:
         """Raises InputError if the workloads lack too many pods, together with `more`."""
@@ -49,6 +54,7 @@ class Controllers:
     def start(self, workloads: Iterable[PodMaker]) -> None:
         """Let these act from the next step on: DaemonSets first, as on a node that has just joined."""
         self._busy += sorted(workloads, key=lambda each: type(each) is not DaemonSet)
+        self.starts += 1
 
     def stop(self, workload: PodMaker) -> None:
         self._busy = [each for each in self._busy if each is not workload]
@@ -58,8 +64,8 @@ class Controllers:
             if self._box.cluster.get(Pod, pod.name, pod.namespace):
                 self.pods.remove(pod, "deleted")
 
-    def admit_pod(self, source: Source) -> None:
-        """Put a new pod of the files, which is stored already, to admission, and make its claims."""
+    def admit_pod(self, source: Source) -> Manifest | None:
+        """Put a new pod of the files, which is stored already, to admission. None if it is refused."""
         box, admitter = self._box, self.pods.admitter
         pod = box.cluster.get(Pod, source.name, source.namespace) or {}
         node = pod["spec"].get("nodeName")
@@ -71,7 +77,7 @@ class Controllers:
         except RefusedError as refusal:
             box.cluster.remove(pod)
             self._refused(source, refusal)
-            return
+            return None
         admitter.policies.charge(pod)
         for reason in missing_limits(pod["spec"]) if admitter.enforcing and not node else ():
             box.problems.add(
@@ -82,6 +88,7 @@ class Controllers:
             self.pods.unscheduled.add(pod["metadata"]["uid"])
         if changed or "resourceClaims" in pod["spec"]:
             box.cluster.put(pod)
+        return pod
 
     def create_pod(self, source: Source) -> None:
         """Create a pod of the files that was held back."""
@@ -109,6 +116,12 @@ class Controllers:
         self.pods.remove(pod, cause, replace=replace and not leaves_anyway)
         self._replacements[pod.namespace, self.pods.removed[-1].successor] = replacements
 
+    def finish(self, pod: Pod) -> None:
+        """The pod has run for its time."""
+        self.pods.finish(pod)
+        if workload := self.workloads.get(key) if (key := workload_of(pod)) else None:
+            self.start([workload]) if workload.pod_succeeded(pod) else self.stop(workload)
+
     def why_lost(self, pod: Pod) -> str:
         """Why nothing would replace the pod if it were evicted, or the empty string."""
         if pod.controller is None:
@@ -122,12 +135,23 @@ class Controllers:
     async def step(self) -> bool:
         """One round. Returns whether it changed anything."""
         before = len(self.pods.made), len(self.pods.removed)
-        while self._victims:
-            self.evict(Pod.from_manifest(self._victims.pop(0)), "preempted")
+        self._evict_victims()
         await self._box.catch_up()
-        self._busy = [each for each in self._busy if each.sync()]
+        self._sync()
         await self._box.catch_up()
         return before != (len(self.pods.made), len(self.pods.removed))
+
+    def act(self) -> None:
+        """Half a round, for when the watches have caught up."""
+        self._evict_victims() if self._victims else self._sync()
+
+    def _evict_victims(self) -> None:
+        while self._victims:
+            self.evict(Pod.from_manifest(self._victims.pop(0)), "preempted")
+
+    def _sync(self) -> None:
+        current = (each for each in dict.fromkeys(self._busy) if self.workloads.get(each.key, each) is each)
+        self._busy = [each for each in current if each.sync()]
 
     def _has_real_nodes(self) -> bool:
         return any(not self._box.applier.is_new(Node, each.name, "") for each in self._box.nodes)

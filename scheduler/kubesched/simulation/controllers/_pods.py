@@ -1,7 +1,7 @@
 """Creating and removing pods for the controllers, and recording those changes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal, TypeAlias
@@ -45,7 +45,11 @@ class Pods:
         """The name and namespace of each new pod, by UID."""
         self.unscheduled: set[str] = set()
         """The UIDs of new pods whose template sets `nodeName`."""
+        self.refused: dict[str, str] = {}
+        """Of those, the ones that a kubelet refused in the course of a timed run, with the reason."""
         self.removed: list[RemovedPod] = []
+        self.on_created: Callable[[Manifest], None] = lambda _: None
+        self.on_removed: Callable[[Pod], None] = lambda _: None
         self._serials = count(1)
         self._owned: defaultdict[Owner, dict[str, None]] = defaultdict(dict)
         self._orphans: defaultdict[str, list[Pod]] = defaultdict(list)
@@ -91,18 +95,36 @@ class Pods:
             self.admitter.check(pod)
         metadata = pod["metadata"]
         metadata["uid"] = f"uid-pod-{next(self._serials)}"
-        name, namespace = metadata["name"], metadata["namespace"]
+        namespace = metadata["namespace"]
         self.claims.provide(pod, devices)
         for volume in pod["spec"].get("volumes", ()):
             claim_name = volume.get("persistentVolumeClaim", {}).get("claimName", "")
             if self.box.applier.is_new(PersistentVolumeClaim, claim_name, namespace):
                 self.claims.bind(claim_name, namespace)
         self.admitter.put(pod)
+        self.record(pod, static=like is not None and is_mirror(like))
+
+    def record(self, pod: Manifest, *, static: bool = False) -> None:
+        """Count a pod that has been stored among the new ones."""
+        metadata = pod["metadata"]
+        name, namespace = metadata["name"], metadata["namespace"]
         self.made[metadata["uid"]] = name, namespace
-        if pod["spec"].get("nodeName") and not (like and is_mirror(like)):
+        if pod["spec"].get("nodeName") and not static:
             self.unscheduled.add(metadata["uid"])
         for owner in metadata.get("ownerReferences", ()):
             self._owned[owner["kind"], namespace, owner["name"]][name] = None
+        self.on_created(pod)
+
+    def finish(self, pod: Pod) -> None:
+        """The pod succeeds. It stays in the cluster, and gives up its quota and devices."""
+        manifest = self.box.cluster.get(Pod, pod.name, pod.namespace) or {}
+        self.admitter.policies.refund(manifest)
+        manifest["status"] = {**manifest.get("status", {}), "phase": "Succeeded"}
+        self.box.cluster.put(manifest)
+        self.admitter.policies.charge(manifest)  # It still counts as an object.
+        self.claims.release(pod)
+        if owner := pod.controller:
+            self._owned[owner.kind, pod.namespace, owner.name].pop(pod.name, None)
 
     def remove(self, pod: Pod, cause: RemovalCause, *, replace: bool = False) -> None:
         """With `replace`, also create the pod that its controller would make next."""
@@ -114,6 +136,7 @@ class Pods:
             self.admitter.policies.refund(pod.manifest())
         self.claims.release(pod)
         self.removed.append(removal := RemovedPod(pod, cause))
+        self.on_removed(pod)
         if replace:
             generated = pod.controller is not None and pod.controller.kind != "StatefulSet"
             name = self.name_like(pod) if generated else pod.name

@@ -40,7 +40,7 @@ class Release:
         self.workloads: dict[Owner, PodMaker] = {}
         self.asked = {each.key for each in self._box.applied if each.kind == Pod.kind and not each.dumped}
         """The pods and workloads that the question is about."""
-        self._whole_cluster = not any(map(self._asks, (*self._box.applied, *self._box.applier.unread)))
+        self._whole_cluster = not any(map(self.asks, (*self._box.applied, *self._box.applier.unread)))
         for source in self._box.applied:
             self._warn_of_unknown_fields(source)
             if self._acts(source):
@@ -54,7 +54,23 @@ class Release:
             if autoscaler.in_files or whole_cluster:
                 self._add_target(key, autoscaler)
 
-    def _asks(self, source: Source) -> bool:
+    def add(self, applied: Sequence[Source], custom: Sequence[Source]) -> list[PodMaker]:
+        """Take in objects that arrive later. Returns their workloads."""
+        for source in applied:
+            self._warn_of_unknown_fields(source)
+            if self._acts(source):
+                self._add_built_in(source)
+        for source in custom:
+            if (
+                not source.dumped
+                and source.key in self.workloads
+                and self.workloads[source.key].source.dumped
+            ):
+                del self.workloads[source.key]
+            self._add_custom(source)
+        return [self.workloads[each.key] for each in (*applied, *custom) if each.key in self.workloads]
+
+    def asks(self, source: Source) -> bool:
         """Whether it is a manifest that makes pods or scales them."""
         version, kind = source.manifest["apiVersion"], source.kind
         return not source.dumped and (

@@ -1,11 +1,13 @@
 """An event loop whose clock stands still while there is work, so that a run does not depend on its speed."""
 
 import asyncio
+import math
 import selectors
 import threading
 from collections.abc import Callable
 
 _MAX_IO_WAIT_SECONDS = 5.0
+_TURNS_PER_POLL = 64
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -17,6 +19,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         self._clock = _Clock()
         super().__init__(self._clock)
+        self._clock_resolution = 5e-7  # After months, a float no longer holds asyncio's nanosecond.
 
     def time(self) -> float:
         return self._clock.now
@@ -46,6 +49,27 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         finally:
             self._clock.skipping = False
 
+    async def fast_forward(
+        self, deadline: float, condition: Callable[[], bool], awaits_answer: Callable[[], bool]
+    ) -> None:
+        """Fire timers at once, until nothing can run and the deadline has come or the condition holds.
+
+        While `awaits_answer` and some socket or thread may bring one, time passes as it really does.
+        """
+        clock, met = self._clock, self.create_future()
+
+        def check() -> bool:
+            if met.done() or not (clock.now >= deadline or condition()):
+                return False
+            met.set_result(None)
+            return True
+
+        clock.on_idle, clock.deadline, clock.awaits_answer = check, deadline, awaits_answer
+        try:
+            await met
+        finally:
+            clock.on_idle = clock.awaits_answer = None
+
 
 class _Clock(selectors.DefaultSelector):
     def __init__(self) -> None:
@@ -53,21 +77,40 @@ class _Clock(selectors.DefaultSelector):
         self.now = 0.0
         self.skipping = self.wait_for_io = False
         self.on_idle: Callable[[], bool] | None = None
+        self.deadline = math.inf
+        self.awaits_answer: Callable[[], bool] | None = None
+        """Set during `fast_forward`."""
+        self._turns = 0
         self._io_wait_left = _MAX_IO_WAIT_SECONDS
         """The real time that may still be spent waiting for I/O while skipping."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout == 0:
-            return super().select(0)
+            self._turns += 1
+            # The loop's own socket only wakes it, so alone it is not worth a system call in each turn.
+            return super().select(0) if len(self.get_map()) > 1 or not self._turns % _TURNS_PER_POLL else []
         if self.on_idle and self.on_idle():
             return []
+        if self.awaits_answer:
+            return self._jump(min(self.deadline, math.inf if timeout is None else self.now + timeout))
         wait = timeout
         if self.skipping and timeout is not None:
-            # The loop owns one socket. Any other socket or thread may belong to a plugin's request.
-            outside = len(self.get_map()) > 1 or threading.active_count() > 1
-            wait = min(timeout, self._io_wait_left) if self.wait_for_io and outside else 0
+            wait = min(timeout, self._io_wait_left) if self.wait_for_io and self._has_outside() else 0
         events = super().select(wait)
         if not events and timeout is not None and wait is not None:
             self.now += timeout
             self._io_wait_left -= wait if self.skipping else 0
         return events
+
+    def _jump(self, to: float) -> list[tuple[selectors.SelectorKey, int]]:
+        if self._has_outside():
+            waits = self.awaits_answer and self.awaits_answer()
+            if events := super().select(min(to - self.now, _MAX_IO_WAIT_SECONDS) if waits else 0):
+                return events
+            to = min(to, self.now + _MAX_IO_WAIT_SECONDS) if waits else to
+        self.now = to
+        return []
+
+    def _has_outside(self) -> bool:
+        """The loop owns one socket. Any other socket or thread may belong to a plugin's request."""
+        return len(self.get_map()) > 1 or threading.active_count() > 1

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.simulation._sandbox import Sandbox
@@ -35,20 +35,28 @@ class Driver:
         """For each pod that has failed, the number of bindings at its last failure."""
         self._failures: Counter[str] = Counter()
         self._scope: asyncio.Timeout | None = None
+        self._skips_waits = True
         self.stuck = False
         box.engine.reporter.listeners.append(self._count_outcome)
 
     async def run(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None) as self._scope:
-                while await self._settle():
-                    if not (await self._controllers.step() or await self._skip_wait() or self._try_again()):
-                        break
-        self._scope = None
+        async with self._until_stuck():
+            while await self._settle():
+                if await self._controllers.step():
+                    continue
+                if not (self._skips_waits and (await self._skip_wait() or self._try_again())):
+                    break
 
     def forget_failures(self) -> None:
         """Do not retry the pods that have failed so far only to bring their reasons up to date."""
         self._last_failed.clear()
+
+    @asynccontextmanager
+    async def _until_stuck(self) -> AsyncIterator[None]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as self._scope:
+                yield
+        self._scope = None
 
     async def _settle(self) -> bool:
         """Let the scheduler do all that it can without waiting. False if it hangs."""
@@ -88,12 +96,15 @@ class Driver:
             self._failures.clear()
             self._last_failed.pop(uid, None)
         else:
-            self._failures[uid] += 1
             self._last_failed[uid] = self._bindings
-            if self._failures[uid] > _MAX_ATTEMPTS:
+            if self._failed(uid) > _MAX_ATTEMPTS:
                 self._give_up(f"{outcome.pod.key} was tried {_MAX_ATTEMPTS} times in a row")
         self._tried.add(uid)
         self._on_progress(len(self._tried), self._waiting + len(self._controllers.pods.made))
+
+    def _failed(self, uid: str) -> int:
+        self._failures[uid] += 1
+        return self._failures[uid]
 
     def _give_up(self, why: str) -> None:
         if not self.stuck:

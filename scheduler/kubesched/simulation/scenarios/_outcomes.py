@@ -46,7 +46,7 @@ class Outcomes:
             self._explanations_left = 0
         keys = [only] if only else [key for key in workloads if key not in self._judged]
         unscheduled = self._controllers.pods.unscheduled
-        refused = refusals(box.nodes, box.pods, unscheduled)
+        refused = refusals(box.nodes, box.pods, unscheduled) | self._controllers.pods.refused
         idle = {
             uid: why for key in keys if key in workloads for uid, why in workloads[key].idle_members().items()
         }

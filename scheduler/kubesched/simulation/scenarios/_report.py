@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from kubesched.config._errors import counted
 from kubesched.objects import Node, Pod
 from kubesched.simulation._problems import Allowance, Problem, Severity
+from kubesched.simulation.timeline._history import History, Stay
+from kubesched.simulation.timeline._statistics import Timing, timing_of
 from kubesched.state.cache._node_table import zone_of
 
 
@@ -25,6 +28,10 @@ class PodResult(_Record):
     """It was already pending in the cluster, and is unrelated to the files or the drain."""
     devices: list[str] = []
     """Those of a placed pod's claims, each as `DRIVER/POOL/DEVICE`."""
+    # Only in a timed run: seconds from its start, or None for what never happened.
+    arrived: float | UnsetType = UNSET
+    started: float | UnsetType | None = UNSET
+    finished: float | UnsetType | None = UNSET
 
 
 class Removal(_Record):
@@ -83,6 +90,17 @@ class Report(_Record):
     copies: Copies | None = None
     verdict: str = ""
     problems: list[Problem] = []
+    timing: Timing | UnsetType = UNSET
+
+    def add_times(self, history: History) -> None:
+        self.timing = timing_of(history)
+        stays = {each.key: each for each in history.stays.values()}  # The last of each name.
+        for pod in self.pods:
+            stay = stays.get(pod.pod) or Stay(0.0)
+            pod.arrived = round(stay.arrived, 3)
+            pod.started = None if stay.started is None else round(stay.started, 3)
+            pod.finished = round(stay.left or 0, 3) if stay.succeeded else None
+            pod.devices = [*stay.devices] if stay.succeeded else pod.devices
 
     def judge(self, found: Iterable[Problem], *, strict: bool, allowed: Sequence[Allowance]) -> None:
         """Set the problems, the gravest first, and what follows from them."""

@@ -12,6 +12,7 @@ from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.controllers._pods import subject_of
 from kubesched.simulation.controllers._release import ReleaseOptions
 from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._timing import RUNS_FOR, Timetable
 from kubesched.simulation.scenarios._copies import count_copies, find_original
 from kubesched.simulation.scenarios._drain import Drain
 from kubesched.simulation.scenarios._driver import Driver
@@ -19,7 +20,9 @@ from kubesched.simulation.scenarios._hooks import check_order, hooks
 from kubesched.simulation.scenarios._new_nodes import add_nodes
 from kubesched.simulation.scenarios._outcomes import PREEMPTED, Outcomes
 from kubesched.simulation.scenarios._report import Report, node_usage, zone_usage
+from kubesched.simulation.scenarios._timed_driver import TimedDriver
 from kubesched.simulation.scenarios._unsimulated import name_unsimulated
+from kubesched.simulation.timeline._timeline import Timeline, name_unread
 
 MAX_COPIES = 10_000
 
@@ -35,6 +38,8 @@ class Scenario:
     max_copies: int = MAX_COPIES
     removed: Sequence[str] = ()
     release: ReleaseOptions = field(default_factory=ReleaseOptions)
+    timetable: Timetable = field(default_factory=Timetable)
+    """The sandbox has the objects that are there from the start."""
     strict: bool = False
     allowed: Sequence[Allowance] = ()
     explained: int = 50
@@ -69,8 +74,18 @@ class _Run:
         self._box, self._scenario, self._stack = box, scenario, stack
         self._schedulers = {pod.spec.scheduler_name for pod in box.pods if pod.node_name}
         self.controllers = Controllers(box, scenario.release)
-        self.driver = Driver(box, self.controllers, on_progress)
-        self._everything = not (self.controllers.asked or scenario.drained or scenario.removed)
+        timetable = scenario.timetable
+        name_unread(box, timetable)
+        timed = timetable.timed or any(RUNS_FOR in pod.annotations for pod in box.pods)
+        self._timeline = Timeline(box, self.controllers, timetable) if timed else None
+        self.driver = (
+            TimedDriver(box, self.controllers, on_progress, self._timeline)
+            if self._timeline
+            else Driver(box, self.controllers, on_progress)
+        )
+        later = (each for sources in timetable.later.values() for each in sources)
+        asked = self.controllers.asked or any(map(self.controllers.release.asks, later))
+        self._everything = not (asked or scenario.drained or scenario.removed)
         self._before, self._after = hooks(box.applied, "pre"), hooks(box.applied, "post")
         self._hooks = {each.key for each in (*self._before, *self._after)}
         self._scheduling = False
@@ -90,6 +105,8 @@ class _Run:
             check_order(box, hook)
             await self._run_hook(hook, outcomes)
         # 3. The release and the drain, together.
+        if isinstance(self.driver, TimedDriver):
+            self.driver.begin()
         controllers.remove_deleted_pods()
         await box.catch_up()
         drain.begin()
@@ -102,19 +119,22 @@ class _Run:
         ]
         controllers.start(each for each in given if not each.waits_for_its_time)
         await controllers.step()
-        if scenario.copies_of is not None and not any(each.waits_for_its_time for each in given):
+        if scenario.copies_of is not None and not (
+            self._timeline or any(each.waits_for_its_time for each in given)
+        ):
             find_original(box, scenario.copies_of)  # Report a wrong name before the long run.
         await self._schedule()
         await drain.finish(self.driver)
         # 4. What runs beside the release. A dump's CronJobs run only if nothing else is asked.
+        workloads = controllers.workloads.values() if self._everything else given
+        periodic = [each for each in workloads if each.waits_for_its_time]
+        if isinstance(self.driver, TimedDriver):
+            controllers.start(periodic)
+            await self.driver.run_to_the_end()
         for hook in self._after:
             await self._run_hook(hook, outcomes)
-        if timed := [
-            each
-            for each in (controllers.workloads.values() if self._everything else given)
-            if each.waits_for_its_time
-        ]:
-            controllers.start(timed)
+        if periodic and not self._timeline:
+            controllers.start(periodic)
             await self._schedule()
         await drain.report()
         return await self._conclude(outcomes)
@@ -138,7 +158,7 @@ class _Run:
         await box.catch_up()
         await add_nodes(box, controllers, pools)
         controllers.bind_claims()
-        if not box.nodes:
+        if not (box.nodes or any(each.kind == Node.kind for each in self._scenario.timetable.sources())):
             box.note("The input has no nodes. Add them as files, or read a cluster's with --live.")
         return held_back
 
@@ -183,5 +203,7 @@ class _Run:
             nodes=nodes,
             notes=list(box.notes),
         )
+        if self._timeline:
+            report.add_times(self._timeline.history)
         report.judge(box.problems, strict=self._scenario.strict, allowed=self._scenario.allowed)
         return report

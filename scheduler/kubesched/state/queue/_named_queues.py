@@ -49,7 +49,7 @@ class Heads(Mapping[str, PendingPod]):
 
 class NamedQueues:
     def __init__(self, choice: QueueChoice) -> None:
-        self._choice = choice
+        self.choice = choice
         self.all, self._unlimited = Heads(), Heads()
         self.newly_active: dict[PendingPod, None] = {}
         # An equivalence class may span queues. Which of its pods is retried is the plugin's choice too.
@@ -58,7 +58,7 @@ class NamedQueues:
     def join_class(self, pending: PendingPod, key: Hashable, rank: Any) -> None:
         if key not in self._classes:
             self._classes[key] = Heads()
-        self._classes[key].add(pending, self._choice.queue_of(pending), rank)
+        self._classes[key].add(pending, self.choice.queue_of(pending), rank)
 
     def leave_class(self, pending: PendingPod, key: Hashable) -> None:
         if (heads := self._classes.get(key)) is not None:
@@ -71,7 +71,7 @@ class NamedQueues:
 
     def add(self, pending: PendingPod, rank: Any, *, rate_limited: bool) -> None:
         self.newly_active[pending] = None
-        name = self._choice.queue_of(pending)
+        name = self.choice.queue_of(pending)
         for heads in (self.all,) if rate_limited else (self.all, self._unlimited):
             heads.add(pending, name, rank)
 
@@ -84,4 +84,4 @@ class NamedQueues:
         return self._first(self.all if rate_limited_too else self._unlimited)
 
     def _first(self, heads: Heads | None) -> PendingPod | None:
-        return heads.first_of(self._choice.next_queue(heads)) if heads else None
+        return heads.first_of(self.choice.next_queue(heads)) if heads else None

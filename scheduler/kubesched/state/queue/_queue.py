@@ -67,6 +67,10 @@ class SchedulingQueue:
     def size(self, pool: Pool) -> int:
         return self._sizes[pool]
 
+    def queue_of(self, pod: Pod) -> str:
+        """The named queue that a plugin puts the pod in, or the empty string."""
+        return self._named.choice.queue_of(PendingPod(pod, 0)) if self._named else ""
+
     def rejections(self) -> dict[tuple[str, str], int]:
         """How many pods wait on each plugin, by profile and plugin."""
         return dict(self._waiting.counts)

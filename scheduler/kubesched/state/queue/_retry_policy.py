@@ -60,6 +60,8 @@ class RetryPolicy:
         """The first and the longest, in seconds."""
         self.max_unschedulable = MAX_UNSCHEDULABLE_SECONDS
         """After how many seconds a pod is retried even though no event has helped it."""
+        self.times_out: Callable[[Collection[str]], bool] = lambda _: True
+        """Whether that applies to a pod that waits for these plugins."""
         self.keeps_order = False
         """Whether rate-limited retries skip their backoff, so that no later pod takes the room meanwhile."""
         self.deferred_wakeups: dict[PendingPod, ClusterEvent] = {}
@@ -111,7 +113,8 @@ class RetryPolicy:
         elif pending.pool is Pool.BACKOFF:
             rank = self._backoffs[pending].until
         else:
-            rank = self._clock() + self.max_unschedulable
+            plugins = (pending.gate.plugin,) if pending.gate else pending.rejected_by
+            rank = self._clock() + self.max_unschedulable if self.times_out(plugins) else math.inf
         self._heap_of(pending).push(pending.pod.metadata.uid, rank, pending)
 
     def discard(self, pending: PendingPod) -> None:
@@ -143,7 +146,7 @@ class RetryPolicy:
         timed = self._unschedulable, self._backing_off, self._backing_off_strictly
         due = [heap.first_rank() for heap in timed if heap]
         due += [self._limiter.due(heap.first()) for heap in (self._rate_limited, self._backing_off) if heap]
-        return min(due) + _TICK if due else None
+        return min(due) + _TICK if due and min(due) < math.inf else None
 
     @property
     def allows_rate_limited(self) -> bool:

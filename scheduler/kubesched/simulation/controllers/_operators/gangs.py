@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kubesched.objects import Manifest, Object
+from kubesched.objects import Manifest, Object, Pod
 
 _VOLCANO, _COSCHEDULING, _KUBERNETES = "scheduling.volcano.sh", "scheduling.x-k8s.io", "scheduling.k8s.io"
 _VOLCANO_ANNOTATION, _COSCHEDULING_LABEL = "scheduling.k8s.io/group-name", "scheduling.x-k8s.io/pod-group"
@@ -44,6 +44,17 @@ class GroupApi:
             pod["metadata"]["labels"][_COSCHEDULING_LABEL] = name
         else:
             pod["spec"]["schedulingGroup"] = {"podGroupName": name}
+
+
+def group_name(pod: Pod) -> str:
+    """In any of the APIs, whether or not a plugin reads it."""
+    own = pod.spec.scheduling_group
+    return (
+        pod.annotations.get(_VOLCANO_ANNOTATION)
+        or pod.labels.get(_COSCHEDULING_LABEL)
+        or (own and own.pod_group_name)
+        or ""
+    )
 
 
 def names_a_group(template: Manifest) -> bool:

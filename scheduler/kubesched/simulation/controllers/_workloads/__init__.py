@@ -1,4 +1,4 @@
-"""Stand-ins for the workload controllers. A pod counts as ready once it is bound, and never finishes."""
+"""Stand-ins for the workload controllers. A pod counts as ready once it is bound."""
 
 from kubesched.simulation.controllers._workloads.base import PodMaker, Workload
 from kubesched.simulation.controllers._workloads.cron_job import CronJob

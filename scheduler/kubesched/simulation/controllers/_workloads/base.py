@@ -45,6 +45,14 @@ class PodMaker(ABC):
     def step(self) -> bool:
         """Remove and create the pods that are due now. Returns whether another step is needed."""
 
+    def pods_in_all(self) -> int:
+        """As `missing`, with the pods that follow when others finish."""
+        return self.missing()
+
+    def pod_succeeded(self, pod: Pod) -> bool:
+        """Returns whether it takes further steps."""
+        return bool(self.unmade)
+
     def sync(self) -> bool:
         """A step. It ends at the first refusal, and is tried again since quota may come free."""
         self.refusal = None
@@ -94,6 +102,9 @@ class Workload(PodMaker):
 
     def missing(self) -> int:
         return max(self._spec.replicas - len(self._members()), 0) + len(self.outdated)
+
+    def pod_succeeded(self, pod: Pod) -> bool:
+        return False  # A further step would replace the pod, and the run would never end.
 
     def _stored(self) -> Manifest:
         return self._box.cluster.get(self.kind, self.name, self.namespace) or {}

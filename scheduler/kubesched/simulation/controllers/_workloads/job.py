@@ -1,4 +1,4 @@
-"""Jobs. Pods never finish here, so only the first `parallelism` pods are created."""
+"""Jobs. Unless pods finish, as in a timed run, only the first `parallelism` pods are created."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,7 +6,10 @@ from typing import ClassVar
 
 from kubesched.objects import Object, Pod, Selector
 from kubesched.simulation import _kinds
+from kubesched.simulation.controllers._pods import Pods
 from kubesched.simulation.controllers._workloads.base import Workload
+from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._timing import RUNS_FOR
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
@@ -15,6 +18,23 @@ _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 class Job(Workload):
     kind: ClassVar[type[Object]] = _kinds.Job
     restart_policies = ("Never", "OnFailure")
+
+    def __init__(self, source: Source, pods: Pods) -> None:
+        super().__init__(source, pods)
+        self._succeeded = self._model.status.succeeded
+        self._completed: set[str | None] = set()  # The indexes that succeeded in this run.
+        self._first_open = 0
+
+    def pods_in_all(self) -> int:
+        goes_on = self._wanted(0) and RUNS_FOR in self._spec.template.metadata.annotations
+        return max(self.missing(), (self._spec.completions or 0) - self._succeeded if goes_on else 0)
+
+    def pod_succeeded(self, pod: Pod) -> bool:
+        self._succeeded += 1
+        self._completed.add(pod.annotations.get(_INDEX))
+        while str(self._first_open) in self._completed:
+            self._first_open += 1
+        return True
 
     def missing(self) -> int:
         active = len(self._members())
@@ -44,8 +64,8 @@ class Job(Workload):
         ):
             return 0
         if spec.completions is None:  # A work queue: no pods are added after the first success.
-            return active if status.succeeded else spec.parallelism
-        return max(min(spec.parallelism, spec.completions - status.succeeded), 0)
+            return active if self._succeeded else spec.parallelism
+        return max(min(spec.parallelism, spec.completions - self._succeeded), 0)
 
     def _open_indexes(self, members: list[Pod]) -> Iterator[int]:
         status = self._model.status
@@ -54,10 +74,12 @@ class Job(Workload):
             for each in f"{status.completed_indexes},{status.failed_indexes}".split(",")
             if each
         ]
-        running, index = {pod.annotations.get(_INDEX) for pod in members}, 0
+        running, index = {pod.annotations.get(_INDEX) for pod in members}, self._first_open
         end = self._spec.completions or 0
         for first, last in (*sorted((int(span[0]), int(span[-1])) for span in spans), (end, end)):
-            yield from (each for each in range(index, min(first, end)) if str(each) not in running)
+            for each in range(index, min(first, end)):
+                if str(each) not in running and str(each) not in self._completed:
+                    yield each
             index = max(index, last + 1)
 
     def _labels(self) -> dict[str, str]:

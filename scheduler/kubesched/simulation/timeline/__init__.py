@@ -1,0 +1,1 @@
+"""Runs in which objects arrive and pods finish, in virtual time."""
