@@ -82,7 +82,7 @@ class Loop:
         if (profile := decider.router.profile_of(first.pod)) is None:
             self._handlers.leave_queue(first.pod)
             return None
-        if not next(self._cycles) % _TIMED_EVERY:
+        if not (next(self._cycles) % _TIMED_EVERY or self._metrics.plugin_duration.muted):
             profile = profile.timed
 
         # 2. Take the pods that are decided together with it: none, or the rest of its gang.

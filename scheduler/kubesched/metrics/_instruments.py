@@ -17,17 +17,21 @@ class CachedCounter:
 
     def __init__(self, counter: Counter) -> None:
         self._child = cache(lambda *labels: counter.labels(*labels) if labels else counter)
+        self.muted = False
 
     def inc(self, *labels: str) -> None:
-        self._child(*labels).inc()
+        if not self.muted:
+            self._child(*labels).inc()
 
 
 class CachedHistogram:
     def __init__(self, histogram: Histogram) -> None:
         self._child = cache(lambda *labels: histogram.labels(*labels) if labels else histogram)
+        self.muted = False
 
     def observe(self, value: float, *labels: str) -> None:
-        self._child(*labels).observe(value)
+        if not self.muted:
+            self._child(*labels).observe(value)
 
 
 class UnschedulablePods(Collector):
@@ -157,6 +161,12 @@ class Metrics:
     def gang_attempted(self, profile: str, result: str, seconds: float) -> None:
         self._gang_attempts.inc(profile, result)
         self._gang_duration.observe(seconds)
+
+    def mute(self) -> None:
+        """Stop counting, where nobody can scrape the counts."""
+        for each in vars(self).values():
+            if isinstance(each, CachedCounter | CachedHistogram):
+                each.muted = True
 
     def attempted(self, profile: str, result: str, seconds: float) -> None:
         self._attempts.inc(profile, result)

@@ -37,7 +37,9 @@ def shapes_of(members: Iterable[Member]) -> dict[str, Shape]:
         demands = [(hook, each) for hook in profile.node_demands for each in _demands(hook, pod)]
         amounts = tuple([(each.resource, each.amount) for _, each in demands])
         if (shape := distinct.get(amounts)) is None:
-            guarded = [each._replace(free=partial(_free, hook, each.free)) for hook, each in demands]
+            guarded = [
+                Demand(each.resource, each.amount, partial(_free, hook, each.free)) for hook, each in demands
+            ]
             shape = distinct[amounts] = Shape(guarded)
         shapes[pod.uid] = shape
     return shapes
@@ -135,6 +137,7 @@ def _demands(hook: Hook, pod: Pod) -> Sequence[Demand]:
 
 def _free(hook: Hook, free: Callable[[Nodes], IntArray], nodes: Nodes) -> IntArray:
     try:
-        return np.broadcast_to(np.asarray(free(nodes), np.int64), len(nodes))
+        amounts = np.asarray(free(nodes), np.int64)
+        return amounts if amounts.shape == (len(nodes),) else np.broadcast_to(amounts, len(nodes))
     except PLUGIN_FAULTS as error:
         raise hook.crashed(error) from error

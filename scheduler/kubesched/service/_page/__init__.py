@@ -16,7 +16,7 @@ from kubesched.service._overview import overview
 from kubesched.service._pacing import stream_json
 
 PAGE_PATH = "/debug/page"
-_SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "verdict.js", "main.js")
+_SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "verdict.js", "timing.js", "main.js")
 
 
 def page_routes(engine: Engine, dry_run: DryRunReport | None = None) -> list[web.RouteDef]:

@@ -94,5 +94,6 @@ for (const id of ["search", "resource", "result"]) byId(id).addEventListener("in
 
 byId("pause").hidden = Boolean(latest);
 if (latest?.verdict) showVerdict(latest.verdict);
+if (latest?.verdict?.timing) showTiming(latest.verdict.timing);
 if (latest) show();
 else refresh();

@@ -54,6 +54,7 @@ async def simulate(
 ) -> Report:
     """Needs a `VirtualLoop`. `on_placed` is called with the report, before copies are counted."""
     box.engine.recorder.only = (PREEMPTED,)
+    box.engine.metrics.mute()
     with ExitStack() as stack:
         run = _Run(box, scenario, on_progress, stack)
         report = await run.report()
