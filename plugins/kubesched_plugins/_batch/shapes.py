@@ -27,7 +27,8 @@ class Shape(NamedTuple):
         slots = np.full(nodes, self.number)
         for demand in self.demands:
             np.minimum(slots, free[demand.resource] // demand.amount, out=slots)
-        return slots.clip(0)
+        np.maximum(slots, 0, out=slots)
+        return slots
 
 
 def needed_pods(unit: Unit) -> Sequence[Pod]:

@@ -46,7 +46,7 @@ class Ceilings:
         if len(self._amounts) > _MAX_RESOURCES:
             self._amounts.clear()
         for demand in demands:
-            if _only_selects(demand, free := demand.free(nodes)):
+            if only_selects(demand, free := demand.free(nodes)):
                 ceilings[demand.resource] = free
         kept = {each: self._column(each.resource) for each in demands if each.resource not in ceilings}
         unknown = np.zeros(len(nodes), bool)
@@ -88,7 +88,7 @@ class Ceilings:
                 column[number : number + 1] = _UNKNOWN
 
 
-def _only_selects(demand: Demand, free: IntArray) -> bool:
+def only_selects(demand: Demand, free: IntArray) -> bool:
     """Whether it is a `Demand.only`, which no pod's exit changes."""
     return demand.amount == 1 and free.max(initial=0) > 1 << 30
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kubesched import BoolArray, Handle, IntArray, Nodes, Transaction, Unit
-from kubesched_plugins._batch.holds.ceilings import Ceilings, stays
+from kubesched import BoolArray, Handle, IntArray, Nodes, Pod, Transaction, Unit
+from kubesched_plugins._batch.holds.ceilings import Ceilings, only_selects, stays
 from kubesched_plugins._batch.holds.nearest import Held, nearest
 from kubesched_plugins._batch.shapes import Amounts, Shape, demands_in, free_on, needed_pods, shapes_of
 from kubesched_plugins._shared.pacing import Pacer
@@ -27,6 +27,11 @@ class Hold:
         self._unusable: list[IntArray] = [np.empty(0, np.int64)] * len(self.shapes)  # Node numbers.
         self._usable: list[BoolArray] = []
         self._limits: Amounts = {}
+        # Demands that only select nodes are applied once, as masks. The others are counted at each move.
+        self._selected: list[BoolArray] = []
+        self._counted: Sequence[Shape] = self.shapes
+        self.is_plain = not self._topology_key and all(map(_is_plain, self.pods))
+        """Whether the built-in filters judge its pods by nothing but the nodes and their free room."""
         self._version = -1
         self.held: Held | None = None
 
@@ -43,10 +48,22 @@ class Hold:
                 self._ceilings.numbers(nodes),
             )
             self._usable = [~np.isin(numbers, each) for each in self._unusable]
+            self._split_demands(len(nodes))
         self.move()
 
     def move(self) -> None:
-        self.held = self._nearest(self._handle.nodes, self.shapes)
+        self.held = self._nearest(self._handle.nodes)
+
+    def pass_to(self, unit: Unit) -> bool:
+        """A lone pod's confirmed hold serves the next pod that is like it. Returns whether this is one."""
+        mine, pod = self.pods[0], unit.pods[0]
+        if self.gang or unit.gang or self.outdated or not self.is_plain or mine.uid == pod.uid:
+            return False
+        if (mine.spec, mine.labels, mine.namespace) != (pod.spec, pod.labels, pod.namespace):
+            return False
+        self.pods = [pod]
+        self.move()
+        return True
 
     async def confirm(self, unit: Unit) -> bool:
         """Whether every filter would pass the job once the held nodes are free."""
@@ -65,7 +82,7 @@ class Hold:
             return True
         # Some rule ties the members' nodes to one another. Hold the nodes of a placement that satisfies it.
         for times in _WIDER if self.held else ():
-            wider = self._nearest(nodes, [each._replace(number=each.number * times) for each in self.shapes])
+            wider = self._nearest(nodes, times)
             if names := await self._placed_on(
                 wider.nodes if wider else np.logical_or.reduce(self._usable), unit
             ):
@@ -75,9 +92,24 @@ class Hold:
                 break
         return False
 
-    def _nearest(self, nodes: Nodes, shapes: Sequence[Shape]) -> Held | None:
+    def _split_demands(self, size: int) -> None:
+        limits = self._limits
+        selecting = {each.resource for each in self._demands if only_selects(each, limits[each.resource])}
+        self._selected = [np.ones(size, bool) for _ in self.shapes]
+        for shape, selected in zip(self.shapes, self._selected, strict=True):
+            for resource in selecting.intersection(each.resource for each in shape.demands):
+                selected &= limits[resource] > 0
+        self._counted = [
+            shape._replace(demands=[each for each in shape.demands if each.resource not in selecting])
+            for shape in self.shapes
+        ]
+
+    def _nearest(self, nodes: Nodes, times: int = 1) -> Held | None:
+        """For so many times the job's pods."""
+        shapes = [Shape(pod, demands, number * times) for pod, demands, number in self._counted]
+        usable = [each & selected for each, selected in zip(self._usable, self._selected, strict=True)]
         domains = nodes.domains(self._topology_key) if self._topology_key else None
-        return nearest(shapes, free_on(nodes, self._demands), self._limits, self._usable, domains)
+        return nearest(shapes, free_on(nodes, demands_in(shapes)), self._limits, usable, domains)
 
     def _exclude(self, *masks: BoolArray) -> None:
         """One mask for all shapes, or one for each."""
@@ -91,7 +123,7 @@ class Hold:
 
         A node's first verdict hides the others, so the nearest nodes are emptied before they are judged.
         """
-        wider = self._nearest(nodes, [each._replace(number=each.number * _WIDER[-1]) for each in self.shapes])
+        wider = self._nearest(nodes, _WIDER[-1])
         emptied = wider.nodes if wider else np.logical_or.reduce(self._usable)
         with self._handle.transaction() as transaction:
             if not await self._empty(transaction, emptied):
@@ -117,3 +149,14 @@ class Hold:
             await pace()
             transaction.evict(pod)
         return True
+
+
+def _is_plain(pod: Pod) -> bool:
+    spec, affinity = pod.spec, pod.spec.affinity
+    has_claims = any(each.persistent_volume_claim or each.ephemeral is not None for each in spec.volumes)
+    follows_pods = (
+        affinity.pod_affinity.required
+        or affinity.pod_anti_affinity.required
+        or spec.topology_spread_constraints
+    )
+    return not (has_claims or spec.resource_claims or follows_pods)

@@ -1,6 +1,7 @@
 """Which job holds nodes. It follows from the cluster's objects, so a new leader comes to the same one."""
 
 import heapq
+from collections import deque
 from datetime import datetime
 from itertools import count
 
@@ -9,11 +10,15 @@ from kubesched_plugins._batch.holds.ceilings import Ceilings
 from kubesched_plugins._batch.holds.hold import Hold
 from kubesched_plugins._batch.line import Job, Line, SortedJobs
 from kubesched_plugins._batch.preemption.policy import Policies
+from kubesched_plugins._batch.shapes import needed_pods
 
 LONE_POD_SECONDS = 300.0
 _REVIEW_SECONDS = 300.0
 """How often holds, and the jobs that were passed over, are worked out afresh."""
+_PLAIN_REVIEW_SECONDS = 3600.0
+"""The same while no job is too large, and the holder has no claims and no rules about other pods."""
 _JUDGED_IN_A_CYCLE = 256
+_KEPT_HOLDS = 16
 
 
 class Holder:
@@ -30,6 +35,7 @@ class Holder:
         self._later: list[tuple[float, int, Job]] = []  # A heap of those that may be candidates again.
         self._due: dict[Job, float] = {}
         self._too_large: set[Job] = set()
+        self._confirmed: deque[Hold] = deque(maxlen=_KEPT_HOLDS)  # Lone pods', since the last review.
         self._serials, self._reviewed, self._nodes_version = count(), self._now(), 0
         self.line.listeners.append(self._job_changed)
         self.line.on_new_terms = self._terms_changed
@@ -81,9 +87,9 @@ class Holder:
         else:
             if (unit := await handle.unit_of(pod)) is None:
                 return self._pass_over(job)
-            if not has_quota((hold := Hold(handle, self._ceilings, unit)).pods):
+            if not has_quota(needed_pods(unit)):
                 return self._pass_over(job)
-            self._set(job, hold if await hold.confirm(unit) else None)
+            self._set(job, await self._hold_for(unit))
             self._moved = False
         if not (self.hold and self.hold.held):
             self._too_large.add(job)
@@ -91,6 +97,17 @@ class Holder:
         if self.hold.held.ready and not was_ready:  # Else an identical pod may be retried in its place.
             handle.activate([pod])
         return True
+
+    async def _hold_for(self, unit: Unit) -> Hold | None:
+        if any(each.pods[0].uid == unit.pods[0].uid for each in self._confirmed):
+            self._confirmed.clear()  # The pod has held before, so what was confirmed may not be true.
+        if hold := next((each for each in self._confirmed if each.pass_to(unit)), None):
+            return hold
+        if not await (hold := Hold(self._handle, self._ceilings, unit)).confirm(unit):
+            return None
+        if hold.is_plain and not hold.gang:
+            self._confirmed.appendleft(hold)
+        return hold
 
     def _pass_over(self, job: Job) -> bool:
         if job is self.job:
@@ -108,8 +125,10 @@ class Holder:
 
     def _review(self) -> None:
         now = self._now()
-        if now > self._reviewed + _REVIEW_SECONDS:
+        plain = not self._too_large and (self.hold is None or self.hold.is_plain)
+        if now > self._reviewed + (_PLAIN_REVIEW_SECONDS if plain else _REVIEW_SECONDS):
             self._reviewed, self.hold = now, None
+            self._confirmed.clear()
             self._ceilings.reset()
         elif self._nodes_version != self._ceilings.version:
             for job in list(self._too_large):

@@ -25,7 +25,7 @@ from kubesched import (
 from kubesched_plugins._batch.holds.holder import Holder
 from kubesched_plugins._batch.holds.nearest import Held
 from kubesched_plugins._batch.line import Job
-from kubesched_plugins._batch.shapes import Shape, encroaches, free_on
+from kubesched_plugins._batch.shapes import Shape, demands_in, encroaches, free_on
 from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL
 
 _HELD = Status.unschedulable("node(s) were held for an earlier job")
@@ -37,6 +37,7 @@ class _Obstacle(NamedTuple):
 
     job: Job
     held: Held
+    unit: Unit
     pods: Set[str]
     nominated: Set[str]
     """The nodes on which preemption has made room for it. No hold keeps it off those."""
@@ -77,7 +78,7 @@ class NodeHolds(Plugin):
             return
         if holder.job and hold.held and not (unit.gang and unit.gang.name == hold.gang):
             nominated = set(filter(None, map(self.handle.nominated_node, unit.pods)))
-            self._obstacle = _Obstacle(holder.job, hold.held, {pod.uid for pod in unit.pods}, nominated)
+            self._obstacle = _Obstacle(holder.job, hold.held, unit, {pod.uid for pod in unit.pods}, nominated)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         if self._obstacle is None or pod.uid not in self._obstacle.pods:
@@ -86,7 +87,7 @@ class NodeHolds(Plugin):
         positions = np.flatnonzero(held_nodes & ~nodes.named(nominated) if nominated else held_nodes)
         if not len(positions):
             return []
-        demands, blocked = self.handle.demands_of(pod), np.zeros(len(nodes), bool)
+        demands, blocked = self._obstacle.unit.demands(pod), np.zeros(len(nodes), bool)
         amounts = {
             each.resource: nodes.take(held)[positions]
             for each in demands
@@ -141,18 +142,22 @@ class NodeHolds(Plugin):
         holder.move()
         if (held := hold.held) is None:
             return sizes
+        free = free_on(nodes, demands_in(each.shape for each in sizes))
+        unheld = {resource: each - held.amounts.get(resource, 0) for resource, each in free.items()}
         return [
             size
             for size in sizes
-            if (
-                (size.shape.slots(free_on(nodes, size.shape.demands), len(nodes)) > 0)
-                & ~encroaches(size.shape.demands, nodes, held.amounts)
+            if np.logical_and.reduce(
+                [unheld[each.resource] >= each.amount for each in size.shape.demands]
             ).any()
         ]
 
     def _was_overtaken(self, job: Job) -> bool:
         """Whether another queue has come to be served before the holder's."""
         line = self._holder.line
+        if len(line.jobs.by_queue) < 2:
+            self._queues_ahead = {job.queue}
+            return False
         ranks = line.queues.ranks()
         own = ranks[job.queue]
         before, self._queues_ahead = (

@@ -222,3 +222,13 @@ async def test_a_hold_ends_at_once_when_its_group_is_deleted_or_cannot_start_any
         assert "held for an earlier job" in rig.message("small")
         await (rig.put(change) if change else rig.remove(large[0]))
         assert rig.node_of("small")
+
+
+@pytest.mark.parametrize(("selector", "left_open"), [({}, "b"), ({HOST: "b"}, "a")])
+async def test_a_lone_pods_hold_passes_only_to_a_pod_that_is_like_it(selector, left_open):
+    async with batch(*used(a=1, b=2)) as rig:
+        await rig.put(first := gpu_pod("first", 8), gpu_pod("second", 8, nodeSelector=selector))
+        await asyncio.sleep(301)
+        assert await open_to(rig) == "b"
+        await rig.remove(first)
+        assert await open_to(rig) == left_open
