@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -45,6 +46,8 @@ class Loop:
     _reporter: Reporter
     busy: bool = False
     """Whether it has taken a pod, and not yet finished that pod's cycle."""
+    trusts_bounds: bool = False
+    """Whether no gang is tried again while the bounds rule it out. Its pods' reasons then grow old."""
     _cycles: "count[int]" = field(default_factory=count)
 
     async def run(self) -> None:
@@ -147,16 +150,17 @@ class Loop:
         queued = {
             each.pod.uid: each for each in (first, *group.queued(first.pod)) if each.pool is not Pool.GATED
         }
-        tried_since = asyncio.get_running_loop().time() - queue.policy.max_unschedulable
-        if not still_ruled_out(unit, [*queued.values()], tried_since):
+        age = math.inf if self.trusts_bounds else queue.policy.max_unschedulable
+        tried_since = asyncio.get_running_loop().time() - age
+        if not still_ruled_out(unit, [*queued.values()], tried_since, any_size=self.trusts_bounds):
             return False
         for member in unit.members:
             pending = queued[member.pod.uid]
             if pending is first or (pending.pool is not Pool.UNSCHEDULABLE and queue.take(member.pod.uid)):
-                key = equivalence_key(group, member, pending.rejected_by)
-                queue.retry(
-                    pending, pending.rejected_by, backoff=backoff_after(group, 0), equivalence_key=key
-                )
+                # What rules it out now may not be what turned it down before.
+                rejected_by = {*pending.rejected_by, *unit.shapes[member.pod.uid].plugins}
+                key = equivalence_key(group, member, rejected_by)
+                queue.retry(pending, rejected_by, backoff=backoff_after(group, 0), equivalence_key=key)
         return True
 
     def _tell_gang(self, group: PodGroupState, failure: Failure | None) -> None:

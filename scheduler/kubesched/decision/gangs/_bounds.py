@@ -24,6 +24,8 @@ class Shape:
     """What several members have in common: equal demands."""
 
     demands: Sequence[Demand]
+    plugins: frozenset[str] = frozenset()
+    """Those that gave them."""
 
 
 _Amounts: TypeAlias = tuple[tuple[Hashable, int], ...]
@@ -40,7 +42,7 @@ def shapes_of(members: Iterable[Member]) -> dict[str, Shape]:
             guarded = [
                 Demand(each.resource, each.amount, partial(_free, hook, each.free)) for hook, each in demands
             ]
-            shape = distinct[amounts] = Shape(guarded)
+            shape = distinct[amounts] = Shape(guarded, frozenset([hook.plugin for hook, _ in demands]))
         shapes[pod.uid] = shape
     return shapes
 

@@ -35,10 +35,12 @@ def equivalence_key(group: PodGroupState, member: Member, rejected_by: Collectio
     return None
 
 
-def still_ruled_out(unit: SchedulingUnit, queued: Sequence[PendingPod], tried_since: float) -> bool:
+def still_ruled_out(
+    unit: SchedulingUnit, queued: Sequence[PendingPod], tried_since: float, *, any_size: bool = False
+) -> bool:
     """Whether a large gang that has been turned down lately can be turned down again by the bounds alone."""
     group = unit.together
-    if group is None or len(queued) < _LARGE or group.nominees():
+    if group is None or (len(queued) < _LARGE and not any_size) or group.nominees():
         return False
     if not all(each.rejected_by and each.timestamp > tried_since for each in queued):
         return False

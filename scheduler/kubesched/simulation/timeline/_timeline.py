@@ -5,7 +5,7 @@ import heapq
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
@@ -21,11 +21,11 @@ from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._timing import RUNS_FOR, Timetable, duration
 from kubesched.simulation.timeline._history import History, Stay
+from kubesched.simulation.timeline._shortcuts import spare_needless_work
 
 logger = logging.getLogger(__name__)
 _DEFAULT_GRACE_SECONDS = 30
 _DEFAULT_BACKOFF_LIMIT = 6
-_BUILT_IN = "kubesched_plugins."
 
 
 class Timeline:
@@ -49,10 +49,7 @@ class Timeline:
         self._pods.on_created, self._pods.on_removed = self._created, self._removed
         box.cluster.on_terminating = self._evicted
         box.engine.reporter.listeners.append(self._attempted)
-        # Nobody reads a waiting pod's condition here, and no event is missed that a periodic retry would
-        # make up for. But another author's plugin may count on that retry.
-        box.engine.reporter.writes_reasons = False
-        box.engine.queue.policy.times_out = partial(_any_but, _built_in_plugins(box))
+        spare_needless_work(box, timetable)
 
     @property
     def now(self) -> float:
@@ -182,15 +179,6 @@ def name_unread(box: Sandbox, timetable: Timetable) -> None:
     for source, problem in timetable.unread:
         logger.warning("%s", source.error(problem))
         box.problems.add("unknown-field", source.label, f"{source.label}: {problem}")
-
-
-def _built_in_plugins(box: Sandbox) -> frozenset[str]:
-    plugins = (each for profile in box.engine.profiles.values() for each in profile.plugins.items())
-    return frozenset(name for name, plugin in plugins if type(plugin).__module__.startswith(_BUILT_IN))
-
-
-def _any_but(known: frozenset[str], names: Collection[str]) -> bool:
-    return not known.issuperset(names)
 
 
 def _refuse(problem: str) -> None:

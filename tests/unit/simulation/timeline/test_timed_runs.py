@@ -1,6 +1,7 @@
 """Runs in which objects arrive and pods finish."""
 
 import json
+import random
 import re
 from pathlib import Path
 
@@ -153,6 +154,29 @@ def test_a_gang_is_not_starved_by_a_stream_of_small_pods(simulate):
     small = [timed(pod(f"small-{each}", "1"), f"{each}m", "3m30s") for each in range(60)]
     report = simulate([node("a"), node("b"), *small, *gang("large", 2, "10m30s", "5m")], BATCH)
     assert (starts(report, "large"), report["fits"]) == ([810, 810], True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_the_periodic_retry_the_first_job_in_line_never_waits_while_it_fits(simulate, seed):
+    rng, objects, jobs = random.Random(seed), [node(name) for name in "abcd"], []
+    for number in range(50):
+        name, after, runs = f"job{number:02}", f"{number * 600}s", f"{rng.randrange(600, 6000)}s"
+        size, cpus = rng.choice([(1, 1), (1, 1), (1, 2), (1, 4), (2, 4), (3, 4)])
+        lone = [timed(pod(f"{name}-0", str(cpus)), after, runs)]
+        objects += gang(name, size, after, runs) if size > 1 else lone
+        jobs.append((name, size, cpus))
+    report = simulate(objects, BATCH)
+    spans, cpus_of, waited = times(report), {name: cpus for name, _, cpus in jobs}, 0
+    for moment in (finished + 2 for *_, finished in spans.values()):
+        free = dict.fromkeys("abcd", 4)
+        for name, (_, started, finished) in spans.items():
+            free[report["placed"][name]] -= cpus_of[name[:5]] * (started <= moment < finished)
+        assert min(free.values()) >= 0
+        waiting = [each for each in jobs if spans[f"{each[0]}-0"][0] <= moment < spans[f"{each[0]}-0"][1]]
+        for _, size, cpus in waiting[:1]:
+            assert sum(each >= cpus for each in free.values()) < size
+            waited += 1
+    assert waited > 10
 
 
 def workday():
