@@ -35,6 +35,8 @@ def nearest(
     domains: IntArray | None,
 ) -> Held | None:
     """None if the job could never fit. With `domains`, it stays within one number above 0."""
+    if domains is None and len(shapes) == 1 and shapes[0].number == 1:
+        return _for_one_pod(shapes[0], free, ceilings, usable[0])
     if domains is None:
         return _among(shapes, free, ceilings, usable)
     slots = _slots(shapes[0], free, ceilings, usable[0] & (domains > 0), spread_out=True)
@@ -42,6 +44,21 @@ def nearest(
         if held := _among(shapes, free, ceilings, [each & (domains == number) for each in usable]):
             return held
     return None
+
+
+def _for_one_pod(shape: Shape, free: Amounts, ceilings: Amounts, usable: BoolArray) -> Held | None:
+    """The commonest case, in a third of the steps."""
+    room = np.ones(len(usable))
+    for resource, amount, _ in shape.demands:
+        usable = usable & (ceilings[resource] >= amount)
+        np.minimum(room, free[resource] / amount, out=room)
+    if not np.count_nonzero(usable):
+        return None
+    nodes, best = np.zeros(len(usable), bool), np.where(usable, room, -np.inf).argmax()
+    nodes[best] = True
+    return Held(
+        nodes, {resource: nodes * amount for resource, amount, _ in shape.demands}, bool(room[best] >= 1)
+    )
 
 
 def _among(

@@ -32,11 +32,30 @@ _NAMED = msgspec.json.Decoder(_NamedObject)
 
 
 @dataclass
-class _Collection:
-    objects: dict[tuple[str, str], bytes] = field(default_factory=dict)
+class _Changes:
     history: deque[tuple[int, WatchEvent]] = field(default_factory=deque)
     forgotten: int = 0  # The newest version that has left the history.
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def add(self, version: int, event: WatchEvent, limit: int) -> None:
+        self.history.append((version, event))
+        if len(self.history) > limit:
+            self.forgotten = self.history.popleft()[0]
+        self.changed.set()
+
+
+@dataclass
+class _Collection:
+    objects: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    changes: _Changes = field(default_factory=_Changes)
+    selected: dict[str, _Changes] = field(default_factory=dict)
+    """By field selector, the changes that concern it. Its watches are not woken for the others."""
+
+    def changes_for(self, selector: str) -> _Changes:
+        if selector and selector not in self.selected:
+            earlier = deque((version, _selected(selector, event)) for version, event in self.changes.history)
+            self.selected[selector] = _Changes(earlier, self.changes.forgotten)
+        return self.selected[selector] if selector else self.changes
 
 
 class MemoryCluster:
@@ -73,7 +92,9 @@ class MemoryCluster:
         else:
             assigned = {"uid": f"uid-{self.version + 1}", "creationTimestamp": self._timestamp()}
         manifest = {**manifest, "metadata": {**assigned, **manifest["metadata"]}}
-        collection.objects[key] = data = self._record(collection, "MODIFIED" if old else "ADDED", manifest)
+        collection.objects[key] = data = self._record(
+            collection, "MODIFIED" if old else "ADDED", manifest, old
+        )
         return data
 
     def load(self, kind: type[Object], page: Page) -> None:
@@ -87,7 +108,8 @@ class MemoryCluster:
 
     def remove(self, manifest: Manifest) -> None:
         collection = self._collections[manifest["apiVersion"], manifest["kind"]]
-        self._record(collection, "DELETED", msgspec.json.decode(collection.objects.pop(_key(manifest))))
+        old = collection.objects.pop(_key(manifest))
+        self._record(collection, "DELETED", msgspec.json.decode(old), old)
 
     def get(self, kind: type[Object], name: str, namespace: str = "") -> Manifest | None:
         data = self._of(kind).objects.get((namespace, name))
@@ -98,7 +120,7 @@ class MemoryCluster:
 
     def latest(self, kind: type[Object]) -> int:
         """The version of the last change to this kind."""
-        history = self._collection(kind).history
+        history = self._collection(kind).changes_for(kind.field_selector).history
         return history[-1][0] if history and kind not in self.forbidden else 0
 
     async def list(self, kind: type[Object], token: str = "") -> Page:
@@ -109,17 +131,17 @@ class MemoryCluster:
         return Page(items, str(self.version), "")
 
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
-        collection, seen = self._of(kind), int(version)
+        changes, seen = self._of(kind).changes_for(kind.field_selector), int(version)
         while True:
-            if seen < collection.forgotten:
+            if seen < changes.forgotten:
                 raise ApiError(410, "too old resource version")
-            unseen = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(collection.history))]  # type: ignore[misc]
+            unseen = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(changes.history))]  # type: ignore[misc]
             if unseen:
                 seen = unseen[0][0]
-                yield [_selected(kind, event) for _, event in reversed(unseen)]
+                yield [event for _, event in reversed(unseen)]
             else:
-                collection.changed.clear()
-                await collection.changed.wait()
+                changes.changed.clear()
+                await changes.changed.wait()
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:
@@ -213,14 +235,16 @@ class MemoryCluster:
         self._collections.update(dict.fromkeys(keys, first))
         return first
 
-    def _record(self, collection: _Collection, type: str, manifest: Manifest) -> bytes:
+    def _record(self, collection: _Collection, type: str, manifest: Manifest, old: bytes | None) -> bytes:
         self.version += 1
         metadata = {**manifest["metadata"], "resourceVersion": str(self.version)}
         data = msgspec.json.encode({**manifest, "metadata": metadata})
-        collection.history.append((self.version, WatchEvent(type, data)))
-        if len(collection.history) > self._history:
-            collection.forgotten = collection.history.popleft()[0]
-        collection.changed.set()
+        collection.changes.add(self.version, event := WatchEvent(type, data), self._history)
+        for selector, changes in collection.selected.items():
+            if matches(selector, data):
+                changes.add(self.version, event, self._history)
+            elif old and matches(selector, old):
+                changes.add(self.version, WatchEvent("DELETED", data), self._history)
         return data
 
 
@@ -242,11 +266,9 @@ def merge(target: Any, patch: Any, type: PatchType = "merge") -> Any:
     return merged
 
 
-def _selected(kind: type[Object], event: WatchEvent) -> WatchEvent:
+def _selected(selector: str, event: WatchEvent) -> WatchEvent:
     """To a watch with a field selector, an object that does not match is gone."""
-    if kind.field_selector and not matches(kind.field_selector, event.data):
-        return WatchEvent("DELETED", event.data)
-    return event
+    return event if matches(selector, event.data) else WatchEvent("DELETED", event.data)
 
 
 def _decoded(kind: type[Object], data: bytes) -> Manifest:

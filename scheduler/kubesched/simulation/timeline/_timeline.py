@@ -12,7 +12,7 @@ from itertools import count
 from kubesched.config._errors import InputError, counted
 from kubesched.engine.failure._outcome import Outcome
 from kubesched.objects import Manifest, Node, Pod
-from kubesched.simulation._kinds import ResourceClaim, ResourceSlice, controller_of
+from kubesched.simulation._kinds import ResourceSlice, controller_of
 from kubesched.simulation._problems import label
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._arrivals import Arrivals
@@ -20,7 +20,7 @@ from kubesched.simulation.controllers._kubelet import refusals, unbound_volume
 from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._timing import RUNS_FOR, Timetable, duration
-from kubesched.simulation.timeline._history import History, Stay
+from kubesched.simulation.timeline._history import DEVICES, History, Stay
 from kubesched.simulation.timeline._shortcuts import spare_needless_work
 
 logger = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class Timeline:
     def _run(self, pod: Pod) -> None:
         stay = self.history.describe(pod)
         stay.started = self.now
-        if self._box.cluster.latest(ResourceClaim) or stay.claims:
+        if self._capacity_changed or self.history.capacities[-1][1][DEVICES]:
             stay.devices = self._pods.claims.devices(self._box.pod(pod.name, pod.namespace) or pod)
         try:
             seconds = duration(pod.annotations, RUNS_FOR)
