@@ -159,7 +159,7 @@ class Loop:
             if pending is first or (pending.pool is not Pool.UNSCHEDULABLE and queue.take(member.pod.uid)):
                 # What rules it out now may not be what turned it down before.
                 rejected_by = {*pending.rejected_by, *unit.shapes[member.pod.uid].plugins}
-                key = equivalence_key(group, member, rejected_by)
+                key = queue.class_of(pending) or equivalence_key(group, member, pending.rejected_by)
                 queue.retry(pending, rejected_by, backoff=backoff_after(group, 0), equivalence_key=key)
         return True
 

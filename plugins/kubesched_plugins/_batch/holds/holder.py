@@ -2,6 +2,7 @@
 
 import heapq
 from collections import deque
+from collections.abc import Set
 from datetime import datetime
 from itertools import count
 
@@ -30,6 +31,8 @@ class Holder:
         self.line, self._handle, self._ceilings = handle.shared(Line), handle, Ceilings(handle)
         self.job: Job | None = None
         self.hold: Hold | None = None
+        self.kept_out: Set[str] = frozenset()
+        """The pods of this cycle, if they respect the hold. Placing them cannot move it."""
         self._moved = False  # Pods have come or gone in a way that may move the hold.
         self._candidates = SortedJobs()
         self._later: list[tuple[float, int, Job]] = []  # A heap of those that may be candidates again.
@@ -168,6 +171,8 @@ class Holder:
             self._set(self.job, None)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None and new and new.uid in self.kept_out:
+            return
         self._moved |= not (old and new and old.requests == new.requests)
 
     def _due_first(self, job: Job) -> float:

@@ -73,12 +73,14 @@ class NodeHolds(Plugin):
 
     async def pre_filter_unit(self, unit: Unit) -> None:
         holder, self._obstacle = self._holder, None
+        holder.kept_out = frozenset()
         holder.attempted(job := holder.line.job_of(unit.pods[0]), unit)
         if self._is_exempt(unit) or not (hold := await holder.ahead_of(job)):
             return
         if holder.job and hold.held and not (unit.gang and unit.gang.name == hold.gang):
             nominated = set(filter(None, map(self.handle.nominated_node, unit.pods)))
             self._obstacle = _Obstacle(holder.job, hold.held, unit, {pod.uid for pod in unit.pods}, nominated)
+            holder.kept_out = frozenset() if nominated else self._obstacle.pods
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         if self._obstacle is None or pod.uid not in self._obstacle.pods:
@@ -129,7 +131,8 @@ class NodeHolds(Plugin):
         return len(gang.members) - len(unit.pods) + len(gang.succeeded) < gang.min_members
 
     def _size(self, pod: Pod) -> list[_Size]:
-        demands: Sequence[Demand] = self.handle.demands_of(pod)
+        tried = self._obstacle if self._obstacle and pod.uid in self._obstacle.pods else None
+        demands: Sequence[Demand] = tried.unit.demands(pod) if tried else self.handle.demands_of(pod)
         return [_Size(tuple(each[:2] for each in demands), Shape(pod, demands, 1))]
 
     def _helped(self, sizes: Set[_Size], old: Pod | None, new: Pod | None) -> Iterable[_Size]:

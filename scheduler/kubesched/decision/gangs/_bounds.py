@@ -34,8 +34,13 @@ _Amounts: TypeAlias = tuple[tuple[Hashable, int], ...]
 def shapes_of(members: Iterable[Member]) -> dict[str, Shape]:
     """By UID. Raises AttemptError if a plugin breaks."""
     distinct: dict[_Amounts, Shape] = {}
-    shapes = {}
+    shapes: dict[str, Shape] = {}
+    asked: Pod | None = None
     for pod, profile in members:
+        if asked and _are_replicas(asked, pod):
+            shapes[pod.uid] = shapes[asked.uid]
+            continue
+        asked = pod
         demands = [(hook, each) for hook in profile.node_demands for each in _demands(hook, pod)]
         amounts = tuple([(each.resource, each.amount) for _, each in demands])
         if (shape := distinct.get(amounts)) is None:
@@ -123,6 +128,18 @@ class Room:
             for demand in shape.demands:
                 np.minimum(slots, self.free(demand) // demand.amount, out=slots)
         return self._slots[shape]
+
+
+def _are_replicas(one: Pod, other: Pod) -> bool:
+    """Claims may be each pod's own, although the specs are equal."""
+    spec = one.spec
+    return (
+        (spec, one.labels, one.annotations) == (other.spec, other.labels, other.annotations)
+        and one.namespace == other.namespace
+        and not spec.resource_claims
+        and not any(b'"extendedResourceClaimStatus"' in each._json for each in (one, other))
+        and all(each.ephemeral is None for each in spec.volumes)
+    )
 
 
 def _demands(hook: Hook, pod: Pod) -> Sequence[Demand]:

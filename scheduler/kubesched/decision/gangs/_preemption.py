@@ -116,5 +116,7 @@ class GangPreemption:
 
 
 def without_lower_priorities(nodes: Nodes, priority: int) -> Nodes:
+    if not (nodes.lowest_priority() < priority).any():
+        return nodes
     residents = nodes.residents(below_priority=priority)
-    return residents.without(np.ones(len(residents), bool)) if len(residents) else nodes
+    return residents.without(np.ones(len(residents), bool))

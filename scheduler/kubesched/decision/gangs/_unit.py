@@ -63,9 +63,10 @@ class SchedulingUnit:
         return list(self.required_domains(nodes).masks())
 
     def may_fit(self, nodes: Nodes) -> bool:
-        return bool(
-            self.required_domains(nodes).tightest_first(Room(self.shapes, nodes), self.quorum, self.pods)
-        )
+        numbers = self.required_domains(nodes).numbers
+        if not len(numbers):
+            return False
+        return bool(Room(self.shapes, nodes).may_reach(self.quorum, numbers, self.pods)[1:].any())
 
 
 async def group_of(decider: Decider, profile: Profile, pod: Pod) -> PodGroupState | Failure | None:

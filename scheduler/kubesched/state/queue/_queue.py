@@ -67,6 +67,10 @@ class SchedulingQueue:
     def size(self, pool: Pool) -> int:
         return self._sizes[pool]
 
+    def class_of(self, pending: PendingPod) -> Hashable:
+        """The key of its equivalence class, or None."""
+        return self._classes.keys.get(pending)
+
     def queue_of(self, pod: Pod) -> str:
         """The named queue that a plugin puts the pod in, or the empty string."""
         return self._named.choice.queue_of(PendingPod(pod, 0)) if self._named else ""
