@@ -47,6 +47,8 @@ class Pods:
         """The UIDs of new pods whose template sets `nodeName`."""
         self.refused: dict[str, str] = {}
         """Of those, the ones that a kubelet refused in the course of a timed run, with the reason."""
+        self.in_grace: set[str] = set()
+        """The UIDs of a timed run's terminating victims. Each is replaced when it has left."""
         self.removed: list[RemovedPod] = []
         self.on_created: Callable[[Manifest], None] = lambda _: None
         self.on_removed: Callable[[Pod], None] = lambda _: None
@@ -70,9 +72,10 @@ class Pods:
         return self._by_name_prefix[namespace, deployment]
 
     def owned(self, owner: Owner) -> Iterator[Pod]:
-        """The owner's pods that are neither finished nor terminating."""
+        """The owner's pods that are neither finished nor terminating, and those that are `in_grace`."""
         for name in self._owned.get(owner, ()):
-            if (pod := self.box.pod(name, owner[1])) and not (pod.finished or pod.terminating):
+            pod = self.box.pod(name, owner[1])
+            if pod and (pod.uid in self.in_grace or not (pod.finished or pod.terminating)):
                 yield pod
 
     def controlled(self, namespace: str) -> Iterator[Pod]:

@@ -40,7 +40,7 @@ class Timeline:
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._serials = count()
         self._given_a_node: list[tuple[str, str]] = []
-        self._terminating: set[str] = set()
+        self._terminating = self._pods.in_grace
         self._failures: Counter[str] = Counter()  # By Job.
         self._capacity_changed = True
         for second, sources in timetable.later.items():

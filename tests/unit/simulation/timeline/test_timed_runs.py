@@ -240,3 +240,46 @@ def test_bad_input_is_named(command, objects, message):
 def test_a_misplaced_or_misspelt_annotation_is_named(simulate, patch):
     report = simulate([node("a"), merge(workload("Job", "j"), patch)])
     assert codes(report) == [("unknown-field", "Job default/j")]
+
+
+def test_devices_come_free_and_stay_listed(simulate):
+    api, request = "resource.k8s.io/v1", {"name": "gpu", "exactly": {"deviceClassName": "gpu"}}
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    offer = {"driver": "d.io", "nodeName": "a", "pool": pool, "devices": [{"name": "x"}]}
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "one"}]
+    objects = [
+        node("a"),
+        manifest(api, "DeviceClass", "gpu", spec={}),
+        timed(manifest(api, "ResourceSlice", "a", spec=offer), "1m"),
+        manifest(api, "ResourceClaimTemplate", "one", spec={"spec": {"devices": {"requests": [request]}}}),
+        *(timed(pod(name, resourceClaims=claims), "1s", "1h") for name in "pq"),
+    ]
+    report = simulate(objects, BATCH)
+    assert (starts(report), [each["devices"] for each in report["pods"]]) == ([60, 3660], [["d.io/a/x"]] * 2)
+    assert (report["timing"]["sizedBy"], report["timing"]["utilisation"][0]["mean"]) == ("devices", 1)
+
+
+def test_an_operators_gang_arrives_and_finishes(simulate):
+    template = timed(workload("Job", "t", {"cpu": "4"}), runs="1h")["spec"]["template"]
+    roles = {"Worker": {"replicas": 2, "template": template}}
+    job = manifest("kubeflow.org/v1", "PyTorchJob", "train", spec={"pytorchReplicaSpecs": roles})
+    report = simulate([node("a"), node("b"), timed(pod("p"), runs="2h"), timed(job, "1h")], BATCH)
+    assert (starts(report, "train"), report["verdict"]) == ([7200, 7200], "Fits.")
+
+
+def test_a_queue_takes_back_what_it_has_lent(simulate):
+    def job(queue, after):
+        made = timed(workload("Job", queue, {"cpu": "4"}, parallelism=2, completions=2), after, "10h")
+        made["spec"]["template"]["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] = queue
+        return [manifest(VOLCANO, "Queue", queue, spec={"weight": 1}), made]
+
+    report = simulate([node("a"), node("b"), *job("red", None), *job("blue", "1h")], BATCH)
+    assert (starts(report, "blue")[0], len(report["victims"]), report["pending"]) == (3630, 1, {})
+
+
+def test_a_victim_is_replaced_once_although_its_job_goes_on_meanwhile(simulate):
+    job = timed(workload("Job", "low", {"cpu": "2"}, parallelism=2, completions=2), runs="100s")
+    early = timed(pod("early", "2", priority=9), runs="20s")  # So the Job's pods start at 0 and 20.
+    report = simulate([node("a"), job, early, timed(pod("high", "2", priority=9), "85s", "1s")])
+    assert [each["cause"] for each in report["removed"]] == ["preempted"]
+    assert starts(report, "low") == [0, 115]
