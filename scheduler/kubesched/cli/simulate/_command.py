@@ -154,7 +154,7 @@ async def _write_page(box: Sandbox, path: Path, report: Report) -> None:
     from kubesched.service._page import page_file  # Imported late: aiohttp is slow to load.
 
     verdict = {"fits": report.fits, "text": report.verdict, "problems": report.problems}
-    page = await page_file(box.engine, {**verdict, "timing": report.timing or None})
+    page = await page_file(box.engine, verdict | ({"timing": report.timing} if report.timing else {}))
     try:
         path.write_text(page, encoding="utf-8")  # noqa: ASYNC240 (nothing else is running)
     except OSError as error:
