@@ -101,4 +101,4 @@ class BenchCluster(MemoryCluster):
 
 
 class _Claim:
-    api_version, kind = "v1", "PersistentVolumeClaim"
+    api_version, kind, fallback_versions = "v1", "PersistentVolumeClaim", ()
