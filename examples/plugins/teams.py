@@ -37,9 +37,10 @@ class Teams(Plugin):
         residents = nodes.residents(below_priority=pod.priority + 1)
         spare = np.array([SPARE in residents[index].labels for index in range(len(residents))], bool)
         emptied = await self.handle.run_filters(state, pod, residents.without(spare))
-        for position in np.flatnonzero(emptied.feasible):
+        for position in np.flatnonzero(emptied.feasible).tolist():
             if victims := [
-                residents[index] for index in np.flatnonzero(spare & (residents.position == position))
+                residents[index]
+                for index in np.flatnonzero(spare & (residents.position == position)).tolist()
             ]:
                 return Plan(nominated_node=nodes[position].name, victims=victims)
         return Status.unschedulable("no node has enough spare pods.")

@@ -15,7 +15,8 @@ from tests.support.deployment import DEPLOY, ROOT, audited, kubectl, start_repli
 from tests.support.endpoints import Endpoints, token_of
 
 ACCOUNT = "system:serviceaccount:kubesched:kubesched"
-LEFT_OUT = {"PrioritySort", "JobSort", "VolcanoGangs"}  # One plugin sorts; batch has a role of its own.
+# One plugin sorts, and batch has a role of its own.
+LEFT_OUT = {"PrioritySort", "JobSort", "VolcanoGangs", "FairQueues"}
 GRANTED_BUT_NOT_EXERCISED = {
     # After a lost reply or a conflict.
     ("", "pods", "get"),

@@ -97,7 +97,7 @@ async def test_a_forbidden_optional_kind_holds_back_only_the_pods_that_need_it(
             connect(str(proxy.kubeconfig)) as live,
             sandbox([], plugins=[NeedsPermit], live=LiveCluster(live, "test")) as box,
         ):
-            assert [note.startswith("Not simulated") and RULE in note for note in box.notes] == [True]
+            assert [(each.code, RULE in each.text) for each in box.problems] == [("forbidden", True)]
             assert RULE in box.engine.cache.stores[Permit].forbidden
         proxy.intercept = lambda request: None
         assert await admin.bound(needy) == "a"
