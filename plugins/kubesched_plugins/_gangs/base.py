@@ -111,7 +111,12 @@ def _events(reader: Reader[Any]) -> Iterator[WakeOn]:
             return []
         gang = reader.describe(group, key)
         complete = meets(reader.members(key).present, gang.min_members, gang.min_per_role)
-        return [True] if gang.min_resources and complete else []
+        # Where the members ask for as much themselves, the filters' hints are enough.
+        pods = reader.members(key).pods.values()
+        beyond = (
+            sum(each.requests[name] for each in pods) < amount for name, amount in gang.min_resources.items()
+        )
+        return [True] if complete and any(beyond) else []
 
     def by_priority_class(pod: Pod) -> list[str]:
         group = (key := reader.key_of(pod)) and reader.group(key)

@@ -15,7 +15,7 @@ from kubesched.decision._transaction import Changes, transaction
 from kubesched.decision.gangs._domains import Domains
 from kubesched.decision.gangs._group import Member, PodGroupState
 from kubesched.decision.gangs._preemption import GangPreemption
-from kubesched.decision.gangs._retries import backoff_after, equivalence_key
+from kubesched.decision.gangs._retries import backoff_after, equivalence_key, key_among_gangs
 from kubesched.decision.gangs._search import Arrangement, GangSearch
 from kubesched.decision.gangs._unit import SchedulingUnit
 from kubesched.framework._plan import Plan
@@ -102,7 +102,7 @@ async def _decide_together(decider: Decider, unit: SchedulingUnit, group: PodGro
         failure = group.failure(" ".join([shortfall, *remarks]), involved, backoff)
         reasons = [each.failure.reason for each in arrangement.unplaced.values() if each.failure]
         failure = replace(failure, reason=next(iter(reasons), failure.reason))
-    decisions = _results(group, arrangement, failure, involved)
+    decisions = _results(unit, group, arrangement, failure, involved)
     return UnitDecision(decisions, failure, [*arrangement.unplaced.values()], tried)
 
 
@@ -134,7 +134,11 @@ def _shortfall(
 
 
 def _results(
-    group: PodGroupState, arrangement: Arrangement, failure: Failure | None, involved: frozenset[str]
+    unit: SchedulingUnit,
+    group: PodGroupState,
+    arrangement: Arrangement,
+    failure: Failure | None,
+    involved: frozenset[str],
 ) -> dict[str, Decision]:
     preempts = failure is None and not arrangement.placed.keys().isdisjoint(arrangement.plans)
     remarks = [
@@ -142,14 +146,19 @@ def _results(
     ]
     waiting = "; ".join([f"{group.gang.name}: {_PREEMPTING}", *remarks])
     spared = frozenset(uid for plan in arrangement.plans.values() for uid in plan.spared_nominees)
-    results = {}
+    results, shared = (
+        {},
+        key_among_gangs(unit, failure.rejected_by) if failure and not group.nominees() else None,
+    )
     for uid, decision in (arrangement.placed | arrangement.unplaced).items():
         plan, key = arrangement.plans.get(uid), None
         if failure or decision.failure:
             # Victims are evicted only for a gang that then fits.
             plan = plan if plan and not (plan.nominated_node or plan.victims) else None
             if failure and not plan:
-                key = equivalence_key(group, Member(decision.pod, decision.profile), failure.rejected_by)
+                key = shared or equivalence_key(
+                    group, Member(decision.pod, decision.profile), failure.rejected_by
+                )
             why = failure or decision.failure
             if why and not (failure or preempts) and decision.profile.post_filter_gang:
                 why = replace(why, retry=True)  # A surplus member may preempt once it is tried alone.

@@ -20,6 +20,7 @@ class Hold:
         self._handle, self._ceilings = handle, ceilings
         self.gang = unit.gang.name if unit.gang else None
         self.pods = needed_pods(unit)
+        self._min_resources = unit.gang.min_resources if unit.gang else {}
         self.shapes: Sequence[Shape] = shapes_of(unit)
         self._demands = demands_in(self.shapes)
         topology = unit.gang.topology if unit.gang else None
@@ -55,20 +56,23 @@ class Hold:
         self.held = self._nearest(self._handle.nodes)
 
     def pass_to(self, unit: Unit) -> bool:
-        """A lone pod's confirmed hold serves the next pod that is like it. Returns whether this is one."""
-        mine, pod = self.pods[0], unit.pods[0]
-        if self.gang or unit.gang or self.outdated or not self.is_plain or mine.uid == pod.uid:
+        """A confirmed hold serves the next job that is like it. Returns whether this is one."""
+        gang, pods = unit.gang, needed_pods(unit)
+        if self.outdated or not self.is_plain or len(pods) != len(self.pods):
             return False
-        if (mine.spec, mine.labels, mine.namespace) != (pod.spec, pod.labels, pod.namespace):
+        if (gang and gang.topology) or self._min_resources != (gang.min_resources if gang else {}):
             return False
-        self.pods = [pod]
+        for mine, pod in zip(self.pods, pods, strict=True):
+            if (mine.spec, mine.labels, mine.namespace) != (pod.spec, pod.labels, pod.namespace):
+                return False
+        self.gang, self.pods = gang.name if gang else None, pods
         self.move()
         return True
 
     async def confirm(self, unit: Unit) -> bool:
         """Whether every filter would pass the job once the held nodes are free."""
         await self.update()
-        nodes, minimums = self._handle.nodes, unit.gang.min_resources.items() if unit.gang else ()
+        nodes, minimums = self._handle.nodes, self._min_resources.items()
         if self.held is None or any(
             nodes.allocatable(name).sum(dtype=float) < each for name, each in minimums
         ):

@@ -38,7 +38,8 @@ class Holder:
         self._later: list[tuple[float, int, Job]] = []  # A heap of those that may be candidates again.
         self._due: dict[Job, float] = {}
         self._too_large: set[Job] = set()
-        self._confirmed: deque[Hold] = deque(maxlen=_KEPT_HOLDS)  # Lone pods', since the last review.
+        self._confirmed: deque[Hold] = deque(maxlen=_KEPT_HOLDS)  # Since the last review.
+        self._doubted: Job | None = None
         self._serials, self._reviewed, self._nodes_version = count(), self._now(), 0
         self.line.listeners.append(self._job_changed)
         self.line.on_new_terms = self._terms_changed
@@ -50,7 +51,7 @@ class Holder:
     def attempted(self, job: Job, unit: Unit) -> None:
         """The job is being tried, so whatever kept it from holding may have changed."""
         if job is self.job and self.hold and self.hold.held and self.hold.held.ready:
-            self.job = self.hold = None  # If it fails even so, the hold is confirmed anew.
+            self.job, self.hold, self._doubted = None, None, job  # If it fails even so, it is confirmed anew.
         if job in self._due and (unit.gang or self._due_first(job) <= self._now()):
             self._admit(job)
 
@@ -92,7 +93,7 @@ class Holder:
                 return self._pass_over(job)
             if not has_quota(needed_pods(unit)):
                 return self._pass_over(job)
-            self._set(job, await self._hold_for(unit))
+            self._set(job, await self._hold_for(job, unit))
             self._moved = False
         if not (self.hold and self.hold.held):
             self._too_large.add(job)
@@ -101,14 +102,15 @@ class Holder:
             handle.activate([pod])
         return True
 
-    async def _hold_for(self, unit: Unit) -> Hold | None:
-        if any(each.pods[0].uid == unit.pods[0].uid for each in self._confirmed):
-            self._confirmed.clear()  # The pod has held before, so what was confirmed may not be true.
+    async def _hold_for(self, job: Job, unit: Unit) -> Hold | None:
+        if job is self._doubted:
+            self._doubted = None
+            self._confirmed.clear()
         if hold := next((each for each in self._confirmed if each.pass_to(unit)), None):
             return hold
         if not await (hold := Hold(self._handle, self._ceilings, unit)).confirm(unit):
             return None
-        if hold.is_plain and not hold.gang:
+        if hold.is_plain:
             self._confirmed.appendleft(hold)
         return hold
 
@@ -167,6 +169,8 @@ class Holder:
             self._admit(job)
 
     def _terms_changed(self, group: str | None) -> None:
+        if group is None:
+            self._confirmed.clear()
         if self.job and self.hold and group in (None, self.job.key.name):
             self._set(self.job, None)
 

@@ -24,6 +24,7 @@ from kubesched_plugins._batch.preemption.policy import DemotedPods, Evicted, Pol
 from kubesched_plugins._batch.preemption.protection import COOLDOWN, PREEMPTABLE, Protection
 from kubesched_plugins._batch.preemption.search import VictimSearch
 from kubesched_plugins._default_preemption.budgets import PodDisruptionBudget
+from kubesched_plugins._dynamic_resources.extended.resources import ExtendedResources
 from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL
 
 _NOMINATED = Status.unschedulable("node(s) had their devices freed for another pod")
@@ -53,9 +54,9 @@ class JobPreemption(Plugin):
         return [self._nominated.wake_on()]
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
-        if not (_may_use_devices(pod) and (nominees := self.handle.nominees())):
+        if not (self._may_use_devices(pod) and (nominees := self.handle.nominees())):
             return []
-        ahead = [each for each in nominees if each.priority >= pod.priority and _may_use_devices(each)]
+        ahead = [each for each in nominees if each.priority >= pod.priority and self._may_use_devices(each)]
         return [Rejection(self._nominated.taken(pod, nodes, ahead), _NOMINATED)] if ahead else []
 
     def as_victim(self, victim: Pod, preemptor: Pod) -> Status | None:
@@ -138,8 +139,11 @@ class JobPreemption(Plugin):
         return [
             placed or pod
             for pod in known.values()
-            if (handle.is_victim(placed) if (placed := handle.placed(pod)) else _may_use_devices(pod))
+            if (handle.is_victim(placed) if (placed := handle.placed(pod)) else self._may_use_devices(pod))
         ]
+
+    def _may_use_devices(self, pod: Pod) -> bool:
+        return bool(pod.spec.resource_claims or self.handle.shared(ExtendedResources).wanted_by(pod))
 
     def _retry_after(self, seconds: float, pod: Pod) -> None:
         def retry() -> None:
@@ -151,10 +155,6 @@ class JobPreemption(Plugin):
             if earlier:
                 earlier.cancel()
             self._retries[pod.uid] = loop.call_later(seconds + 1, retry)  # Timestamps are whole seconds.
-
-
-def _may_use_devices(pod: Pod) -> bool:
-    return bool(pod.spec.resource_claims) or any("/" in name for name in pod.requests)
 
 
 def _refusal(why: str) -> Status:

@@ -1,5 +1,6 @@
-"""Keeping a large gang that waits from slowing the other pods."""
+"""Keeping gangs that wait from slowing the other pods."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 
@@ -8,9 +9,9 @@ from kubesched.decision.gangs._preemption import without_lower_priorities
 from kubesched.decision.gangs._unit import SchedulingUnit
 from kubesched.runtime._hook import AttemptError
 from kubesched.state.cache._view import View
-from kubesched.state.queue._pending import PendingPod
+from kubesched.state.queue._pending import PartialKey, PendingPod
 
-_LARGE = 100
+_SMALL, _LARGE = 32, 100
 # Each is some 50 times what the work takes, so retries use a few percent of the scheduler's time.
 _SECONDS_PER_MEMBER, _SECONDS_PER_DECISION = 0.002, 0.01
 _MAX_BACKOFF = 10.0
@@ -32,6 +33,21 @@ def equivalence_key(group: PodGroupState, member: Member, rejected_by: Collectio
         plugins = sorted(set(rejected_by) - {group.plugin})
         key = member.profile.signatures.equivalence_key(plugins, member.pod)
         return None if key is None else (group.gang.name, key)
+    return None
+
+
+def key_among_gangs(unit: SchedulingUnit, rejected_by: Collection[str]) -> Hashable:
+    """Of small gangs that differ only in name, one is enough to retry. None if it may differ in more."""
+    group = unit.together
+    if not (group and rejected_by and len(unit.members) == len(group.pods) <= _SMALL):
+        return None
+    gang, plugins = group.gang, sorted(set(rejected_by) - {group.plugin})
+    if gang.backoff or gang.min_per_role or any(pod.affinity_terms for pod in unit.pods):
+        return None
+    with suppress(AttemptError):
+        keys = Counter(profile.signatures.equivalence_key(plugins, pod) for pod, profile in unit.members)
+        terms = unit.needed, gang.topology, frozenset(gang.min_resources.items())
+        return None if len(keys) > 1 or None in keys else PartialKey(group.plugin, (*keys.items(), *terms))
     return None
 
 

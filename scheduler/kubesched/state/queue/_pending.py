@@ -1,6 +1,6 @@
 """The queue's entries, and the events that it is told of."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple
@@ -40,6 +40,13 @@ class ClusterEvent(NamedTuple):
     new: Any
 
 
+class PartialKey(NamedTuple):
+    """An equivalence key for all plugins but one, whose hints are still asked about each pod."""
+
+    plugin: str
+    key: Hashable
+
+
 @dataclass(slots=True, eq=False)
 class PendingPod:
     pod: Pod
@@ -52,6 +59,8 @@ class PendingPod:
     """Consecutive errors. Their backoff is counted separately from that of rejections."""
     rejected_by: Collection[str] = ()
     pending_on: Collection[str] = ()
+    own_hints: str = ""
+    """The plugin whose hints are asked about it even while another pod represents it."""
     gate: Status | None = None
     priority: int | None = None
     """As of its last attempt. Its group's may take the place of its own."""

@@ -14,7 +14,7 @@ from kubesched.state.queue._equivalence import EquivalenceClasses
 from kubesched.state.queue._heap import KeyedPriorityQueue
 from kubesched.state.queue._hint_runner import HintRunner
 from kubesched.state.queue._named_queues import NamedQueues, QueueChoice
-from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool, Wake
+from kubesched.state.queue._pending import ClusterEvent, PartialKey, PendingPod, Pool, Wake
 from kubesched.state.queue._retry_policy import WOKEN_AT_ONCE, RetryPolicy
 from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
 
@@ -171,6 +171,7 @@ class SchedulingQueue:
         if pending not in self._in_flight:
             return
         pending.rejected_by, pending.pending_on = rejected_by, pending_on
+        pending.own_hints = equivalence_key.plugin if isinstance(equivalence_key, PartialKey) else ""
         self.policy.failed(pending, backoff)
         wake = pending.wake
         if wake < Wake.AFTER_BACKOFF:

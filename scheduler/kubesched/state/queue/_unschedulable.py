@@ -50,7 +50,7 @@ class UnschedulableIndex:
     def add(self, pending: PendingPod, *, listening: bool) -> None:
         waits_on = _waits_on(pending)
         self.counts.update(waits_on)
-        hints = [hint for key in waits_on for hint in self._hints(*key)] if listening else []
+        hints = self._hints_for(pending, listening) if listening or pending.own_hints else []
         places = self._topics[pending] = [(hint, hint.topics(pending.pod)) for hint in hints]
         for hint, topics in places:
             for topic in topics:
@@ -83,7 +83,7 @@ class UnschedulableIndex:
     def listening_for(self, plugin: str) -> list[PendingPod]:
         """The pods that are filed under one of the plugin's hints. If it has none, all that wait for it."""
         filed = [by_topic for hint, by_topic in self._by_hint.items() if hint.plugin == plugin]
-        if not filed and (keys := {key for key in self.counts if key[1] == plugin}):
+        if keys := {key for key in self.counts if key[1] == plugin and not self._hints(*key)}:
             return [each for each in self._topics if not keys.isdisjoint(_waits_on(each))]
         return list({pod: None for by_topic in filed for pods in by_topic.values() for pod in pods})
 
@@ -103,8 +103,7 @@ class UnschedulableIndex:
         check(self._topics.keys() == set(waiting), "waiting pods")
         check(self.counts == Counter(key for each in waiting for key in _waits_on(each)), "rejections")
         for each, places in self._topics.items():
-            hints = [hint for key in _waits_on(each) for hint in self._hints(*key)]
-            check([hint for hint, _ in places] == (hints if each in listening else []), "hints")
+            check([hint for hint, _ in places] == self._hints_for(each, each in listening), "hints")
         wanted = {
             (hint, topic, each)
             for each, places in self._topics.items()
@@ -114,6 +113,10 @@ class UnschedulableIndex:
         groups = [(hint, *group) for hint, by_topic in self._by_hint.items() for group in by_topic.items()]
         check(wanted == {(hint, topic, each) for hint, topic, pods in groups for each in pods}, "topics")
         check(all(self._by_hint.values()) and all(pods for _, _, pods in groups), "empty topics")
+
+    def _hints_for(self, pending: PendingPod, listening: bool) -> list[RegisteredHint]:
+        keys = (key for key in _waits_on(pending) if listening or key[1] == pending.own_hints)
+        return [hint for key in keys for hint in self._hints(*key)]
 
 
 def _waits_on(pending: PendingPod) -> list[tuple[str, str]]:

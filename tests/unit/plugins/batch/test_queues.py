@@ -294,3 +294,28 @@ async def test_explain_gives_the_queue_its_share_and_the_place_in_line():
             "Queues that are served before it: b.",
         ]
         assert f"of 6 {GPU}: 6 is in use or reserved, and the job needs 1" in str(answer.causes)
+
+
+async def test_of_gangs_that_are_alike_one_is_retried_and_each_still_follows_its_own_group():
+    jobs = [
+        job(f"g{index}", 2, group={"queue": "ab"[index % 2], "minResources": {GPU: "16"}})
+        for index in range(20)
+    ]
+    blockers = [gpu_pod(f"on-{name}", 8, on=name, schedulerName="other") for name in "xyz"]
+    async with batch(
+        *gpu_nodes("xyz"),
+        queue("a", reclaimable=False),
+        queue("b"),
+        *blockers,
+        *(it for each in jobs for it in each),
+    ) as rig:
+        await asyncio.sleep(5)
+        before = sum(each.attempts for each in rig.engine.queue)
+        await rig.remove(blockers[0])
+        assert sum(each.attempts for each in rig.engine.queue) - before <= 8
+        await rig.patch(jobs[7][0], {"spec": {"minMember": 1, "minResources": None}})
+        await asyncio.sleep(5)
+        assert rig.attempts("g7-1") > 1
+        await rig.remove(*blockers[1:])
+        await asyncio.sleep(5)
+        assert running(rig, "g0") == [2]
