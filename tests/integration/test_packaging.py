@@ -20,7 +20,7 @@ import importlib.resources as resources, sys
 for package in ("kubesched", "kubesched_plugins"):
     assert resources.files(package).joinpath("py.typed").is_file()
     assert str(resources.files(package)).startswith(sys.prefix)
-from kubesched.service._page import empty_page
+from kubesched.service.page._document import empty_page
 assert "<style>:root" in empty_page().text
 """
 

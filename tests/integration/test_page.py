@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from kubesched import Plugin, Scheduler, Status
-from kubesched.service._page import page_file
+from kubesched.service.page._document import page_file
 from tests.support.browser import END, ENTER, RIGHT, TAB, chromium
 from tests.support.builders import node, pod, workload
 from tests.support.deployment import ROOT, kubectl

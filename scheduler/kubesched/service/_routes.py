@@ -10,14 +10,14 @@ from kubesched.engine._engine import Engine
 from kubesched.metrics._exposition import CONTENT_TYPE, render
 from kubesched.metrics._slis import HealthMetrics
 from kubesched.objects import Pod
-from kubesched.service._configz import configz_routes
-from kubesched.service._debug import debug_routes
-from kubesched.service._decisions import decisions_route
 from kubesched.service._health import health_routes
 from kubesched.service._pacing import stream
-from kubesched.service._page import page_routes
 from kubesched.service._pod_resources import render_pod_resources
-from kubesched.service._profiling import profiling_routes
+from kubesched.service.debug._configz import configz_routes
+from kubesched.service.debug._decisions import decisions_route
+from kubesched.service.debug._dumps import debug_routes
+from kubesched.service.debug._profiling import profiling_routes
+from kubesched.service.page._document import page_routes
 
 
 def monitoring_routes(

@@ -13,8 +13,8 @@ from kubesched.cluster.memory._cluster import MemoryCluster, merge
 from kubesched.dry_run import _shadow
 from kubesched.dry_run._shadow import DryRun
 from kubesched.objects import Node, Pod
-from kubesched.service._decisions import as_json
-from kubesched.service._overview import overview
+from kubesched.service.debug._decisions import as_json
+from kubesched.service.page._overview import overview
 from tests.support import storage
 from tests.support.builders import HOST, REQUIRED, ZONE, node, pod, term
 from tests.support.rig import watching

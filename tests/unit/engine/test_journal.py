@@ -8,7 +8,7 @@ import pytest
 from kubesched import Plugin, Pod, Status
 from kubesched.decision._journal import AttemptRecord, Journal
 from kubesched.explanation._explanation import explain
-from kubesched.service._decisions import as_json
+from kubesched.service.debug._decisions import as_json
 from tests.support.builders import manifest, node, pod
 from tests.support.endpoints import served
 from tests.support.rig import scheduling

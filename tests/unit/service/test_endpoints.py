@@ -16,10 +16,11 @@ from kubesched.engine._engine import Engine
 from kubesched.framework._handle import ApiError
 from kubesched.metrics._process import process_metrics
 from kubesched.objects import Node, Pod
-from kubesched.service import _comparison, _pacing
-from kubesched.service._configz import without_secrets
+from kubesched.service import _pacing
 from kubesched.service._routes import monitoring_routes
 from kubesched.service._server import listening
+from kubesched.service.debug import _comparison
+from kubesched.service.debug._configz import without_secrets
 from tests.support.admin import eventually
 from tests.support.builders import enabling, node, pod
 from tests.support.endpoints import Endpoints, served

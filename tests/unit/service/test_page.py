@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from kubesched.service import _overview
-from kubesched.service._overview import overview
-from kubesched.service._page import page_file
+from kubesched.service.page import _overview
+from kubesched.service.page._document import page_file
+from kubesched.service.page._overview import overview
 from tests.support.builders import node, pod
 from tests.support.rig import scheduling
 
@@ -60,4 +60,4 @@ async def test_the_file_holds_any_text_as_data_and_names_no_other_place():
     assert document.count("<script") == document.count("</script") == 2
     data = re.search(r'type="application/json">(.*?)</script>', document)[1]
     assert json.loads(data)["nodes"]["zones"] == [["", text]]
-    assert "://" not in document
+    assert "://" not in document.replace("http://www.w3.org/2000/svg", "")  # A namespace, never fetched.

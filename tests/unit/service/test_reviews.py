@@ -4,8 +4,8 @@ import json
 import pytest
 
 from kubesched.framework._handle import ApiError
-from kubesched.service import _reviews
-from kubesched.service._reviews import MAX_IN_FLIGHT, NoVerdictError, Reviewer, TokenReview
+from kubesched.service.access import _reviews
+from kubesched.service.access._reviews import MAX_IN_FLIGHT, NoVerdictError, Reviewer, TokenReview
 
 pytestmark = pytest.mark.looptime
 

@@ -25,7 +25,7 @@ from kubesched.engine._engine import Engine
 from kubesched.engine._upgrades import follow_upgrades, server_emulation
 from kubesched.engine._watchdog import StalledError
 from kubesched.metrics._instruments import Metrics
-from kubesched.service._reviews import SubjectAccessReview, TokenReview
+from kubesched.service.access._reviews import SubjectAccessReview, TokenReview
 
 logger = logging.getLogger(__name__)
 # Scheduling creates no reference cycles. At the default of 700, pods in flight would set off collections.

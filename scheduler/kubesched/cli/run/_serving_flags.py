@@ -19,11 +19,11 @@ from kubesched.config._model import parse_duration
 from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.metrics._process import process_metrics
-from kubesched.service._access import OPEN_PATHS, Access
-from kubesched.service._reviews import Reviewer, SubjectAccessReview, TokenReview
 from kubesched.service._routes import inspection_routes, monitoring_routes
 from kubesched.service._server import listening
 from kubesched.service._tls import TlsPolicy, from_files, kept_in, self_signed
+from kubesched.service.access._delegated import OPEN_PATHS, Access
+from kubesched.service.access._reviews import Reviewer, SubjectAccessReview, TokenReview
 
 logger = logging.getLogger(__name__)
 # TLS older than 1.2 is never used, whatever the minimum.

@@ -151,7 +151,7 @@ async def _run(given: Input, options: argparse.Namespace) -> Report:
 
 
 async def _write_page(box: Sandbox, path: Path, report: Report) -> None:
-    from kubesched.service._page import page_file  # Imported late: aiohttp is slow to load.
+    from kubesched.service.page._document import page_file  # Imported late: aiohttp is slow to load.
 
     verdict = {"fits": report.fits, "text": report.verdict, "problems": report.problems}
     page = await page_file(box.engine, verdict | ({"timing": report.timing} if report.timing else {}))

@@ -12,8 +12,8 @@ from aiohttp import web
 from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
-from kubesched.service._overview import overview
 from kubesched.service._pacing import stream_json
+from kubesched.service.page._overview import overview
 
 PAGE_PATH = "/debug/page"
 _SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "verdict.js", "timing.js", "main.js")
@@ -58,7 +58,7 @@ def _document(data: Manifest | None) -> str:
 
 @cache
 def _asset(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+    return files("kubesched.service.page").joinpath("assets", name).read_text(encoding="utf-8")
 
 
 def _digest(source: str) -> str:

@@ -7,8 +7,8 @@ from http import HTTPStatus
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from kubesched.service._page import PAGE_PATH, empty_page
-from kubesched.service._reviews import NoVerdictError, Reviewer, SubjectAccessReview, TokenReview
+from kubesched.service.access._reviews import NoVerdictError, Reviewer, SubjectAccessReview, TokenReview
+from kubesched.service.page._document import PAGE_PATH, empty_page
 
 OPEN_PATHS = ("/healthz", "/readyz", "/livez")
 

@@ -8,8 +8,8 @@ from kubesched.decision._journal import MAX_MESSAGE
 from kubesched.dry_run._report import SAMPLING, DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
-from kubesched.service._decisions import as_json
 from kubesched.service._pacing import paced
+from kubesched.service.debug._decisions import as_json
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._node_table import zone_of

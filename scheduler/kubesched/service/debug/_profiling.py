@@ -15,7 +15,7 @@ from aiohttp import web
 
 from kubesched.engine._engine import Engine
 from kubesched.service._pacing import paced
-from kubesched.service._pprof import Frame, PprofProfile
+from kubesched.service.debug._pprof import Frame, PprofProfile
 
 _MAX_SECONDS = 600
 _SAMPLE_SECONDS = 0.01

@@ -14,8 +14,8 @@ from aiohttp import web
 from kubesched.cluster._seam import Cluster
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
-from kubesched.service._comparison import compare
 from kubesched.service._pacing import stream_json
+from kubesched.service.debug._comparison import compare
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._node_entry import NodeEntry
 from kubesched.state.queue._pending import PendingPod, Pool
