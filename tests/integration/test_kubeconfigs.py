@@ -11,7 +11,8 @@ import yaml
 from aiohttp import web
 
 from kubesched import ApiError
-from kubesched.cli._offline import add_offline_command, read_input
+from kubesched.cli._flags import add_input_flags
+from kubesched.cli._offline import read_input
 from kubesched.cluster.auth import _rotation
 from kubesched.cluster.http._connect import connect
 from kubesched.cluster.kubeconfig import _context
@@ -220,7 +221,7 @@ async def test_explain_in_a_pod_prefers_the_home_folder_to_the_service_account(l
     lab.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     lab.setenv("KUBERNETES_SERVICE_PORT", lab.nowhere.rpartition(":")[2])
     lab.file(".kube/config", document(lab.cluster, ALICE, namespace="shop"))
-    parser = add_offline_command(argparse.ArgumentParser().add_subparsers(), "explain", "")
+    add_input_flags(parser := argparse.ArgumentParser())
     monkeypatch.setattr("kubesched.cli._offline.configure_logging", lambda level: None)
     async with read_input(parser.parse_args([])) as given:
         assert given.namespace == "shop"

@@ -1,74 +1,63 @@
-"""`kubesched`."""
+"""`kubesched`. Only the command that is run is imported, and for its help only its flags.
+
+A command is a package here. Its `_flags` has `add_flags(parser)` and an `EPILOG` with examples, and imports
+nothing slow. Its `_command` has `async def run(options)`, which returns the exit status, and may name the
+event loop that it needs as `new_loop`.
+"""
 
 import argparse
-import asyncio
 import io
-import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from kubesched.cli._exit import exit_after
-from kubesched.cli._options import version_line
-from kubesched.cli._output import printable
-from kubesched.cli.config import _command as _config
-from kubesched.cli.explain import _command as _explain
-from kubesched.cli.queues import _command as _queues
-from kubesched.cli.run import _command as _run
-from kubesched.cli.simulate import _command as _simulate
-from kubesched.config._errors import ConfigurationError, InputError
+from kubesched.cli._flags import Parser, version_line
 
-_BAD_INPUT = 2
+_COMMANDS = {
+    "run": "schedule a cluster's pods",
+    "explain": "say why a pod is pending, or where it goes and why",
+    "simulate": "schedule pods on an in-memory copy of a cluster",
+    "queues": "show the tree of queues, with their use and shares",
+    "config": "check, show or migrate a configuration of any version, a Policy or a preset",
+}
 _INTERRUPTED = 130
-_CLEAN_UP_SECONDS = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names can hold what the locale cannot print.
         sys.stdout.reconfigure(errors="backslashreplace")
-    parser = argparse.ArgumentParser(prog="kubesched", description="The Kubernetes scheduler, in Python.")
-    parser.add_argument("--version", action="version", version=version_line())
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    _run.add_command(commands)
-    _explain.add_command(commands)
-    _simulate.add_command(commands)
-    _queues.add_command(commands)
-    _config.add_commands(commands)
-    options = parser.parse_args([*map(_dashed, sys.argv[1:] if arguments is None else arguments)])
-    runner, status = asyncio.Runner(loop_factory=getattr(options, "new_loop", _new_loop)), 1
+    words = [*map(_dashed, sys.argv[1:] if arguments is None else arguments)]
     try:
-        status = _status_of(runner, options)
-    finally:
-        deadline = exit_after(_CLEAN_UP_SECONDS, status, "a plugin's task or thread does not end")
-        runner.close()
-        deadline.cancel()
-    return status
+        options = _parser(words).parse_args(words)
+        from kubesched.cli._runner import run_command
 
-
-def _status_of(runner: asyncio.Runner, options: argparse.Namespace) -> int:
-    try:
-        status: int = runner.run(options.command(options))
-        sys.stdout.flush()
-    except InputError as error:
-        for problem in error.problems if isinstance(error, ConfigurationError) else [str(error)]:
-            print(f"kubesched: {printable(problem)}", file=sys.stderr)
-        return _BAD_INPUT
+        return run_command(import_module(f"kubesched.cli.{options.command}._command"), options)
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:  # As under `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return status
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    """With the flags of the command that the words name."""
+    parser = Parser(prog="kubesched", description="The Kubernetes scheduler, in Python.", allow_abbrev=True)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, dest="command")
+    chosen = next((each for each in words if not each.startswith("-")), None)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:
+            flags = import_module(f"kubesched.cli.{name}._flags")
+            command.epilog = flags.EPILOG
+            flags.add_flags(command)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(version_line())
+        parser.exit()
 
 
 def _dashed(argument: str) -> str:
     """Kubernetes' programs read `--log_dir` as `--log-dir`."""
     flag, equals, value = argument.partition("=")
     return flag.replace("_", "-") + equals + value if flag.startswith("--") else argument
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()

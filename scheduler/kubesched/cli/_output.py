@@ -16,6 +16,13 @@ def print_json(value: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(value), indent=1).decode())
 
 
+def print_yaml(value: object) -> None:
+    import yaml
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    yaml.dump(msgspec.to_builtins(value), sys.stdout, dumper, sort_keys=False)
+
+
 def printable(text: str) -> str:
     """Escape newlines and control characters, which users' names and messages may contain."""
     if text.isprintable():

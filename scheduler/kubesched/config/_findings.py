@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from kubesched.config._documents import Document
-from kubesched.config._errors import ConfigurationError, FieldPath, explain, field_path
+from kubesched.config._errors import ConfigurationError, FieldPath, field_path
+from kubesched.config._model import explain
 
 Model = TypeVar("Model", bound=BaseModel)
 

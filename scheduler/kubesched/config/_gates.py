@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import TypeAlias
 
 from kubesched.config._errors import InputError, suggestion
-from kubesched.config._model import parse_boolean
+from kubesched.config._formats import parse_boolean
 
 Gates: TypeAlias = Mapping[str, bool]
 

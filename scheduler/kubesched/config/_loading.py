@@ -7,15 +7,13 @@ from kubesched.config._documents import Document, read_document
 from kubesched.config._errors import InputError, suggestion
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates
-from kubesched.config._presets import preset_profile
+from kubesched.config._presets import OWN_SCHEDULER_NAME, preset_profile
 from kubesched.config.legacy import _beta, _policy
 from kubesched.config.legacy._beta import Listening, MultiPointProfile, OldProfile, V1beta1, V1beta2, V1beta3
 from kubesched.config.legacy._policy_plugins import translate_policy
 from kubesched.config.legacy._profile import ProfileBuilder
 from kubesched.config.legacy._v1alpha1 import PolicySource, V1alpha1
 from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Common, Configuration, Profile
-
-OWN_SCHEDULER_NAME = "kubesched"
 
 _DIALECTS: dict[str, type[Common]] = {
     API_VERSION: Configuration,

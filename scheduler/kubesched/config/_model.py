@@ -1,10 +1,33 @@
-"""The base class of configuration models, and Go's formats for booleans and durations."""
+"""The base class of configuration models, and the wording of their errors."""
 
-import re
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from kubesched.config._errors import FieldPath, suggestion
+from kubesched.config._formats import format_duration, parse_duration
+
+_EXPECTED = {
+    "bool_type": "true or false",
+    "dict_type": "a mapping",
+    "float_type": "a number",
+    "int_type": "a whole number",
+    "list_type": "a list",
+    "model_type": "a mapping",
+    "string_type": "text",
+}
+_MOVED = {
+    "algorithmSource": "only v1alpha1 has it",
+    "disablePreemption": "disable DefaultPreemption at postFilter instead",
+    "healthzBindAddress": "it went in v1beta3; use --secure-port, or --address and --port",
+    "metricsBindAddress": "it went in v1beta3; use --secure-port, or --address and --port",
+    "multiPoint": "it belongs under a profile's plugins, from v1beta3 on",
+    "order": "it never had an effect, so remove it",
+    "schedulerName": "it belongs in an entry of profiles",
+}
 
 
 class Settings(BaseModel):
@@ -13,39 +36,46 @@ class Settings(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
 
 
-def parse_boolean(text: str) -> bool:
-    if text.lower() not in ("true", "t", "1", "false", "f", "0"):
-        raise ValueError(f"{text!r} is neither true nor false")
-    return text.lower() in ("true", "t", "1")
-
-
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = re.compile(r"(\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h)")
-_DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
-
-
-def parse_duration(text: object) -> float:
-    """A Go duration, in seconds."""
-    if not isinstance(text, str) or not _DURATION.fullmatch(text):
-        raise ValueError(f"{text!r} is not a duration such as 500ms, 15s or 1m30s")
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
-    return -seconds if text.startswith("-") else float(seconds)
-
-
-def format_duration(seconds: float) -> str:
-    """As Go prints a duration."""
-    if seconds < 0:
-        return "-" + format_duration(-seconds)
-    if 0 < seconds < 1:
-        return f"{_trimmed(seconds * 1000)}ms"
-    minutes, rest = divmod(seconds, 60)
-    hours, minutes = divmod(int(minutes), 60)
-    return (f"{hours}h" if hours else "") + (f"{minutes}m" if hours or minutes else "") + f"{_trimmed(rest)}s"
-
-
-def _trimmed(number: float) -> str:
-    return f"{number:.6f}".rstrip("0").rstrip(".")
-
-
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 """A field written as a Go duration, such as `1m30s`, and held in seconds."""
+
+
+def explain(error: ValidationError, model: type[BaseModel] | None = None) -> Iterator[tuple[FieldPath, str]]:
+    """Reword pydantic's errors as (path, message). With `model`, unknown fields get a suggestion."""
+    for problem in error.errors():
+        path = problem["loc"]
+        if problem["type"] == "extra_forbidden":
+            name = str(path[-1])
+            hint = f": {_MOVED[name]}" if name in _MOVED else suggestion(name, _keys(model, path[:-1]))
+            yield path, f"unknown field{hint}"
+        else:
+            yield path, _message(problem)
+
+
+def _message(problem: ErrorDetails) -> str:
+    kind, text, given = problem["type"], problem["msg"], problem["input"]
+    if kind == "missing":
+        return "required"
+    if kind == "value_error":
+        return text.removeprefix("Value error, ")
+    text = f"must be {_EXPECTED[kind]}" if kind in _EXPECTED else text.replace("Input should", "must")
+    if given is None:
+        return f"{text}, not empty"
+    return text if isinstance(given, dict | list) else f"{text}, not {given!r:.60}"
+
+
+def _keys(model: type[BaseModel] | None, path: FieldPath) -> list[str]:
+    """The keys that the mapping at this path may have."""
+    if model is None:
+        return []
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    for position, part in enumerate(path):
+        if part in fields:
+            return _keys(_model_in(fields[str(part)].annotation), path[position + 1 :])
+    return list(fields)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

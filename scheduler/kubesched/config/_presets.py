@@ -5,6 +5,8 @@ from typing import Any
 
 from kubesched.config._errors import InputError
 
+OWN_SCHEDULER_NAME = "kubesched"
+
 # Each changes the default profile of the version in force, as a profile in a file does.
 PRESETS: dict[str, dict[str, Any]] = {
     "batch": {

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from aiohttp import web
@@ -30,6 +30,8 @@ from kubesched.service._routes import inspection_routes, monitoring_routes
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
+
+    from kubesched.cluster.http._api_server import ApiServer
 
 logger = logging.getLogger(__name__)
 
@@ -79,6 +81,7 @@ class Scheduler:
         self._streams: WeakSet[OutcomeStream] = WeakSet()
         self._task: asyncio.Task[None] | None = None
         self._engine: Engine | None = None
+        self._server: ApiServer
         self._started = asyncio.Event()
         self._failure: Exception | None = None
         self._failure_seen = False
@@ -125,11 +128,18 @@ class Scheduler:
             stream.close()
         return self._follow(stream)
 
-    async def explain(self, name: str, namespace: str = "default") -> Explanation:
-        """Judge a pod on every node, and change nothing. A bound pod is judged as if it were pending."""
+    async def explain(self, name: str | Mapping[str, Any], namespace: str = "default") -> Explanation:
+        """Judge a pod on every node, and change nothing. A bound pod is judged as if it were pending.
+
+        In place of a name, give the manifest of a pod, which need not exist.
+        """
         engine = self._engine
         if engine is None or not engine.watches.started:
             raise RuntimeError("the scheduler is not following the cluster")
+        if not isinstance(name, str):
+            from kubesched.embedding._manifests import explain_manifest  # Few programs need it.
+
+            return await explain_manifest(engine, self._server, name, namespace)
         pod = engine.reflectors[Pod].objects.get((namespace, name))
         try:
             return await explain(engine.decider, pod or await engine.client.get(Pod, name, namespace))
@@ -161,7 +171,7 @@ class Scheduler:
                         upgrades = follow_upgrades(engine, server.version, version)
                         engine.tasks.in_background(upgrades, "upgrades")
                     await _wait_for_cache(engine)
-                    self._engine = engine
+                    self._engine, self._server = engine, server
                     self._started.set()
                     await serve(engine, elector_for(engine))
         except InputError as error:

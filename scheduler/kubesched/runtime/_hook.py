@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
 
-from kubesched.config._model import format_duration
+from kubesched.config._formats import format_duration
 from kubesched.framework._handle import ApiError
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._status import Code, Status

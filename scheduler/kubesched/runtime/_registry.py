@@ -8,9 +8,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
 
-from kubesched.config._errors import FieldPath, InputError, explain, field_path, suggestion
+from kubesched.config._errors import FieldPath, InputError, field_path, suggestion
 from kubesched.config._findings import Findings
 from kubesched.config._gates import OLDEST_VERSION, Gates, Version
+from kubesched.config._model import explain
 from kubesched.config.v1._newer import NOT_RUN, PLACEMENT_NOTE, PLACEMENT_PLUGINS, too_new
 from kubesched.config.v1._plugins import (
     DEFAULT_WEIGHTS,

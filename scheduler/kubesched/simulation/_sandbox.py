@@ -25,6 +25,8 @@ from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.volumes._controller import VolumeController
 
+_CONTEXT: tuple[type[Object], ...] = (*CONTEXT, *DEFAULTING_KINDS, ResourceClaimTemplate)
+
 
 class Sandbox:
     def __init__(self, engine: Engine, cluster: MemoryCluster, namespace: str) -> None:
@@ -133,6 +135,15 @@ def _needed_for(sources: Sequence[Source]) -> Iterator[type[Object]]:
         yield ResourceClaimTemplate
 
 
+def kinds_to_list(
+    config: Configuration, plugins: Collection[GivenPlugin], gates: Mapping[str, bool], version: Version
+) -> tuple[list[type[Object]], set[type[Object]]]:
+    """All that a sandbox may copy from a live cluster: the kinds that it always needs, and the others."""
+    engine = Engine(config, MemoryCluster(), plugins=plugins, gates=gates, version=version)
+    needed = [kind for kind in engine.reflectors if kind not in engine.watches.optional]
+    return needed, {*engine.reflectors, *_CONTEXT}.difference(needed)
+
+
 @asynccontextmanager
 async def sandbox(
     sources: Sequence[Source],
@@ -168,8 +179,7 @@ async def sandbox(
     )
     if live:
         needed = [*engine.reflectors, *_needed_for(sources)]
-        context: list[type[Object]] = [*CONTEXT, *DEFAULTING_KINDS, ResourceClaimTemplate]
-        optional = [kind for kind in context if (sources or whole) and kind not in needed]
+        optional = [kind for kind in _CONTEXT if (sources or whole) and kind not in needed]
         await live.copy([*needed, *optional], cluster, {*engine.watches.optional, *optional})
     box = Sandbox(engine, cluster, namespace)
     box.need(*engine.reflectors)

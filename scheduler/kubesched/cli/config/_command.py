@@ -5,27 +5,17 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
 from kubesched.cli._logging import configure_logging
-from kubesched.cli._options import (
-    Commands,
-    add_plugin_options,
-    add_scheduler_name,
-    check_of,
-    draft_of,
-    emulation,
-    gates,
-    plugins,
-)
+from kubesched.cli._options import check_of, draft_of, emulation, gates, plugins
 from kubesched.cli._output import printable, table
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._errors import InputError
+from kubesched.config._formats import format_duration
 from kubesched.config._gates import Version
-from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
-from kubesched.config._model import format_duration
+from kubesched.config._loading import Draft
 from kubesched.config._versions import Emulation, dotted
 from kubesched.config.v1._plugins import RETIRED
 from kubesched.config.v1._schema import Extender
@@ -34,28 +24,8 @@ from kubesched.engine._engine import Engine
 from kubesched.runtime._registry import ProfileSpec
 
 
-def add_commands(commands: Commands) -> None:
-    summary = "check, show or migrate a configuration of any version, a Policy or a preset"
-    group = commands.add_parser("config", help=summary, description=summary[0].upper() + summary[1:] + ".")
-    actions = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command, summary in (
-        ("check", _check, "report every error and warning"),
-        ("show", _show, "print the plugins at each extension point, with their weights and arguments"),
-        ("migrate", _migrate, "print the file or the preset as v1, and list what could not be carried over"),
-    ):
-        parser = actions.add_parser(
-            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
-        )
-        parser.add_argument("file", type=Path, nargs="?", metavar="FILE")
-        add_plugin_options(parser)
-        add_scheduler_name(parser, OWN_SCHEDULER_NAME)
-        parser.set_defaults(command=command)
-        if command is _migrate:
-            parser.add_argument(
-                "--portable",
-                action="store_true",
-                help="leave out the plugins that kube-scheduler 1.34 no longer has",
-            )
+async def run(options: argparse.Namespace) -> int:
+    return await {"check": _check, "show": _show, "migrate": _migrate}[options.action](options)
 
 
 def _load(options: argparse.Namespace) -> tuple[Draft, list[ProfileSpec], Emulation]:

@@ -4,8 +4,7 @@ import argparse
 import sys
 from collections.abc import Mapping, Sequence
 
-from kubesched.cli._offline import add_offline_command, read_input
-from kubesched.cli._options import Commands
+from kubesched.cli._offline import print_data, print_text, read_input
 from kubesched.cli._output import printable, table
 from kubesched.config._errors import InputError
 from kubesched.explanation._queues import describe_queues
@@ -15,12 +14,7 @@ from kubesched.runtime._hook import AttemptError
 _LIMITS = ("deserved", "guarantee", "capability")
 
 
-def add_command(commands: Commands) -> None:
-    parser = add_offline_command(commands, "queues", "show the tree of queues, with their use and shares")
-    parser.set_defaults(command=_queues, seed=0)
-
-
-async def _queues(options: argparse.Namespace) -> int:
+async def run(options: argparse.Namespace) -> int:
     if not options.config:
         options.preset = options.preset or "batch"
     async with read_input(options) as given, given.sandbox() as box:
@@ -32,10 +26,10 @@ async def _queues(options: argparse.Namespace) -> int:
         raise InputError("the configuration enables no plugin that keeps queues, such as FairQueues")
     for note in box.notes:
         print(printable(f"kubesched: {note}"), file=sys.stderr)
-    if options.output == "json":
-        given.print_json({"queues": queues})
+    if options.output != "table":
+        print_data(given, options.output, {"queues": queues})
     else:
-        given.print_text("\n".join(_lines(queues)))
+        print_text(given, "\n".join(_lines(queues)))
     return 0
 
 

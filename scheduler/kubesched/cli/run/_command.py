@@ -8,12 +8,11 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cache
 
-from kubesched.cli._logging import add_logging_flags, log_as_flagged
-from kubesched.cli._options import Commands, add_switch, emulation
-from kubesched.cli.run._config_flags import add_config_flags, run_settings
-from kubesched.cli.run._ignored_flags import add_ignored_flags
+from kubesched.cli._logging import log_as_flagged
+from kubesched.cli._options import emulation
+from kubesched.cli.run._config_flags import run_settings
 from kubesched.cli.run._reload import follow_configuration
-from kubesched.cli.run._serving_flags import add_serving_flags, serve
+from kubesched.cli.run._serving_flags import serve
 from kubesched.cli.run._settings import RunSettings
 from kubesched.cli.run._signals import until_signalled
 from kubesched.cluster._read_only import ReadOnly
@@ -32,20 +31,7 @@ logger = logging.getLogger(__name__)
 _YOUNG_OBJECTS = 10_000
 
 
-def add_command(commands: Commands) -> None:
-    summary = "schedule a cluster's pods"
-    parser = commands.add_parser(
-        "run", help=summary, description=summary.capitalize() + ".", allow_abbrev=False
-    )
-    add_switch(parser, "--dry-run", "write nothing, and judge the bindings that another scheduler makes")
-    add_config_flags(parser)
-    add_serving_flags(parser)
-    add_logging_flags(parser)
-    add_ignored_flags(parser)
-    parser.set_defaults(command=_run)
-
-
-async def _run(options: argparse.Namespace) -> int:
+async def run(options: argparse.Namespace) -> int:
     log_as_flagged(options)
     asked = emulation(options)
     if settings := await run_settings(options, asked.version if asked else None):

@@ -8,14 +8,15 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from kubesched.cli._options import add_engine_options, add_switch, flag_type, gates, plugins, version_line
+from kubesched.cli._flags import add_engine_options, add_switch, flag_type, version_line
+from kubesched.cli._options import gates, plugins
 from kubesched.cli.run._ignored_flags import ignored_flag_warnings
 from kubesched.cli.run._settings import RunSettings, load_settings
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config._errors import InputError
+from kubesched.config._formats import parse_duration
 from kubesched.config._gates import OLDEST_VERSION, Version
-from kubesched.config._loading import OWN_SCHEDULER_NAME
-from kubesched.config._model import parse_duration
+from kubesched.config._presets import OWN_SCHEDULER_NAME
 from kubesched.config._versions import dotted
 from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
 from kubesched.config.v1._schema import MAX_INT32

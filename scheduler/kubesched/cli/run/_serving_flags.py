@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from kubesched.cli._options import add_switch, flag_type
+from kubesched.cli._flags import add_switch, flag_type
 from kubesched.cli.run._settings import RunSettings
 from kubesched.cluster._permissions import Permissions
 from kubesched.cluster._seam import Cluster
 from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
-from kubesched.config._model import parse_duration
+from kubesched.config._formats import parse_duration
 from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
 from kubesched.metrics._process import process_metrics

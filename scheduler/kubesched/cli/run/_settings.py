@@ -16,8 +16,8 @@ from kubesched.config._documents import Document, parse_document, read_document
 from kubesched.config._errors import InputError
 from kubesched.config._findings import Place
 from kubesched.config._gates import Version
-from kubesched.config._loading import OWN_SCHEDULER_NAME, Draft
-from kubesched.config._presets import preset_profile
+from kubesched.config._loading import Draft
+from kubesched.config._presets import OWN_SCHEDULER_NAME, preset_profile
 from kubesched.config.legacy._beta import PLAIN_PORT
 from kubesched.config.legacy._v1alpha1 import PolicyConfigMap, PolicyFile, PolicySource
 from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Configuration

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from kubesched.config._documents import Document
 from kubesched.config._errors import suggestion
 from kubesched.config._findings import Findings, Place
-from kubesched.config._model import Settings, format_duration
+from kubesched.config._formats import format_duration
+from kubesched.config._model import Settings
 from kubesched.config.v1._schema import MAX_INT32, Extender, ExtenderTLS, ManagedResource, Percentage
 
 KIND = "Policy"

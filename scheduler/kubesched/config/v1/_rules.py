@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kubesched.config._errors import suggestion
 from kubesched.config._findings import Findings, Place
-from kubesched.config._model import format_duration
+from kubesched.config._formats import format_duration
 from kubesched.config.v1._schema import Configuration, LeaderElection
 
 _OLD_LOCKS = ("endpoints", "configmaps", "endpointsleases", "configmapsleases")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from enum import Enum
 
-from kubesched.config._model import format_duration
+from kubesched.config._formats import format_duration
 from kubesched.decision._decide import Failure
 from kubesched.decision.gangs._group import PodGroupState
 

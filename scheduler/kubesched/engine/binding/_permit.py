@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 
-from kubesched.config._model import format_duration
+from kubesched.config._formats import format_duration
 from kubesched.framework._status import Code, Status
 from kubesched.objects import Pod
 

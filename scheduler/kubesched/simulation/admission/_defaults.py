@@ -49,7 +49,8 @@ class LimitRange(Object, frozen=True):
     spec: _Limits | None = None
 
 
-DEFAULTING_KINDS: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, LimitRange, StorageClass)
+POD_DEFAULTING_KINDS: tuple[type[Object], ...] = (_PriorityClass, _RuntimeClass, LimitRange)
+DEFAULTING_KINDS: tuple[type[Object], ...] = (*POD_DEFAULTING_KINDS, StorageClass)
 """The kinds that a new object's defaults come from."""
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from kubesched.simulation._problems import label
 
 logger = logging.getLogger(__name__)
 _STDIN, _STDIN_NAME = "-", "standard input"
+_GIVEN = "the objects"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -53,6 +54,9 @@ class Source:
     def dumped(self) -> bool:
         """Whether it was exported from a cluster, as by `kubectl get -o yaml`."""
         return "uid" in self.manifest["metadata"] and "resourceVersion" in self.manifest["metadata"]
+
+    def copy(self) -> "Source":
+        return Source(self.path, without_nulls(self.manifest))
 
     @contextmanager
     def naming_errors(self, within: str = "") -> Iterator[None]:
@@ -140,9 +144,27 @@ def _is_installed(source: Source) -> bool:
     return source.dumped or not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
 
 
-def given_manifests(manifests: Iterable[Manifest]) -> list[Source]:
+def given_manifests(manifests: Iterable[Mapping[str, Any]]) -> list[Source]:
     """Copies of objects that a program made."""
-    return _named(source for manifest in manifests for source in _unpack("the objects", manifest))
+    return _named(source for manifest in manifests for source in _unpack(_GIVEN, _plain(manifest)))
+
+
+def one_manifest(manifest: Mapping[str, Any]) -> Source:
+    sources = given_manifests([manifest])
+    if len(sources) != 1:
+        raise InputError(f"expected the manifest of one object, not of {len(sources)}")
+    return sources[0]
+
+
+def _plain(manifest: object) -> Any:
+    """Operators' frameworks pass mappings of their own, and PyYAML reads timestamps as datetimes."""
+
+    def as_dict(value: object) -> dict[Any, Any]:
+        if not isinstance(value, Mapping):
+            raise InputError(f"{_GIVEN}: a manifest cannot hold a {type(value).__name__}")
+        return dict(value)
+
+    return msgspec.to_builtins(manifest, enc_hook=as_dict)
 
 
 def _named(unpacked: Iterable[Source]) -> list[Source]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Self
 
-from kubesched.config._model import parse_duration
+from kubesched.config._formats import parse_duration
 from kubesched.objects import Pod
 from kubesched.simulation.input._manifests import Source
 

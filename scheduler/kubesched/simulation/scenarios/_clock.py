@@ -5,9 +5,15 @@ import math
 import selectors
 import threading
 from collections.abc import Callable
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 _MAX_IO_WAIT_SECONDS = 5.0
 _TURNS_PER_POLL = 64
+
+
+class LoopThread(threading.Thread):
+    """Runs an event loop of ours. Other loops know that no answer comes from it."""
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -23,6 +29,12 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self._clock.now
+
+    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
+        future, jobs = super().run_in_executor(executor, func, *args), self._clock.jobs
+        jobs.add(future)
+        future.add_done_callback(jobs.discard)
+        return future
 
     async def until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """Wait until the condition holds at a moment when nothing can run. False if the time runs out."""
@@ -80,6 +92,9 @@ class _Clock(selectors.DefaultSelector):
         self.deadline = math.inf
         self.awaits_answer: Callable[[], bool] | None = None
         """Set during `fast_forward`."""
+        self.jobs: set[object] = set()
+        """What the loop has given to executors, whose threads may be older than it."""
+        self._older_threads = set(threading.enumerate())
         self._turns = 0
         self._io_wait_left = _MAX_IO_WAIT_SECONDS
         """The real time that may still be spent waiting for I/O while skipping."""
@@ -112,5 +127,8 @@ class _Clock(selectors.DefaultSelector):
         return []
 
     def _has_outside(self) -> bool:
-        """The loop owns one socket. Any other socket or thread may belong to a plugin's request."""
-        return len(self.get_map()) > 1 or threading.active_count() > 1
+        """The loop owns one socket. Any other socket, or a newer thread, may belong to a plugin's request."""
+        newer = (each for each in threading.enumerate() if each not in self._older_threads)
+        return (
+            len(self.get_map()) > 1 or bool(self.jobs) or any(type(each) is not LoopThread for each in newer)
+        )

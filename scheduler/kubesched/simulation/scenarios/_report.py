@@ -92,7 +92,7 @@ class Report(_Record):
     problems: list[Problem] = []
     timing: Timing | UnsetType = UNSET
 
-    def add_times(self, history: History) -> None:
+    def _add_times(self, history: History) -> None:
         self.timing = timing_of(history)
         stays = {each.key: each for each in history.stays.values()}  # The last of each name.
         for pod in self.pods:
@@ -102,7 +102,7 @@ class Report(_Record):
             pod.finished = round(stay.left or 0, 3) if stay.succeeded else None
             pod.devices = [*stay.devices] if stay.succeeded else pod.devices
 
-    def judge(self, found: Iterable[Problem], *, strict: bool, allowed: Sequence[Allowance]) -> None:
+    def _judge(self, found: Iterable[Problem], *, strict: bool, allowed: Sequence[Allowance]) -> None:
         """Set the problems, the gravest first, and what follows from them."""
         self.problems = sorted(found, key=lambda each: get_args(Severity).index(each.severity))
         for problem in self.problems:

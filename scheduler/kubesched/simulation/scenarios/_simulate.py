@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from kubesched.config._errors import InputError
 from kubesched.objects import Node, Pod
 from kubesched.simulation._lookup import find_nodes
 from kubesched.simulation._problems import Allowance
@@ -25,6 +26,7 @@ from kubesched.simulation.scenarios._unsimulated import name_unsimulated
 from kubesched.simulation.timeline._timeline import Timeline, name_unread
 
 MAX_COPIES = 10_000
+_MAX_NEW_NODES = 100_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,13 @@ class Scenario:
     allowed: Sequence[Allowance] = ()
     explained: int = 50
     """How many workloads get every cause of their pods' failure. The others get the scheduler's message."""
+
+    def __post_init__(self) -> None:
+        for like, count in self.added:
+            if not isinstance(count, int) or not 0 <= count <= _MAX_NEW_NODES:
+                raise InputError(f"nodes like {like}: {count!r} is not a count up to {_MAX_NEW_NODES}")
+        if not isinstance(self.max_copies, int) or self.max_copies < 1:
+            raise InputError(f"max_copies: {self.max_copies!r} is not a number from 1 up")
 
 
 async def simulate(
@@ -205,6 +214,6 @@ class _Run:
             notes=list(box.notes),
         )
         if self._timeline:
-            report.add_times(self._timeline.history)
-        report.judge(box.problems, strict=self._scenario.strict, allowed=self._scenario.allowed)
+            report._add_times(self._timeline.history)
+        report._judge(box.problems, strict=self._scenario.strict, allowed=self._scenario.allowed)
         return report

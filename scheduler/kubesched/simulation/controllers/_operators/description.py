@@ -11,8 +11,8 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import AfterValidator, Field, ValidationError
 
 from kubesched.config._documents import Document, parse_document, read_document
-from kubesched.config._errors import InputError, explain, field_path
-from kubesched.config._model import Settings
+from kubesched.config._errors import InputError, field_path
+from kubesched.config._model import Settings, explain
 from kubesched.objects import Manifest
 
 _STEP = re.compile(r"\[([^]]+)]|([^.\[]+)")

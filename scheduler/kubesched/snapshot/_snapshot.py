@@ -1,0 +1,164 @@
+"""A cluster that is read once, and then explained and simulated any number of times."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from kubesched.config._errors import InputError
+from kubesched.config._versions import dotted, requested
+from kubesched.embedding._settings import ConfigSource, configure, listed
+from kubesched.explanation._explanation import Explanation
+from kubesched.framework._plugin import Plugin
+from kubesched.simulation._inputs import Inputs
+from kubesched.simulation._problems import Allowance
+from kubesched.simulation._sandbox import kinds_to_list
+from kubesched.simulation.controllers._operators import load_descriptions
+from kubesched.simulation.controllers._release import ReleaseOptions
+from kubesched.simulation.input._manifests import one_manifest
+from kubesched.simulation.scenarios._clock import VirtualLoop
+from kubesched.simulation.scenarios._report import Report
+from kubesched.simulation.scenarios._simulate import MAX_COPIES, Scenario
+from kubesched.snapshot._explain import Question, explain_pods
+from kubesched.snapshot._loading import Connection, Given, opened, read_sources
+from kubesched.snapshot._threads import in_own_loop
+
+if TYPE_CHECKING:
+    from kubernetes_asyncio.client import ApiClient
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Snapshot:
+    """Files or a live cluster, as `load` read them. It holds no connection, and no call changes it.
+
+    Each call works on a copy of its own, in a thread of its own. Bad input raises InputError.
+    """
+
+    def __init__(self, _inputs: Inputs) -> None:
+        """Use `load`."""
+        self._inputs = _inputs
+
+    @classmethod
+    async def load(
+        cls,
+        *objects: Given,
+        live: bool = False,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        context: str | None = None,
+        api_client: "ApiClient | None" = None,
+        namespace: str | None = None,
+        config: ConfigSource = None,
+        preset: str | None = None,
+        scheduler_name: str | None = None,
+        plugins: Iterable[type[Plugin]] = (),
+        feature_gates: Mapping[str, bool] | None = None,
+        emulated_version: str | None = None,
+        workload_kinds: Iterable[str | os.PathLike[str]] = (),
+    ) -> Self:
+        """Read files, folders and manifests, or with `live` a cluster, or the former over the latter.
+
+        Naming a `kubeconfig`, `context` or `api_client` implies `live`. docs/python.md describes the rest.
+        """
+        connection = Connection(os.fspath(kubeconfig or ""), context, api_client)
+        live = live or connection != Connection()
+        if not (objects or live):
+            raise InputError("give files or manifests, or live=True to read the cluster of your kubeconfig")
+        classes, gates = _classes(plugins), dict(feature_gates or {})
+        asked = requested(emulated_version, "emulated_version")
+        check = await asyncio.to_thread(configure, config, classes, gates, scheduler_name, preset)
+        await asyncio.to_thread(check, asked.version if asked else None)
+        kinds = await asyncio.to_thread(load_descriptions, map(Path, _several(workload_kinds)))
+        settings = Inputs(
+            release=ReleaseOptions(descriptions=kinds), plugins=classes, gates=gates,
+            any_scheduler_name=config is None and scheduler_name is None,
+        )  # fmt: skip
+        sources = await asyncio.to_thread(read_sources, objects)
+        async with opened(
+            settings, sources, connection if live else None, namespace=namespace, asked=asked, check=check
+        ) as given:
+            if given.live:
+                await given.live.read_once(
+                    *kinds_to_list(check.config, classes, gates, given.emulation.version)
+                )
+        return cls(given)
+
+    @property
+    def emulated_version(self) -> str:
+        """The version of kube-scheduler whose decisions are followed, such as `1.34`."""
+        return dotted(self._inputs.emulation.version)
+
+    async def explain(
+        self, pod: str | Mapping[str, Any], *, nodes: Iterable[str] = (), seed: int = 0
+    ) -> Explanation:
+        """Why a pod is pending, or where it goes. These `nodes` get `details` too.
+
+        Give NAME, NAMESPACE/NAME, a workload such as `deployment/NAME`, or a pod's or workload's manifest.
+        """
+
+        async def work() -> Explanation:
+            given, question = replace(self._inputs, seed=seed), Question(in_full=_several(nodes))
+            if isinstance(pod, str):
+                question = replace(question, pod=pod)
+            else:
+                source = one_manifest(pod)
+                given = given.with_sources([source])
+                name = f"{source.kind}/{source.name}"
+                question = replace(question, pod=name, namespace=source.namespace or None)
+            (found,), remarks = await explain_pods(given, question)
+            for remark in remarks:
+                logger.warning("%s", remark)
+            return found.answer
+
+        return await in_own_loop(work, asyncio.new_event_loop)
+
+    async def simulate(
+        self,
+        *objects: Given,
+        drain: Iterable[str] = (),
+        remove_nodes: Iterable[str] = (),
+        add_nodes: Mapping[str, int] | None = None,
+        delete: Iterable[str] = (),
+        max_replicas: bool = False,
+        copies_of: str | None = None,
+        max_copies: int = MAX_COPIES,
+        strict: bool = False,
+        allow: Iterable[str] = (),
+        seed: int | None = None,
+    ) -> Report:
+        """Schedule the pods, with these `objects` applied too. The keywords are the command's flags."""
+        try:
+            allowed = [*map(Allowance.parse, _several(allow))]
+        except ValueError as error:
+            raise InputError(f"allow: {error}") from None
+        scenario = Scenario(
+            drained=_several(drain), removed=_several(remove_nodes), added=[*(add_nodes or {}).items()],
+            copies_of=copies_of, max_copies=max_copies, strict=strict, allowed=allowed,
+        )  # fmt: skip
+        release = replace(self._inputs.release, deleted=_several(delete), max_replicas=max_replicas)
+
+        async def work() -> Report:
+            given = replace(self._inputs, release=release, seed=seed)
+            return await given.with_sources(read_sources(objects)).simulate(scenario)
+
+        return await in_own_loop(work, VirtualLoop)
+
+
+def _several(given: Iterable[T]) -> list[T]:
+    """One name or path stands for a list of one."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)  # type: ignore[list-item]
+
+
+def _classes(plugins: Iterable[type[Plugin]]) -> list[type[Plugin]]:
+    classes = []
+    for each in listed(plugins):
+        if isinstance(each, Plugin):
+            raise InputError(
+                f"plugin {each.name}: give its class, since an instance would carry state from call to call"
+            )
+        classes.append(each)
+    return classes
