@@ -84,7 +84,7 @@ class NodeDeclaredFeatures(Plugin):
         for feature in self._needed(pod):
             if (mask := _lacking(nodes, feature.name)).any():
                 text = f"the kubelet does not declare {feature.name}, needed for {feature.needed_for}"
-                yield Objection(text, mask=mask)
+                yield Objection(text, mask=mask, code="node-feature")
 
     def sign(self, pod: Pod) -> Hashable:
         return tuple(feature.name for feature in self._needed(pod))

@@ -85,7 +85,9 @@ def _objections(wanted: _Ports, nodes: Nodes) -> Iterator[Objection | None]:
             each.key for node in only(nodes, taken) for each in node.pods if _clash(one, _ports([each]))
         )
         yield Objection(
-            f"host port {number}/{protocol} is held by {some(holders, 1, of=taken.sum())}", mask=taken
+            f"host port {number}/{protocol} is held by {some(holders, 1, of=taken.sum())}",
+            mask=taken,
+            code="host-port",
         )
 
 

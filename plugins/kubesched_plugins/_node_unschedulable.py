@@ -32,7 +32,7 @@ class NodeUnschedulable(Plugin):
         return [Rejection(nodes.derive(_cordoned, _cordoned, np.bool_), _CORDONED)]
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
-        return [Objection(CORDONED, [uncordon(nodes[0].node)])]
+        return [Objection(CORDONED, [uncordon(nodes[0].node)], code="cordoned")]
 
     def node_demands(self, pod: Pod) -> Iterable[Demand]:
         return [] if pod.tolerates(CORDON) else [_NOT_CORDONED]

@@ -18,7 +18,11 @@ class SchedulingGates(Plugin):
         gates = [gate.name for gate in pod.spec.scheduling_gates]
         what = f"the scheduling {'gate' if len(gates) == 1 else 'gates'} {some(gates)}"
         return [
-            Objection(f"waits for {what}", [Remedy(f"remove {what}", {"spec": {"schedulingGates": None}})])
+            Objection(
+                f"waits for {what}",
+                [Remedy(f"remove {what}", {"spec": {"schedulingGates": None}}, code="remove-gate")],
+                code="scheduling-gate",
+            )
         ]
 
     def wake_on(self) -> Iterable[WakeOn]:

@@ -47,12 +47,15 @@ def own_conflict(pod: Pod, written: Manifest, term: AffinityTerm, by: Conflicts)
         pod, written, [term], f"make the anti-affinity to {selector(term.selector)} preferred"
     )
     text = f"must not share a {topology(by.key)} with {selector(term.selector)}: {by.names}"
-    return Objection(text, [soften, *by.remedies], mask=by.mask)
+    return Objection(text, [soften, *by.remedies], mask=by.mask, code="pod-anti-affinity")
 
 
 def existing_conflict(by: Conflicts) -> Objection:
     return Objection(
-        f"kept out of the {topology(by.key)} by the anti-affinity of {by.names}", by.remedies, mask=by.mask
+        f"kept out of the {topology(by.key)} by the anti-affinity of {by.names}",
+        by.remedies,
+        mask=by.mask,
+        code="others-anti-affinity",
     )
 
 
@@ -81,7 +84,9 @@ def unmet_affinity(
     else:
         found = f"no node has such a pod in namespace {some(sorted(terms[0].namespaces))}"
     soften = _preferring(pod, written, terms, "make the pod affinity preferred")
-    return Objection(f"must share a {shared} with {wanted}; {found}", [soften], mask=mask)
+    return Objection(
+        f"must share a {shared} with {wanted}; {found}", [soften], mask=mask, code="pod-affinity"
+    )
 
 
 def _joined(listed: list[str], total: int) -> str:
@@ -99,7 +104,7 @@ def _preferring(pod: Pod, affinity: Manifest, terms: Sequence[AffinityTerm], tex
     moved = [{"weight": 100, "podAffinityTerm": written} for written, is_chosen in pairs if is_chosen]
     kept = [written for written, is_chosen in pairs if not is_chosen]
     patch = {_REQUIRED: kept, _PREFERRED: [*(rules.get(_PREFERRED) or ()), *moved]}
-    return Remedy(text, {"spec": {"affinity": {field: patch}}})
+    return Remedy(text, {"spec": {"affinity": {field: patch}}}, code="relax-pod-affinity")
 
 
 def _pods(nodes: Nodes, weigh: Callable[[Pod], int]) -> Iterator[Pod]:

@@ -18,7 +18,11 @@ async def first_few(objections: Iterable[Objection | None], rules: str) -> list[
         if len(found) == MAX_OBJECTIONS:
             return [
                 *found,
-                Objection(f"further {rules}, of which only {MAX_OBJECTIONS} are listed", mask=each.mask),
+                Objection(
+                    f"further {rules}, of which only {MAX_OBJECTIONS} are listed",
+                    mask=each.mask,
+                    code=each.code,
+                ),
             ]
         found.append(each)
     return found

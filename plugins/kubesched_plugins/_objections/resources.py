@@ -22,7 +22,9 @@ def shortages(
             yield (_full if resource == "pods" else _short)(pod, resource, nodes, mask & has_any)
         if (lacking := mask & ~(has_any | served_by_devices.get(resource, False))).any():
             subject = "it has" if lacking.sum() == 1 else "they have"
-            yield Objection(f"{_needs(pod, resource)}; {subject} none allocatable", mask=lacking)
+            yield Objection(
+                f"{_needs(pod, resource)}; {subject} none allocatable", mask=lacking, code="missing-resource"
+            )
 
 
 def _needs(pod: Pod, resource: str) -> str:
@@ -38,7 +40,7 @@ def _name(resource: str) -> str:
 def _full(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
     limits = nodes.allocatable(resource)[mask]
     span = f"{limits.min()}" if limits.min() == limits.max() else f"{limits.min()} to {limits.max()}"
-    return Objection(f"full: at the limit of {span} pods", mask=mask)
+    return Objection(f"full: at the limit of {span} pods", mask=mask, code="too-many-pods")
 
 
 def _short(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
@@ -57,7 +59,13 @@ def _short(pod: Pod, resource: str, nodes: Nodes, mask: BoolArray) -> Objection:
     if held := [each.key for each in nodes[best].added if each.requests[resource]]:
         found += f", with room held for the nominated pod {held[0]}"
     remedies = [*_lowered(pod, resource, most)]
-    return Objection(f"{_needs(pod, resource)}; {found}", remedies, mask=mask, shortfall=1 - free / wanted)
+    return Objection(
+        f"{_needs(pod, resource)}; {found}",
+        remedies,
+        mask=mask,
+        shortfall=1 - free / wanted,
+        code="insufficient-resource",
+    )
 
 
 def _lowered(pod: Pod, resource: str, to: str) -> Iterator[Remedy]:
@@ -74,4 +82,4 @@ def _lowered(pod: Pod, resource: str, to: str) -> Iterator[Remedy]:
             requests[resource] = f"{int(share * 1000)}m" if resource == "cpu" else str(int(share))
     patch = {field: spec[field] for field in ("resources", "containers", "initContainers") if field in spec}
     whole = " in all" if len(pod.spec.containers + pod.spec.init_containers) > 1 or overhead else ""
-    yield Remedy(f"lower the {_name(resource)} request to {to}{whole}", {"spec": patch})
+    yield Remedy(f"lower the {_name(resource)} request to {to}{whole}", {"spec": patch}, code="lower-request")

@@ -13,7 +13,7 @@ from kubesched_plugins._objections.wording import alternatives, only, requiremen
 def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -> Iterator[Objection | None]:
     if enforced:
         text = f"the profile's addedAffinity wants {alternatives(enforced.terms)}"
-        yield Objection(text, mask=~nodes.matches(enforced))
+        yield Objection(text, mask=~nodes.matches(enforced), code="node-affinity")
     for rule in Selector.of(pod.spec.node_selector).requirements:
         yield _unmet("nodeSelector", rule, nodes, _unselected)
     required = pod.spec.affinity.node_affinity.required
@@ -25,10 +25,15 @@ def selector_objections(pod: Pod, nodes: Nodes, enforced: NodeSelector | None) -
             yield _unmet("node affinity", rule, nodes, partial(_dropped, terms[0]))
     elif pod.controller and pod.controller.kind == "DaemonSet" and all(term.match_fields for term in terms):
         text = f"a DaemonSet's pod is for one node: {alternatives(terms)}"
-        yield Objection(text, mask=~nodes.matches(required))
+        yield Objection(text, mask=~nodes.matches(required), code="node-affinity")
     else:
         drop = _requiring("drop the required node affinity", ())
-        yield Objection(f"node affinity wants {alternatives(terms)}", [drop], mask=~nodes.matches(required))
+        yield Objection(
+            f"node affinity wants {alternatives(terms)}",
+            [drop],
+            mask=~nodes.matches(required),
+            code="node-affinity",
+        )
 
 
 def _unmet(
@@ -42,18 +47,27 @@ def _unmet(
     if rule.operator == "In" and rule.values and "kubernetes.io/" not in rule.key:
         for node in (node for node in failing if rule.key not in node.labels):
             patch = {"metadata": {"labels": {rule.key: rule.values[0]}}}
-            remedies.append(Remedy(f"label {node.name} {rule.key}={rule.values[0]}", patch, node=node.name))
+            remedies.append(
+                Remedy(
+                    f"label {node.name} {rule.key}={rule.values[0]}", patch, node=node.name, code="label-node"
+                )
+            )
             break
     wanted = {"Exists": f"the label {rule.key}", "DoesNotExist": f"no label {rule.key}"}.get(
         rule.operator, requirement(rule)
     )
     nowhere = "" if nodes.cluster.matches(Selector((rule,))).any() else ", which no node has"
-    return Objection(f"{field} wants {wanted}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask)
+    code = "node-selector" if field == "nodeSelector" else "node-affinity"
+    return Objection(
+        f"{field} wants {wanted}{nowhere}; {values_of(rule.key, failing)}", remedies, mask=mask, code=code
+    )
 
 
 def _unselected(rule: Requirement) -> Remedy:
     return Remedy(
-        f"drop {requirement(rule)} from the nodeSelector", {"spec": {"nodeSelector": {rule.key: None}}}
+        f"drop {requirement(rule)} from the nodeSelector",
+        {"spec": {"nodeSelector": {rule.key: None}}},
+        code="drop-node-selector",
     )
 
 
@@ -65,4 +79,4 @@ def _dropped(term: NodeSelectorTerm, rule: Requirement) -> Remedy:
 def _requiring(text: str, rules: tuple[Requirement, ...]) -> Remedy:
     required = msgspec.to_builtins(NodeSelector((NodeSelectorTerm(rules),))) if rules else None
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
-    return Remedy(text, {"spec": {"affinity": affinity}})
+    return Remedy(text, {"spec": {"affinity": affinity}}, code="drop-node-affinity")

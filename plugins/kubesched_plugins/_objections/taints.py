@@ -42,18 +42,21 @@ def taint_objections(
         named = sum(each == CORDON or len(groups[each]) > 1 for each in taints[: _MAX_TAINTS - 1])
     for taint in taints[:named]:
         text, remedy = _describe(pod, taint, nodes[next(iter(groups[taint]))].node)
-        yield Objection(text, [remedy], mask=np.bincount([*groups[taint]], minlength=len(nodes)) > 0)
+        code = "cordoned" if taint == CORDON else "node-condition" if taint.key in _CONDITIONS else "taint"
+        yield Objection(
+            text, [remedy], mask=np.bincount([*groups[taint]], minlength=len(nodes)) > 0, code=code
+        )
     if rest := taints[named:]:
         carried = np.bincount([*chain.from_iterable(map(groups.__getitem__, rest))], minlength=len(nodes))
         _, remedy = _describe(pod, rest[0], nodes[next(iter(groups[rest[0]]))].node)
         text = f"one of {len(rest):,} rarer untolerated taints, such as {_spelt(rest[0])}"
-        yield Objection(text, [remedy], mask=carried > 0)
-        yield Objection("a second of those rarer taints", mask=carried > 1)
+        yield Objection(text, [remedy], mask=carried > 0, code="taint")
+        yield Objection("a second of those rarer taints", mask=carried > 1, code="taint")
 
 
 def uncordon(node: Node) -> Remedy:
     spec = {"unschedulable": None, **_without(node, CORDON.key)}
-    return Remedy(f"uncordon {node.name}", {"spec": spec}, node=node.name)
+    return Remedy(f"uncordon {node.name}", {"spec": spec}, node=node.name, code="uncordon")
 
 
 def _describe(pod: Pod, taint: Taint, node: Node) -> tuple[str, Remedy]:
@@ -62,10 +65,12 @@ def _describe(pod: Pod, taint: Taint, node: Node) -> tuple[str, Remedy]:
     if state := _CONDITIONS.get(taint.key):
         repair = f"repair {node.name}, which is {state}"
         return f"{state} (taint {taint.key})", Remedy(
-            repair, {"spec": _without(node, taint.key)}, node=node.name
+            repair, {"spec": _without(node, taint.key)}, node=node.name, code="repair-node"
         )
     tolerations = [*(pod.manifest()["spec"].get("tolerations") or ()), msgspec.to_builtins(taint)]
-    tolerate = Remedy(f"tolerate the taint {_spelt(taint)}", {"spec": {"tolerations": tolerations}})
+    tolerate = Remedy(
+        f"tolerate the taint {_spelt(taint)}", {"spec": {"tolerations": tolerations}}, code="tolerate-taint"
+    )
     return f"untolerated taint {_spelt(taint)}", tolerate
 
 

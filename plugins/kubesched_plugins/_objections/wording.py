@@ -26,7 +26,7 @@ def only(nodes: Nodes, mask: BoolArray) -> Nodes:
 def removal(pod: Pod) -> Iterator[Remedy]:
     """Suggest removing a conflicting pod on another node. `explain` itself tries the node's own pods."""
     if not pod.terminating and not (pod.controller and pod.controller.kind in ("DaemonSet", "Node")):
-        yield Remedy(f"remove pod {pod.key} from {pod.node_name}", without=[pod])
+        yield Remedy(f"remove pod {pod.key} from {pod.node_name}", without=[pod], code="remove-pod")
 
 
 def some(names: Iterable[str], shown: int = 3, *, of: SupportsInt | None = None) -> str:

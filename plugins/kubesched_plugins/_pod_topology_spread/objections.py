@@ -27,7 +27,9 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Iterable[Skew]) -> Iterator[O
             continue
         soft = f"make the {spread} ScheduleAnyway" + ", without minDomains" * (rule.min_domains > 1)
         soften = changed(rule, soft, whenUnsatisfiable="ScheduleAnyway", minDomains=None)
-        yield Objection(f"{spread}: the label {key} is missing", soften, mask=~labelled)
+        yield Objection(
+            f"{spread}: the label {key} is missing", soften, mask=~labelled, code="spread-label-missing"
+        )
         if not skewed.any():
             continue
         counts, enough = skew.counts(nodes.cluster), rule.max_skew + int(excess[skewed].min())
@@ -40,7 +42,7 @@ def skew_objections(pod: Pod, nodes: Nodes, skews: Iterable[Skew]) -> Iterator[O
             lower = f"lower minDomains of the {spread} to {len(counts)}"
             remedies = changed(rule, lower, minDomains=len(counts)) + remedies
         shortfall = 1 - 1 / (1 + np.maximum(excess, 0))
-        yield Objection(text, remedies + soften, mask=skewed, shortfall=shortfall)
+        yield Objection(text, remedies + soften, mask=skewed, shortfall=shortfall, code="spread-skew")
 
 
 def _describe_counts(counts: dict[str, int], own: str | None) -> str:
@@ -62,4 +64,4 @@ def _changed(
         return []
     index, patched = pod.spec.topology_spread_constraints.index(rule), written.copy()
     patched[index] = written[index] | fields
-    return [Remedy(text, {"spec": {"topologySpreadConstraints": patched}})]
+    return [Remedy(text, {"spec": {"topologySpreadConstraints": patched}}, code="relax-spread")]

@@ -28,7 +28,8 @@ def unusable_claims(pod: Pod, claims: Store[PersistentVolumeClaim]) -> Iterator[
         if isinstance(problem, Status):
             missing = volume.ephemeral is None and claims.get(name, pod.namespace) is None
             yield Objection(
-                f"claim {name} does not exist in namespace {pod.namespace}" if missing else problem.message
+                f"claim {name} does not exist in namespace {pod.namespace}" if missing else problem.message,
+                code="claim-unusable",
             )
 
 
@@ -38,7 +39,7 @@ def claim_problems(pod: Pod, handle: Handle) -> Iterator[Objection]:
     yield from unusable_claims(pod, claims)
     for claim in existing_claims(pod, claims):
         if claim.status.phase != "Lost" and (problem := _claim_problem(claim, handle)):
-            yield Objection(f"claim {claim.name} {problem}")
+            yield Objection(f"claim {claim.name} {problem}", code="claim-unbound")
 
 
 def _claim_problem(claim: PersistentVolumeClaim, handle: Handle) -> str | None:
@@ -66,9 +67,14 @@ def binding_objections(pod: Pod, nodes: Nodes, handle: Handle, matcher: Matcher)
         for everywhere, status, _ in matcher.evaluate([claim], nodes.cluster).rejections:
             known |= (mask := nodes.take(everywhere))
             lack = _why_unavailable(claim, handle, of_space=status != NO_VOLUME)
-            yield Objection(f"claim {claim.name} {lack}", mask=mask)
+            code = "volume-elsewhere" if claim.spec.volume_name else "no-volume"
+            yield Objection(f"claim {claim.name} {lack}", mask=mask, code=code)
     if len(usable) > 1 and not isinstance(usable_claims(pod, handle.store(PersistentVolumeClaim)), Status):
-        yield Objection(f"there are too few free volumes for all of the claims {some(claims)}", mask=~known)
+        yield Objection(
+            f"there are too few free volumes for all of the claims {some(claims)}",
+            mask=~known,
+            code="no-volume",
+        )
 
 
 def _why_unavailable(claim: PersistentVolumeClaim, handle: Handle, *, of_space: bool) -> str:
@@ -108,4 +114,6 @@ def limit_objections(pod: Pod, nodes: Nodes, handle: Handle, attachments: Attach
             attached = limit - attachments.usage(node.name, node.pods).room[driver]
             subject = "it" if len(nodes) == 1 else f"{node.name}, for one,"
             found = f"{subject} has {attached} of {limit} attached"
-            yield Objection(f"needs {counted(len(own), 'volume')} of {driver}; {found}", mask=full)
+            yield Objection(
+                f"needs {counted(len(own), 'volume')} of {driver}; {found}", mask=full, code="volume-limit"
+            )

@@ -98,11 +98,15 @@ class VolumeRestrictions(Plugin):
             for user in self._claim_users.of(key):
                 if self.handle.node(user.node_name):
                     text = f"claim {key[1]} is ReadWriteOncePod, and {user.key} uses it"
-                    yield Objection(text, [*removal(user)])
+                    yield Objection(text, [*removal(user)], code="volume-in-use")
         clashing = np.array([any(map(wanted.clashes, node.pods)) for node in nodes])
         users = (each.key for node in only(nodes, clashing) for each in node.pods if wanted.clashes(each))
         disks = some(dict.fromkeys(disk[-1] for disk in wanted.disks))
-        yield Objection(f"disk {disks} is mounted by {some(users, 1, of=clashing.sum())}", mask=clashing)
+        yield Objection(
+            f"disk {disks} is mounted by {some(users, 1, of=clashing.sum())}",
+            mask=clashing,
+            code="volume-in-use",
+        )
 
     def wake_on(self) -> Iterable[WakeOn]:
         return [

@@ -78,7 +78,7 @@ class VolumeZone(Plugin):
             for selector in _volume_selectors(volume) if volume else ():
                 label = alternatives(selector.terms[1:2])
                 text = f"claim {claim.name} is bound to volume {claim.spec.volume_name}, which needs {label}"
-                yield Objection(text, mask=~nodes.matches(selector))
+                yield Objection(text, mask=~nodes.matches(selector), code="volume-elsewhere")
 
     def wake_on(self) -> Iterable[WakeOn]:
         its_claims = by_claim(lambda _, old, new: claims_naming(self._claims, new))

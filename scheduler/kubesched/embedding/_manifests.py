@@ -38,5 +38,6 @@ async def explain_manifest(
             Admission(defaults).admit(source.manifest, again=bool(defaults.forbidden))
             pod = Pod.from_manifest(source.manifest)
     answer = await explain(engine.decider, pod)
+    answer.untried &= source.dumped
     answer.warnings = [*answer.warnings, *warnings]
     return answer

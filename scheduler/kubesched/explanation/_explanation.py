@@ -11,6 +11,7 @@ from kubesched.decision._decider import Decider
 from kubesched.decision.gangs._markings import unread_markings
 from kubesched.decision.gangs._unit import group_of
 from kubesched.explanation._fixes import Fix, Proposals, fixes
+from kubesched.explanation._pods import is_untried, workload_of
 from kubesched.explanation._survey import NodeFinding, Survey, abridged
 from kubesched.explanation._what_if import what_if
 from kubesched.framework._status import Code
@@ -39,6 +40,8 @@ class Cause(msgspec.Struct):
     """The nearest miss first."""
     alone: int
     """How many of them have no other cause."""
+    code: str = "other"
+    """It stays when the text is reworded. docs/explain.md lists those of the built-in plugins."""
 
 
 class Explanation(msgspec.Struct, rename="camel"):
@@ -70,6 +73,10 @@ class Explanation(msgspec.Struct, rename="camel"):
     """What the pod asks for that no plugin reads."""
     notes: list[str] = []
     """What plugins say of where a pending pod stands, such as its place in a queue."""
+    workload: str | None = None
+    """The pod's controller, or the Deployment behind that, as `Kind namespace/name`."""
+    untried: bool = False
+    """No scheduler has taken the pod: it has neither a node nor a PodScheduled condition, and no gate."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -102,13 +109,13 @@ async def explain(
     """Judge the pod alone against the cluster as it is. The nodes named `in_full` get `details` too."""
     profile = decider.router.profile_of(pod)
     if profile is None:
-        return Explanation(pod.key, message=no_profile(pod), bound_to=pod.node_name or None)
+        return _about(pod, Explanation(pod.key, message=no_profile(pod)))
     async with what_if(decider, pod, profile) as judged:
         if gate := judged.gate:
             answer = Explanation(pod.key, message=held_back(gate), error=gate.code is Code.ERROR)
         else:
             answer = Explanation._of(judged.decision)
-        answer.bound_to = pod.node_name or None
+        _about(pod, answer, gated=gate is not None)
         if (markings := unread_markings(profile, pod)) and not await group_of(decider, profile, pod):
             answer.warnings = [each.warning(pod) for each in markings]
         if not answer.bound_to:
@@ -121,6 +128,15 @@ async def explain(
                 return answer
             proposals = await Proposals.of(survey)
     answer.fixes = await fixes(decider, pod, profile, proposals)  # It releases the lock between tries.
+    return answer
+
+
+def _about(pod: Pod, answer: Explanation, *, gated: bool = False) -> Explanation:
+    """Add what the pod itself says."""
+    answer.bound_to = pod.node_name or None
+    if owner := workload_of(pod):
+        answer.workload = "{} {}/{}".format(*owner)
+    answer.untried = not gated and is_untried(pod)
     return answer
 
 
@@ -144,7 +160,7 @@ async def _add_causes(answer: Explanation, survey: Survey, in_full: Collection[s
     def cause(finding: NodeFinding) -> Cause:
         positions = finding.positions[rank[finding.positions].argsort()]
         alone = int(np.count_nonzero(survey.counts[positions] == 1))
-        return Cause(finding.plugin, finding.text, names[positions].tolist(), alone)
+        return Cause(finding.plugin, finding.text, names[positions].tolist(), alone, finding.code)
 
     # A cause that is the only one on some nodes comes first.
     answer.causes = sorted(map(cause, survey.findings), key=lambda each: (-each.alone, -len(each.nodes)))

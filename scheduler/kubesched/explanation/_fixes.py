@@ -39,6 +39,8 @@ class Fix(msgspec.Struct):
     changes: list[str]
     node: str
     fits: int
+    codes: list[str] = []
+    """The stable code of each change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +119,8 @@ class _FixSearch:
         try:
             async with what_if(*self._subject, remedies, self._changed) as judged:
                 if judged.node:
-                    return Fix([each.text for each in remedies], judged.node, len(judged.decision.feasible))
+                    texts, codes = [each.text for each in remedies], [each.code for each in remedies]
+                    return Fix(texts, judged.node, len(judged.decision.feasible), codes)
                 position = judged.decision.nodes.position(node_name) if node_name else None
                 if position is None:
                     return None
@@ -171,4 +174,5 @@ def _is_movable(pod: Pod) -> bool:
 
 def _removal(pod: Pod) -> Remedy:
     text = "wait for the terminating pod {} to leave {}" if pod.terminating else "remove pod {} from {}"
-    return Remedy(text.format(pod.key, pod.node_name), without=[pod])
+    code = "wait-for-pod" if pod.terminating else "remove-pod"
+    return Remedy(text.format(pod.key, pod.node_name), without=[pod], code=code)

@@ -39,6 +39,7 @@ class NodeFinding:
     positions: IntArray
     shortfall: NDArray[np.float64]
     remedies: Sequence[Remedy] = ()
+    code: str = "other"
 
 
 @dataclass
@@ -185,7 +186,7 @@ def _checked(hook: Hook, result: object, positions: IntArray) -> Iterator[NodeFi
             raise hook.error("an Objection's shortfall must be numbers")
         if mask.any():
             yield NodeFinding(
-                hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies
+                hook.plugin, each.text, positions[mask], shortfall[mask].clip(0, 1), each.remedies, each.code
             )
 
 

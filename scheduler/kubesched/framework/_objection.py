@@ -22,10 +22,14 @@ class Remedy:
     node: str | None = None
     without: Sequence[Pod] = ()
     """Pods to take off their nodes."""
+    code: str = "other"
+    """For programs: a name for this kind of change, which stays when the text is reworded."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not isinstance(self.node, str | None):
             raise TypeError("a Remedy's text and node must be strings")
+        if not isinstance(self.code, str):
+            raise TypeError("a Remedy's code must be a string")
         if not isinstance(self.patch, dict | None):
             raise TypeError("a Remedy's patch must be a dict")
         if not isinstance(self.without, Sequence) or not all(isinstance(each, Pod) for each in self.without):
@@ -44,10 +48,14 @@ class Objection:
     """The nodes that it is about. None for all of them."""
     shortfall: NDArray[np.float64] | None = None
     """How far each node is from passing, from 0 to 1. It orders the nearest misses."""
+    code: str = "other"
+    """For programs: a name for this kind of cause, which stays when the text is reworded."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise TypeError("an Objection's text must be a string")
+        if not isinstance(self.code, str):
+            raise TypeError("an Objection's code must be a string")
         remedies = self.remedies
         if not isinstance(remedies, Sequence) or not all(isinstance(each, Remedy) for each in remedies):
             raise TypeError("an Objection's remedies must be a list of Remedy objects")

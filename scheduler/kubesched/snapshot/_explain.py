@@ -47,6 +47,7 @@ async def explain_pods(given: Inputs, question: Question) -> tuple[list[Explaine
         found = []
         for pods in groups:
             answer = await explain(box.engine.decider, pods[0], question.in_full)
+            answer.untried &= (Pod.kind, pods[0].namespace, pods[0].name) not in box.applier.made
             obstacle = unbound_volume(box, pods[0])
             answer.message = obstacle or answer.message
             found.append(Explained(answer, pods, obstacle))

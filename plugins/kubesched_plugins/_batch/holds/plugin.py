@@ -100,7 +100,10 @@ class NodeHolds(Plugin):
 
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[Objection]:
         if self._obstacle:
-            yield Objection(f"held for {self._obstacle.job.name}, which is ahead of it and waits for room")
+            yield Objection(
+                f"held for {self._obstacle.job.name}, which is ahead of it and waits for room",
+                code="node-held",
+            )
 
     async def explain_pod(self, pod: Pod) -> Sequence[str]:
         holder = self._holder

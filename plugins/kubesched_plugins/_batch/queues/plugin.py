@@ -123,7 +123,7 @@ class FairQueues(Plugin):
     def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[Objection]:
         if self._state.queue_of(pod) and isinstance(request := self._request(pod), Request):
             excess = self._state.limits.excess(request)
-            yield from [Objection(excess.in_numbers())] if excess else ()
+            yield from [Objection(excess.in_numbers(), code="queue-limit")] if excess else ()
 
     def explain_pod(self, pod: Pod) -> Iterable[str]:
         return standing(self._state, self._line, pod) if len(self._state.store) else ()

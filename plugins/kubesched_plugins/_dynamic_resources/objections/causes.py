@@ -51,17 +51,25 @@ class _Supply(NamedTuple):
 async def objections(attempt: Attempt, nodes: Nodes, shared: SharedState) -> list[Objection]:
     if attempt.leftovers:
         return [
-            Objection(f"claim {attempt.leftovers[0].name}, of an earlier attempt, has to be deleted first")
+            Objection(
+                f"claim {attempt.leftovers[0].name}, of an earlier attempt, has to be deleted first",
+                code="device-claim",
+            )
         ]
     found = []
     for mask, allocator in () if shared.taints.forbidden else attempt.groups(nodes):
         found += await _shortages(nodes, mask, allocator, shared)
     for claim, allocation in attempt.allocated:
         if problem := attempt.failed.get(claim.uid):
-            found.append(Objection(f"claim {claim.name} has devices that did not become ready: {problem}"))
+            found.append(
+                Objection(
+                    f"claim {claim.name} has devices that did not become ready: {problem}",
+                    code="device-not-ready",
+                )
+            )
         elif selector := allocation.node_selector:
             text = f"claim {claim.name} already has its devices, which need {alternatives(selector.terms)}"
-            found.append(Objection(text, mask=~nodes.matches(selector)))
+            found.append(Objection(text, mask=~nodes.matches(selector), code="device-elsewhere"))
     return found
 
 
@@ -85,15 +93,23 @@ async def _shortages(
     found = []
     for state, ((_, pool, fault), *others) in faulty.items():
         text = f"pool {'/'.join(pool)} {state}: {fault}" + ", and so are pools of other nodes" * bool(others)
-        found.append(Objection(text, mask=_mask(nodes, (each[0] for each in faulty[state]))))
+        found.append(
+            Objection(text, mask=_mask(nodes, (each[0] for each in faulty[state])), code="device-pool")
+        )
     for need in range(len(allocator.requests)):
         await allocator.budget.pause()
         short = {position: each[need] for position, each in supplies.items() if each[need].missing > 0}
         found += _short_request(nodes, allocator, need, short, shared)
     if enough := [position for position, each in supplies.items() if all(it.missing <= 0 for it in each)]:
-        found.append(Objection(_not_together(allocator, supplies[enough[0]]), mask=_mask(nodes, enough)))
+        found.append(
+            Objection(
+                _not_together(allocator, supplies[enough[0]]),
+                mask=_mask(nodes, enough),
+                code="insufficient-devices",
+            )
+        )
     if allocator.budget.expired:
-        found.append(Objection(_timeout(allocator), mask=mask & ~known))
+        found.append(Objection(_timeout(allocator), mask=mask & ~known, code="device-timeout"))
     return found
 
 
@@ -104,7 +120,9 @@ def _short_request(
     number, ways = allocator.requests[need]
     asks = f"{_subject(allocator.claims[number])} needs {' or '.join(dict.fromkeys(map(_asked, ways)))}"
     if lacking := [position for position, supply in short.items() if not supply.selected]:
-        yield Objection(f"{asks}; no device there matches", mask=_mask(nodes, lacking))
+        yield Objection(
+            f"{asks}; no device there matches", mask=_mask(nodes, lacking), code="no-matching-device"
+        )
     by_obstacles = defaultdict(list)
     for position, each in short.items():
         if each.selected:
@@ -119,7 +137,7 @@ def _short_request(
         if len(scarce) > 1:
             free = f"at best {free}, on {nodes[best].name}"
         text = "; ".join([asks, free, *_obstacles(supply, ways[supply.rank], shared)])
-        yield Objection(text, mask=_mask(nodes, scarce), shortfall=shortfall)
+        yield Objection(text, mask=_mask(nodes, scarce), shortfall=shortfall, code="insufficient-devices")
 
 
 def _obstacles(supply: _Supply, way: Alternative, shared: SharedState) -> Iterator[str]:

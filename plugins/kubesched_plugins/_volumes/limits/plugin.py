@@ -98,7 +98,10 @@ class NodeVolumeLimits(Plugin):
     async def explain(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[Objection]:
         if self._objection(pod):
             return await first_few(unusable_claims(pod, self._claims), "claims")
-        missing = (Objection(why, mask=nodes.take(mask)) for mask, why in self._missing(pod, nodes.cluster))
+        missing = (
+            Objection(why, mask=nodes.take(mask), code="volume-driver-missing")
+            for mask, why in self._missing(pod, nodes.cluster)
+        )
         limits = limit_objections(pod, nodes, self.handle, self._attachments)
         return await first_few(chain(missing, limits), "drivers")
 

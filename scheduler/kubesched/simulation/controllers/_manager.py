@@ -173,6 +173,7 @@ async def expand(box: Sandbox, options: ReleaseOptions | None = None) -> None:
     workloads = controllers.workloads.values()
     controllers.start(each for each in workloads if not (each.waits_for_its_time and each.source.dumped))
     await controllers.step()
+    box.applier.made |= {(Pod.kind, namespace, name) for name, namespace in controllers.pods.made.values()}
     given = {each.key for each in box.applied}
     bound = (pod for pod in box.pods if not given or (Pod.kind, pod.namespace, pod.name) in given)
     known = [

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, TypeAlias
 
+from kubesched.explanation._pods import TEMPLATE_HASH as TEMPLATE_HASH
+from kubesched.explanation._pods import Owner as Owner
+from kubesched.explanation._pods import is_mirror as is_mirror
+from kubesched.explanation._pods import workload_of as workload_of
 from kubesched.objects import Manifest, Pod, Selector
 from kubesched.simulation._kinds import PersistentVolumeClaim, controller_kind
 from kubesched.simulation._problems import RefusedError, label
@@ -18,11 +22,6 @@ from kubesched.simulation.controllers._successors import is_daemon, successor_of
 RemovalCause: TypeAlias = Literal[
     "preempted", "drained", "scaled down", "updated", "deleted", "finished", "terminating"
 ]
-Owner: TypeAlias = tuple[str, str, str]
-"""A controller's kind, namespace and name."""
-
-TEMPLATE_HASH = "pod-template-hash"
-_MIRROR = "kubernetes.io/config.mirror"
 
 
 @dataclass(slots=True)
@@ -161,23 +160,9 @@ def is_unready(pod: Pod) -> bool:
     return pod.status.phase == "Running" and ready is not None and ready.status != "True"
 
 
-def is_mirror(pod: Pod) -> bool:
-    return _MIRROR in pod.annotations
-
-
 def is_node_local(pod: Pod) -> bool:
     """DaemonSet pods and static pods exist once per node, and a drain leaves them alone."""
     return is_daemon(pod) or is_mirror(pod)
-
-
-def workload_of(pod: Pod) -> Owner | None:
-    """The pod's controller, or the Deployment if that controller is its ReplicaSet."""
-    if (owner := pod.controller) is None or is_mirror(pod):
-        return None
-    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return "Deployment", pod.namespace, owner.name.removesuffix(suffix)
-    return owner.kind, pod.namespace, owner.name
 
 
 def subject_of(pod: Pod) -> Owner:
