@@ -120,7 +120,7 @@ def _jobs(rng, queues, count):
 
 
 async def queues(options):
-    """a full cluster with many queues and waiting jobs, in which pods leave one by one"""
+    """a full cluster with many queues and waiting jobs"""
     rng, names = random.Random(0), [f"team-{number}" for number in range(options.queues)]
     parents = [f"org-{number}" for number in range(max(options.queues // 20, 1))]
     tree = [
@@ -135,28 +135,36 @@ async def queues(options):
     ]
     async with _gpu_cluster(options) as stage:
         await _add(stage, [*tree, *running])
-        began = stage.clock()
-        await _add(stage, _jobs(rng, names, options.waiting))
-        arrival, bound = (stage.clock() - began) / max(options.waiting, 1), stage.cluster.bound_at
-        began, before, leaving = (
-            stage.clock(),
-            len(bound),
-            rng.sample(running, min(options.pods, len(running))),
-        )
-        for each in leaving:
-            stage.cluster.discard(
-                [each] if stage.cluster.get(Pod, each["metadata"]["name"], "default") else []
-            )
-            await stage.settled(0.002)
-        placed = len(bound) - before
-        caption = (
-            f"{options.queues:,} queues and {options.waiting:,} waiting jobs on {options.nodes:,} full nodes:"
-        )
         heading(
-            caption,
-            "CPU for a job that arrives and waits",
-            "Exits",
-            "Pods placed",
-            "CPU for an exit and a pod",
+            f"{options.queues:,} queues and {options.waiting:,} waiting jobs on {options.nodes:,} full nodes:",
+            "What happens",
+            "Pods",
+            "CPU a pod",
         )
-        row(ms(arrival), f"{len(leaving):,}", f"{placed:,}", ms((stage.clock() - began) / max(placed, 1)))
+
+        async def timed(name, work, count=None):
+            began, before = stage.clock(), len(stage.cluster.bound_at)
+            await work
+            count = count or len(stage.cluster.bound_at) - before
+            row(name, f"{count:,}", ms((stage.clock() - began) / max(count, 1)))
+
+        async def leave(pods):
+            for each in pods:
+                if stage.cluster.get(Pod, each["metadata"]["name"], "default"):  # Else it was a victim.
+                    stage.cluster.discard([each])
+                await stage.settled(0.002)
+
+        jobs = [*_jobs(rng, names, options.waiting)]
+        await timed("Jobs arrive and wait", _add(stage, jobs), len(jobs))
+        await _passing_pods(stage, 25, "first")  # The first decisions read the workload.
+        small = [gpu_pod(f"small-{number}", 0) for number in range(options.pods)]
+        await timed("A backlog of pods without GPUs is placed", stage.drain(small))
+        stage.cluster.discard(small)
+        await stage.settled()
+        added = [
+            gpu_node(node_name(options.nodes + at), _GPUS, "rack-0", "128")
+            for at in range(options.pods // 10)
+        ]
+        await timed("Nodes are added, and waiting jobs are placed", _add(stage, added))
+        leaving = rng.sample(running, min(options.pods, len(running)))
+        await timed("Pods leave one by one, and waiting jobs are placed", leave(leaving))

@@ -60,6 +60,19 @@ def test_packing_is_timed_for_each_kind_of_pod(capsys):
     assert "48 shapes" in [each[0] for each in rows(capsys.readouterr().out)]
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("arguments", "cell"),
+    [
+        (["gangs", "--arrivals=5"], "in one rack"),
+        (["queues", "--queues=4", "--waiting=40"], "Jobs arrive and wait"),
+    ],
+)
+def test_the_batch_preset_is_timed(arguments, cell, capsys):
+    assert main([*arguments, *TINY]) == 0
+    assert cell in [each[0] for each in rows(capsys.readouterr().out)]
+
+
 def test_claims_are_timed_cold_and_warm(capsys):
     assert main(["claims", *TINY]) == 0
     assert "Fits nowhere" in [each[0] for each in rows(capsys.readouterr().out)]

@@ -27,9 +27,9 @@ class Replicas:
         self.started = []
         self.start()
 
-    def start(self):
+    def start(self, *more):
         self.endpoints = Endpoints()
-        flags = *FLAGS, f"--kubeconfig={self._kubeconfig}", *self.endpoints.flags
+        flags = *FLAGS, f"--kubeconfig={self._kubeconfig}", *self.endpoints.flags, *more
         self.started.append(self._plane.start("replica", *KUBESCHED, "run", *flags))
 
     async def leading(self):

@@ -138,6 +138,8 @@ async def test_a_large_job_holds_the_nearest_nodes_against_later_pods(cluster, r
 
 @pytest.mark.extended
 async def test_the_next_leader_finishes_a_gang_that_sigterm_cut_short(cluster, replicas):
+    await replicas.terminate()
+    replicas.start("--kube-api-qps=5", "--kube-api-burst=5")  # Too slow to finish before it exits.
     await cluster.create(*gpu_nodes("abcde", gpus=60), *job("g", 300, 1))
     await eventually(lambda: cluster.where("g"))
     await replicas.terminate()

@@ -126,7 +126,7 @@ class JobPreemption(Plugin):
             del evicted[each]
         if placed := next(filter(self.handle.placed, victims), None):
             grace = placed.manifest()["spec"].get("terminationGracePeriodSeconds", 30)
-            evicted[job] = Evicted(victims, now + grace + _RELEASE_SECONDS)
+            self._policies.remember(job, Evicted(victims, now + grace + _RELEASE_SECONDS))
 
     def _earlier_victims(self, job: str, unit: Unit) -> list[Pod]:
         """Those that are leaving for the job, or have left but may still have their devices."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from kubesched import BoolArray, Handle, Nodes, Pod, Unit
@@ -68,12 +68,23 @@ class Policies:
         """Each job's latest victims."""
         self.thwarted = deque[Pod](maxlen=32)
         """The latest preemptors whose victims had enough room, but which a filter refused even so."""
+        self._handle = handle
+        self._undeleted: dict[str, tuple[Pod, float]] = {}
 
-    def recent_victims(self) -> Collection[Pod]:
-        now = asyncio.get_running_loop().time()
-        return {
-            pod.uid: pod for each in self.evicted.values() if each.until > now for pod in each.pods
-        }.values()
+    def remember(self, job: str, evicted: Evicted) -> None:
+        self.evicted[job] = evicted
+        self._undeleted |= {pod.uid: (pod, evicted.until) for pod in evicted.pods}
+
+    def undeleted_victims(self) -> list[Pod]:
+        """Those that are being evicted, and whose deletion the watch has not shown yet."""
+        now, found = asyncio.get_running_loop().time(), []
+        for uid, (pod, until) in list(self._undeleted.items()):
+            placed = self._handle.placed(pod)
+            if until < now or placed is None or placed.terminating:
+                del self._undeleted[uid]
+            elif self._handle.is_victim(placed):
+                found.append(placed)
+        return found
 
 
 class DemotedPods:

@@ -17,6 +17,8 @@ from kubesched_plugins._shared.pacing import Pacer
 
 _SAMPLES = (1_000, 5_000, 25_000)
 """How many pods are looked at. The next sample is taken only if one has no solution."""
+_LONE_POD_SAMPLE = 200
+"""It goes first for a lone pod, where the first sample would not be complete either."""
 _CONFIRMED_DOMAINS = 3
 
 
@@ -51,7 +53,9 @@ class VictimSearch:
         self._shapes = shapes_of(self._unit)
         order, domains = self._survey()
         pods = self._nodes.requested("pods")
-        for size in _SAMPLES if domains else ():
+        hurried = self._unit.needed == 1 and pods[order].sum() > _SAMPLES[0]
+        samples = (_LONE_POD_SAMPLE, *_SAMPLES) if hurried else _SAMPLES
+        for size in samples if domains else ():
             proposals, left, complete = [], max(size, 4 * self._unit.needed), True
             for domain in domains:
                 positions = order if self._policy.over_quota else order[domain[order]]

@@ -73,8 +73,7 @@ class Balance:
         own = {pod.uid for pod in self._own}
         nominees = [(pod, 1) for pod in handle.nominees() if pod.uid not in own]
         # The ledger counts a victim as leaving only once the watch shows its deletion.
-        placed = filter(None, map(handle.placed, handle.shared(Policies).recent_victims()))
-        victims = [(pod, -1) for pod in placed if handle.is_victim(pod) and not pod.terminating]
+        victims = [(pod, -1) for pod in handle.shared(Policies).undeleted_victims()]
         for pod, sign in (*nominees, *victims):
             entry = self._state.ledger.entries.get(pod.uid)
             if entry and (branch := shares.branch_of(entry.account)):
@@ -131,8 +130,9 @@ class _QueuePolicy(Policy):
         if not (any_lower := lower.any()) and not self._borrowers:
             return lower
         for account in self._state.ledger.accounts.values():
-            if self._shares.branch_of(account) in self._borrowers:
-                borrowed.update(account.nodes)
+            if (branch := self._shares.branch_of(account)) and branch in self._borrowers:
+                if self._has_borrowed_pod(branch, account):
+                    borrowed.update(account.nodes)
             elif any_lower and self._goes_by_priority(account):
                 own.update(account.nodes)
         return nodes.named(borrowed) | (lower & nodes.named(own))
@@ -175,6 +175,13 @@ class _QueuePolicy(Policy):
         return all(
             self._is_borrowed(branch, dict(amounts)) for top in tops for branch, amounts in self._victims[top]
         )
+
+    def _has_borrowed_pod(self, branch: Branch, account: Account) -> bool:
+        """Often a queue is above its entitlement by less than its smallest pod."""
+        if self._overshoots:
+            return True
+        sizes = {tuple(each.judged.items()) for each in account.placed.values()}
+        return any(self._is_borrowed(branch, dict(each)) for each in sizes)
 
     def _is_borrowed(self, branch: Branch, amounts: Usage) -> bool:
         def stays_above(each: Branch, resource: str) -> bool:

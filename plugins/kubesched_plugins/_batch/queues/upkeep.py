@@ -144,14 +144,16 @@ class Upkeep:
         handle, groups, seen = self._handle, self._state.groups, set[object]()
         for job in islice(jobs, _PROMPTED_AMONG):
             entry = self._state.ledger.entries.get(job.pod.uid)
-            if entry is None or handle.nominated_node(job.pod) or handle.placed(job.pod):
+            if entry is None:
                 continue
             group = groups.get(entry.group) if entry.group else None
             needed = max(group.spec.min_member if group else 1, 1)
-            if (size := (needed, *entry.judged.items())) not in seen:
-                seen.add(size)
-                if balance.within(branch, islice(job.pods.values(), needed)):
-                    return job
+            size = needed, *entry.judged.items()
+            if size in seen or handle.nominated_node(job.pod) or handle.placed(job.pod):
+                continue
+            seen.add(size)
+            if balance.within(branch, islice(job.pods.values(), needed)):
+                return job
         return None
 
     def _tell_of_problems(self) -> None:

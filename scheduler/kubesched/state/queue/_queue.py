@@ -278,11 +278,10 @@ class SchedulingQueue:
                 self._wake(pending, event, Wake.RATE_LIMITED)
 
     def _next_by_queue(self, named: NamedQueues) -> PendingPod | None:
-        for pending in list(named.newly_active):
-            self._give_way_in_class(pending, named)
+        chosen = {self._give_way_in_class(each, named) for each in list(named.newly_active)}
         named.newly_active.clear()
         while head := named.next(rate_limited_too=self.policy.allows_rate_limited):
-            first = self._give_way_in_class(head, named)
+            first = head if head in chosen else self._give_way_in_class(head, named)
             if first.pool is Pool.ACTIVE:
                 return first
         return None
