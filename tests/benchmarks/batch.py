@@ -136,7 +136,7 @@ async def queues(options):
     async with _gpu_cluster(options) as stage:
         await _add(stage, [*tree, *running])
         heading(
-            f"{options.queues:,} queues and {options.waiting:,} waiting jobs on {options.nodes:,} full nodes:",
+            f"{options.queues:,} queues and {options.waiting:,} jobs on {options.nodes:,} full nodes:",
             "What happens",
             "Pods",
             "CPU a pod",
