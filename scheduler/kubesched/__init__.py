@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from kubesched.objects import Node, Pod
     from kubesched.simulation._problems import Problem
     from kubesched.simulation.scenarios._report import PodResult, Report
+    from kubesched.snapshot._explain import Diagnosis
+    from kubesched.snapshot._shortfalls import Shortfall
     from kubesched.snapshot._snapshot import Snapshot
 
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "DeviceRequest",
     "DeviceState",
     "Devices",
+    "Diagnosis",
     "Duration",
     "Explanation",
     "Fix",
@@ -76,6 +79,7 @@ __all__ = [
     "Scheduler",
     "SchedulerError",
     "Settings",
+    "Shortfall",
     "Snapshot",
     "Status",
     "Store",
@@ -115,6 +119,8 @@ _MODULES = {
     "objects": ("Node", "Pod"),
     "simulation._problems": ("Problem",),
     "simulation.scenarios._report": ("PodResult", "Report"),
+    "snapshot._explain": ("Diagnosis",),
+    "snapshot._shortfalls": ("Shortfall",),
     "snapshot._snapshot": ("Snapshot",),
 }
 

@@ -104,9 +104,10 @@ class Admin:
                     raise
 
     async def clean(self):
-        """Delete what was created through this client, and all pods. Namespaces stay."""
+        """Delete what was created through this client, and all pods and ReplicaSets. Namespaces stay."""
         doomed = [each for each in reversed(self._created) if each["kind"] not in ("Namespace", "Pod")]
-        await asyncio.gather(*map(self.delete, await self.list("v1", "Pod")))
+        made = [*await self.list("apps/v1", "ReplicaSet"), *await self.list("v1", "Pod")]
+        await asyncio.gather(*map(self.delete, made))
         for manifest in doomed:
             with suppress(RequestError):  # Its kind may have gone first.
                 await self.delete(manifest)

@@ -12,6 +12,7 @@ _KINDS = {
     for kind, short in {
         "Pod": "po", "Deployment": "deploy", "ReplicaSet": "rs",
         "StatefulSet": "sts", "DaemonSet": "ds", "Job": "job", "CronJob": "cj",
+        "ReplicationController": "rc",
     }.items()
     for spelling in (kind.lower(), f"{kind.lower()}s", short)
 }  # fmt: skip
@@ -21,10 +22,21 @@ _REQUIREMENT = re.compile(
 )
 
 
-def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]:
-    """Resolve NAME, NAMESPACE/NAME or KIND/NAME to `namespace/name` and the pod, or the workload's pods."""
+def split_name(given: str) -> tuple[str | None, str | None, str]:
+    """The kind, namespace and name of NAME, NAMESPACE/NAME or KIND/NAME."""
     prefix, _, name = given.rpartition("/")
     kind = _KINDS.get(prefix.lower().removesuffix(".apps").removesuffix(".batch"))
+    return kind, None if kind else prefix or None, name
+
+
+def namespaces_with(box: Sandbox, given: str) -> list[str]:
+    kind, _, name = split_name(given)
+    return sorted({pod.namespace for pod in box.pods if name in _names(pod, kind)})
+
+
+def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]:
+    """Resolve NAME, NAMESPACE/NAME or KIND/NAME to `namespace/name` and the pod, or the workload's pods."""
+    prefix, (kind, _, name) = given.rpartition("/")[0], split_name(given)
     if prefix and (kind is None or box.pod(name, prefix)):
         kind, namespace = None, prefix
     if kind in (None, Pod.kind) and (found := box.pod(name, namespace)):
@@ -48,7 +60,7 @@ def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]
 def find_nodes(box: Sandbox, wanted: str) -> list[Node]:
     """By name, or by a label selector as kubectl takes it."""
     nodes = [node for node in box.nodes if node.name == wanted.removeprefix("node/")]
-    if not nodes and (selector := _selector(wanted)):
+    if not nodes and (selector := parse_selector(wanted)):
         nodes = [node for node in box.nodes if selector.matches(node.labels)]
     if not nodes:
         hint = suggestion(wanted, (node.name for node in box.nodes))
@@ -64,7 +76,8 @@ def _names(pod: Pod, kind: str | None) -> list[str]:
     return [name for its_kind, name in names if kind in (None, its_kind)]
 
 
-def _selector(text: str) -> Selector | None:
+def parse_selector(text: str) -> Selector | None:
+    """As kubectl takes it. None if it is not one."""
     requirements, end = [], 0
     while end < len(text) and (match := _REQUIREMENT.match(text, end)):
         key, end = match["key"], match.end()

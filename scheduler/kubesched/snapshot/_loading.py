@@ -74,5 +74,5 @@ async def opened(
         context = choose_context(connection.kubeconfig, context=connection.context, home_first=True)
     async with connect(context or "", api_client=connection.api_client) as server:
         version = await server.version()
-        live = LiveCluster(server, server.host)
+        live = LiveCluster(server, server.host, server.in_namespace)
         yield completed(asked or server_emulation(version), context.namespace if context else None, live)

@@ -22,8 +22,10 @@ from kubesched.simulation.input._manifests import one_manifest
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.simulation.scenarios._report import Report
 from kubesched.simulation.scenarios._simulate import MAX_COPIES, Scenario
-from kubesched.snapshot._explain import Question, explain_pods
+from kubesched.snapshot._explain import Diagnosis, investigate
 from kubesched.snapshot._loading import Connection, Given, opened, read_sources
+from kubesched.snapshot._selection import Question
+from kubesched.snapshot._shortfalls import SHORTFALL_KINDS
 from kubesched.snapshot._threads import in_own_loop
 
 if TYPE_CHECKING:
@@ -82,9 +84,8 @@ class Snapshot:
             settings, sources, connection if live else None, namespace=namespace, asked=asked, check=check
         ) as given:
             if given.live:
-                await given.live.read_once(
-                    *kinds_to_list(check.config, classes, gates, given.emulation.version)
-                )
+                needed, optional = kinds_to_list(check.config, classes, gates, given.emulation.version)
+                await given.live.read_once(needed, {*optional, *SHORTFALL_KINDS})
         return cls(given)
 
     @property
@@ -99,20 +100,38 @@ class Snapshot:
 
         Give NAME, NAMESPACE/NAME, a workload such as `deployment/NAME`, or a pod's or workload's manifest.
         """
+        found = await self.diagnose(pod, nodes=nodes, seed=seed)
+        lacks = [f"{it.workload} has {it.pods} of {it.wanted} pods: {it.message}" for it in found.workloads]
+        if not found.pods:
+            raise InputError("; ".join(lacks))
+        found.pods[0].notes += lacks
+        return found.pods[0]
 
-        async def work() -> Explanation:
-            given, question = replace(self._inputs, seed=seed), Question(in_full=_several(nodes))
-            if isinstance(pod, str):
-                question = replace(question, pod=pod)
+    async def diagnose(
+        self,
+        what: str | Mapping[str, Any] | None = None,
+        *,
+        namespace: str | None = None,
+        selector: str | None = None,
+        nodes: Iterable[str] = (),
+        seed: int = 0,
+    ) -> Diagnosis:
+        """Explain every pending pod and every workload that lacks pods, or just `what`, as for `explain`."""
+
+        async def work() -> Diagnosis:
+            given = replace(self._inputs, seed=seed)
+            question = Question(namespace=namespace, selector=selector, in_full=_several(nodes))
+            if what is None or isinstance(what, str):
+                question = replace(question, name=what)
             else:
-                source = one_manifest(pod)
+                source = one_manifest(what)
                 given = given.with_sources([source])
                 name = f"{source.kind}/{source.name}"
-                question = replace(question, pod=name, namespace=source.namespace or None)
-            (found,), remarks = await explain_pods(given, question)
-            for remark in remarks:
+                question = replace(question, name=name, namespace=source.namespace or None)
+            findings = await investigate(given, question)
+            for remark in findings.remarks:
                 logger.warning("%s", remark)
-            return found.answer
+            return findings.diagnosis
 
         return await in_own_loop(work, asyncio.new_event_loop)
 

@@ -108,7 +108,7 @@ def test_preemptions_obstacles_are_counted(explain):
 
 
 def test_one_pod_stands_for_a_workload(explain):
-    assert "It is one of 3 such pods of ReplicaSet web-" in explain(objects=SHOP)[1]
+    assert "It is one of 3 such pods of ReplicaSet web-" in explain("-l", "app=web", objects=SHOP)[1]
     assert len(json.loads(explain("-o", "json", objects=SHOP)[1])["pods"]) == 2
 
 

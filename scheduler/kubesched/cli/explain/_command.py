@@ -1,15 +1,22 @@
 """`kubesched explain`."""
 
 import argparse
+import os
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from kubesched.cli._offline import print_data, print_text, read_input
 from kubesched.cli._output import printable
-from kubesched.cli.explain._summary import Subject
-from kubesched.cli.explain._text import screen
-from kubesched.snapshot._explain import Question, explain_pods
+from kubesched.cli.explain._formatter import Formatter
+from kubesched.cli.explain._overview import overview, rows_of
+from kubesched.cli.explain._summary import Subject, hidden_text, shortfall_text
+from kubesched.cli.explain._text import reported_screen, screen
+from kubesched.snapshot._explain import Findings, investigate
+from kubesched.snapshot._selection import Question, are_alike
 
 _SCREEN = (110, 40)  # When the output is not a terminal.
 
@@ -17,34 +24,24 @@ _SCREEN = (110, 40)  # When the output is not a terminal.
 async def run(options: argparse.Namespace) -> int:
     if options.pod is None and len(options.files) > 1 and _is_no_path(options.files[-1]):
         options.pod = options.files.pop()  # argparse gave POD to -f, which takes several paths.
+    size, as_text = shutil.get_terminal_size(_SCREEN), options.output == "table"
     question = Question(
-        options.pod,
-        [] if options.node is None else [options.node],
-        None if options.files else options.namespace or None,
-        each_alone=options.output != "table",
-    )
+        options.pod, options.namespace or None, options.all_namespaces, options.selector,
+        in_full=[] if options.node is None else [options.node],
+        workloads=None if not as_text else sys.maxsize if options.node else max(size.lines, 4),
+    )  # fmt: skip
     async with read_input(options) as given:
-        found, remarks = await explain_pods(given, question)
-    for remark in remarks:
+        findings = await investigate(given, question)
+    for remark in findings.remarks:
         print(printable(f"kubesched: {remark}"), file=sys.stderr)
-    if options.output != "table":
-        print_data(given, options.output, {"pods": [each.answer for each in found]})
-        return 0
-    size = shutil.get_terminal_size(_SCREEN)
-    subjects = [
-        Subject(
-            each.answer,
-            each.pods[0],
-            len(each.pods) - 1,
-            given.config is not None,
-            options.node,
-            each.obstacle,
-        )
-        for each in found
-    ]
-    print_text(
-        given, "\n\n\n".join("\n".join(screen(each, *size)) for each in subjects) or "No pod is pending."
-    )
+    if not as_text:
+        print_data(given, options.output, {**asdict(findings.diagnosis), "hidden": findings.hidden})
+    else:
+        text = "\n".join(_lines(findings, options, size, configured=given.config is not None))
+        print(text) if findings.hidden else print_text(given, text)
+    if findings.denial:
+        sys.stdout.flush()
+        raise findings.denial
     return 0
 
 
@@ -52,3 +49,30 @@ def _is_no_path(argument: str) -> bool:
     return (
         argument != "-" and not argument.endswith((".yaml", ".yml", ".json")) and not Path(argument).exists()
     )
+
+
+def _lines(
+    findings: Findings, options: argparse.Namespace, size: os.terminal_size, *, configured: bool
+) -> Iterator[str]:
+    width, rows = size.columns, rows_of(findings)
+    foot = ["", *hidden_text(findings.hidden, Formatter(width, 4))] if findings.hidden else []
+    if not rows:
+        yield "No pod is pending" + " among those that you may read" * bool(findings.hidden) + "."
+    elif len(rows) > 1 and options.node is None:
+        yield from overview(findings, rows, width, size.lines - len(foot))
+    else:
+        parts = [[*shortfall_text(each, Formatter(width, 8))] for each in findings.shortfalls]
+        height = size.lines - len(foot) - sum(len(each) + 1 for each in parts)
+        lacking = {each.workload for each in findings.shortfalls if options.node is None}
+        for group in findings.groups:
+            assert group.answer
+            if group.workload in lacking and (group.answer.bound_to or not group.exist):
+                continue  # A healthy pod, or one that was never created, says nothing about the lack.
+            subject = Subject(
+                group.answer, group.pods[0], len(group.pods) - 1, configured, options.node, group.obstacle,
+                differ=not are_alike(group.pods),
+            )  # fmt: skip
+            part = reported_screen(subject, width) if findings.hidden else screen(subject, width, height)
+            parts.insert(0 if group.answer.untried else len(parts), part)
+        yield "\n\n".join("\n".join(each) for each in parts)
+    yield from foot

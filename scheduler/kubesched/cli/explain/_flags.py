@@ -19,5 +19,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "pod", nargs="?", metavar="POD",
         help="NAME, NAMESPACE/NAME, or a workload such as deployment/NAME; default: the pending pods",
     )  # fmt: skip
+    parser.add_argument(
+        "-A",
+        "--all-namespaces",
+        action="store_true",
+        help="the default without -n; with POD, look for it in each",
+    )
+    parser.add_argument("-l", "--selector", help="only the pods with these labels, such as app=web")
     parser.add_argument("--node", metavar="NAME", help="show this node in full")
     parser.set_defaults(seed=0)  # A fixed seed makes answers repeatable.

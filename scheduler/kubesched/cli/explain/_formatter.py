@@ -38,6 +38,23 @@ class Formatter:
             cells += [[*head, lines[0]], *([""] * len(head) + [line] for line in lines[1:])]
         yield from table(cells, _INDENT, right=right, gap=gap)
 
+    def two_texts(self, rows: Sequence[Sequence[str]], *, right: Container[int] = ()) -> list[str]:
+        """A table whose last two columns share what is left of the width, and wrap."""
+        heads = [[_shortened(cell, self.width // 4) for cell in row[:-2]] for row in rows]
+        taken = sum(max(map(len, column)) + 2 for column in zip(*heads, strict=True))
+        room = max(self.width - len(_INDENT) - taken - 2, 2 * _MIN_NAME_WIDTH)
+        first, second = (max(len(printable(row[column])) for row in rows) for column in (-2, -1))
+        first = min(first, max(room * 3 // 5, room - second))
+        cells = []
+        for head, row in zip(heads, rows, strict=True):
+            texts = (
+                self._wrap(text, width, self._max_lines)
+                for text, width in ((row[-2], first), (row[-1], room - first))
+            )
+            for number, pair in enumerate([*zip_longest(*texts, fillvalue="")] or [("", "")]):
+                cells.append([*([""] * len(head) if number else head), *pair])
+        return table(cells, _INDENT, right=right)
+
     def numbers(self, rows: Sequence[Sequence[str]], name_column: int) -> list[str]:
         """A table of numbers with one column of names, which are shortened if the table is too wide."""
         others = [column for column in range(len(rows[0])) if column != name_column]

@@ -1,16 +1,18 @@
 """The sentences of an explanation: the verdict, notes, and the result of preemption."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from kubesched.cli._output import counted, some
 from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._ranking import ranks
 from kubesched.explanation._explanation import Explanation
 from kubesched.objects import Pod
+from kubesched.snapshot._shortfalls import Shortfall
 
-_SUMMARY = re.compile(r"0/\d+ nodes are available:")
+SUMMARY = re.compile(r"0/\d+ nodes are available:")
 
 
 @dataclass(frozen=True)
@@ -18,17 +20,58 @@ class Subject:
     answer: Explanation
     pod: Pod
     alike: int = 0
-    """How many other pods are identical to this one."""
+    """How many other pods it stands for."""
     configured: bool = False
     node: str | None = None
     """The node to show in full."""
     obstacle: str = ""
     """Why it never starts, although it has a node."""
+    differ: bool = False
+    """Whether some of the pods that it stands for are not identical to it."""
+
+
+def age(timestamp: str | None) -> str:
+    """In its largest unit, such as `3h`. Empty if it is not known."""
+    try:
+        seconds = max((datetime.now(UTC) - datetime.fromisoformat(timestamp or "")).total_seconds(), 0)
+    except (ValueError, TypeError):
+        return ""
+    units = (("d", 86_400), ("h", 3600), ("m", 60))
+    return next(
+        (f"{seconds // size:.0f}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds:.0f}s"
+    )
+
+
+def shortfall_text(shortfall: Shortfall, formatter: Formatter) -> Iterator[str]:
+    lack = f"has {shortfall.pods:,} of its {counted(shortfall.wanted, 'pod')}"
+    if shortfall.pods >= shortfall.wanted:
+        lack = f"cannot finish its rollout, and lacks {counted(shortfall.missing, 'new pod')}"
+    yield from formatter.text(f"{shortfall.workload} {lack}: {shortfall.message.rstrip('.')}.")
+    if shortfall.advice:
+        yield from formatter.text(f"What may help: {shortfall.advice}.")
+
+
+def hidden_text(hidden: Sequence[str], formatter: Formatter) -> Iterator[str]:
+    yield from formatter.text(
+        f"Hidden from you: {some(hidden, 4)}. So free room, preemption and fixes cannot be worked out."
+    )
+
+
+def untried_text(subject: Subject, formatter: Formatter) -> Iterator[str]:
+    pod, waited = subject.pod, age(subject.pod.metadata.creation_timestamp)
+    yield from formatter.text(f"No scheduler has taken {pod.key}{f' in {waited}' * bool(waited)}.")
+    yield from formatter.text(
+        f"It asks for {pod.spec.scheduler_name}. Check that a scheduler of that name runs, and leads."
+    )
 
 
 def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
     answer, pod = subject.answer, subject.pod
     place, total = ranks(answer), counted(len(answer.nodes), "node")
+    name, goes, fits = answer.pod, "goes", "fits"
+    if answer.untried:
+        yield from untried_text(subject, formatter)
+        name, goes, fits = "Once taken, it", "would go", "would fit"
     if answer.error:
         yield from Formatter(formatter.width, 12).text(f"{answer.pod} cannot be judged: {answer.message}")
     elif subject.obstacle:
@@ -49,15 +92,13 @@ def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
         tied = sum(rank == 1 for rank in place.values()) - 1
         others = "one other" if tied == 1 else f"any of {tied:,} others"
         tie = f", or to {others} with the same score" if tied > 0 else ""
-        yield from formatter.text(
-            f"{answer.pod} goes to {answer.node}{tie}. It fits {len(place):,} of {total}."
-        )
-    elif _SUMMARY.match(answer.message):
+        yield from formatter.text(f"{name} {goes} to {answer.node}{tie}. It fits {len(place):,} of {total}.")
+    elif SUMMARY.match(answer.message):
         none = f"none of {total}" if len(answer.nodes) > 1 else "no node"
-        yield from formatter.text(f"{answer.pod} fits {none}.")
+        yield from formatter.text(f"{name} {fits} {none}.")
     else:
         why = answer.message.partition(". For the next, ")[0]
-        yield from formatter.text(f"{answer.pod} stays pending: {why}.")
+        yield from formatter.text(f"{name} stays pending: {why}.")
         if place and not answer.nearest:
             yield from formatter.text(f"On its own it would fit {len(place):,} of {total}.")
     for note in _notes(subject, pod):
@@ -67,7 +108,11 @@ def headline(subject: Subject, formatter: Formatter) -> Iterator[str]:
 def _notes(subject: Subject, pod: Pod) -> Iterator[str]:
     answer, scheduler = subject.answer, pod.spec.scheduler_name
     yield from (f"Warning: {each}." for each in answer.warnings)
-    if subject.alike and pod.controller:
+    if subject.differ:
+        yield f"It is one of {subject.alike + 1:,} pending pods of {answer.workload}. -o json has the others."
+    elif subject.alike and not pod.controller:
+        yield f"It is one of {subject.alike + 1:,} such pods. `simulate` places them together."
+    elif subject.alike and pod.controller:
         owner = f"{pod.controller.kind} {pod.controller.name}"
         yield f"It is one of {subject.alike + 1:,} such pods of {owner}. `simulate` places them together."
     yield from answer.notes
@@ -113,5 +158,5 @@ def preemption(subject: Subject, formatter: Formatter) -> Iterator[str]:
         yield from formatter.text(f"Preemption does not help: {why}.")
     elif asked:
         yield from formatter.text(f"Preemption does not help: {outcome}")
-    elif _SUMMARY.match(answer.message) and (remark := answer.message.partition(". ")[2]):
+    elif SUMMARY.match(answer.message) and (remark := answer.message.partition(". ")[2]):
         yield from formatter.text(f"PostFilter: {remark}")

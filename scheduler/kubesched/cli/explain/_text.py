@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubesched.cli._output import counted, some
 from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._ranking import ranking, ranks, scores_of
-from kubesched.cli.explain._summary import Subject, headline, preemption
+from kubesched.cli.explain._summary import Subject, age, headline, preemption, untried_text
 from kubesched.explanation._explanation import Cause, Explanation
 
 
@@ -42,6 +42,43 @@ def screen(subject: Subject, width: int, height: int) -> list[str]:
         if len(lines) < height:
             break
     return lines
+
+
+def reported_screen(subject: Subject, width: int) -> list[str]:
+    """For someone who may not read the whole cluster."""
+    return list(_reported(subject, Formatter(width, 6)))
+
+
+def _reported(subject: Subject, formatter: Formatter) -> Iterator[str]:
+    answer, pod = subject.answer, subject.pod
+    if answer.bound_to:
+        yield from formatter.text(f"{answer.pod} is on {answer.bound_to}.")
+        return
+    if answer.untried:
+        yield from untried_text(subject, formatter)
+    else:
+        waited = age(pod.metadata.creation_timestamp)
+        said = f" Its scheduler says: {answer.message}" * bool(answer.message)
+        yield from formatter.text(f"{answer.pod} has been pending{f' for {waited}' * bool(waited)}.{said}")
+    if subject.alike:
+        yield from formatter.text(
+            f"It is one of {subject.alike + 1:,} pending pods of {answer.workload or 'its kind'}."
+        )
+    if answer.nominated_node:
+        yield from formatter.text(f"Preemption is making room for it on {answer.nominated_node}.")
+    if requests := [f"{name} {_quantity(name, value)}" for name, value in pod.requests.items() if value]:
+        yield from formatter.text(f"It requests {some(requests, 6)}.")
+    if own := [each for each in answer.causes if each.text not in answer.message][: _DETAILS[1].causes]:
+        yield from ("", "What you may read shows")
+        rows = [("-", each.text + f" ({some(each.nodes, 2)})" * bool(each.nodes)) for each in own]
+        yield from formatter.rows(rows, gap=1)
+
+
+def _quantity(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:g}"
+    units = (("Gi", 1 << 30), ("Mi", 1 << 20))
+    return next((f"{amount // size}{unit}" for unit, size in units if not amount % size), f"{amount:,}")
 
 
 def _joined(*sections: Iterator[str]) -> list[str]:

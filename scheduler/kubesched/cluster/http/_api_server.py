@@ -1,5 +1,6 @@
 """`Cluster` on a real API server."""
 
+import copy
 import random
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -66,9 +67,16 @@ class ApiServer:
     ) -> None:
         self._rest = RestClient(credentials, on_reply)
         self.host = self._rest.host
+        self._namespace = ""
         self._expiries: dict[type[Object], int] = {}  # Of continue tokens, since the last complete list.
         self._listed: set[tuple[type[Object], str]] = set()
         self._versions: dict[type[Object], str] = {}  # The API version in which each kind last answered.
+
+    def in_namespace(self, namespace: str) -> "ApiServer":
+        """One that shares the connection, and lists namespaced kinds in this namespace only."""
+        scoped = copy.copy(self)
+        scoped._namespace = namespace
+        return scoped
 
     async def close(self) -> None:
         await self._rest.close()
@@ -182,7 +190,8 @@ class ApiServer:
         return page
 
     async def _page(self, kind: type[Object], api: str, token: str, limit: int) -> Page:
-        target = _collection(kind, api, {"limit": limit, **({"continue": token} if token else {})})
+        query = {"limit": limit, **({"continue": token} if token else {})}
+        target = _collection(kind, api, query, self._namespace if kind.namespaced else "")
         try:
             async with await self._rest.open(target, _LIST_TIMEOUT) as response:
                 if limit:
@@ -227,6 +236,7 @@ def _path(kind: type[Object], api: str, namespace: str = "", name: str = "", sub
     return path
 
 
-def _collection(kind: type[Object], api: str, query: Mapping[str, object]) -> str:
+def _collection(kind: type[Object], api: str, query: Mapping[str, object], namespace: str = "") -> str:
     selector = _UNFINISHED if kind is Pod else kind.field_selector
-    return f"{_path(kind, api)}?{urlencode({**query, 'fieldSelector': selector} if selector else query)}"
+    query = {**query, "fieldSelector": selector} if selector else query
+    return f"{_path(kind, api, namespace)}?{urlencode(query)}"

@@ -1,7 +1,8 @@
 """Copying a live cluster into memory. Only lists are ever asked of it."""
 
 import asyncio
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from typing import TypeVar
 
 from kubesched.cluster._permissions import is_denial, rbac_rule
 from kubesched.cluster._seam import Cluster, Page
@@ -11,12 +12,20 @@ from kubesched.config._errors import InputError
 from kubesched.framework._handle import ApiError
 from kubesched.objects import Object
 
+Kind = TypeVar("Kind", bound=Object)
+
+
+class MissingPermissionError(InputError):
+    """Its message has the rules to add."""
+
 
 class LiveCluster:
     """Each kind is listed once, so that two simulations start from the same objects."""
 
-    def __init__(self, cluster: Cluster, host: str) -> None:
-        self._cluster, self.host = cluster, host
+    def __init__(
+        self, cluster: Cluster, host: str, in_namespace: Callable[[str], Cluster] | None = None
+    ) -> None:
+        self._cluster, self.host, self._in_namespace = cluster, host, in_namespace
         self._listed: dict[tuple[str, ...], list[Page] | ApiError] = {}
 
     async def copy(
@@ -33,6 +42,16 @@ class LiveCluster:
     async def read_once(self, needed: Sequence[type[Object]], optional: Collection[type[Object]]) -> None:
         """List these now. They can then be copied without the connection, in any event loop."""
         await self._read([*needed, *optional], optional)
+
+    async def objects(self, kind: type[Kind]) -> list[Kind] | None:
+        """None if listing them is forbidden."""
+        ((_, listed),) = await self._read([kind], [kind])
+        if isinstance(listed, list):
+            return [kind.from_json(data) for page in listed for data in page.items]
+        return None if is_denial(listed) else []
+
+    def seen_from(self, namespace: str) -> "PartialView | None":
+        return PartialView(self, self._in_namespace(namespace), namespace) if self._in_namespace else None
 
     async def _read(
         self, kinds: Sequence[type[Object]], optional: Container[type[Object]]
@@ -55,7 +74,9 @@ class LiveCluster:
             rules = ", ".join(
                 rbac_rule(group, sorted(plurals), ["list"]) for group, plurals in sorted(denied.items())
             )
-            raise InputError(f"missing permission at {self.host}. Add to a ClusterRole of yours: {rules}")
+            raise MissingPermissionError(
+                f"missing permission at {self.host}. Add to a ClusterRole of yours: {rules}"
+            )
         return found
 
     async def _list(self, kind: type[Object]) -> list[Page] | ApiError:
@@ -68,6 +89,34 @@ class LiveCluster:
         except ApiError as error:
             return error
         return listed
+
+
+class PartialView(LiveCluster):
+    """What is forbidden in the whole cluster is listed in one namespace, or else taken to have no objects."""
+
+    def __init__(self, whole: LiveCluster, scoped: Cluster, namespace: str) -> None:
+        super().__init__(scoped, whole.host)
+        self._whole, self._namespace = whole, namespace
+        self._hidden: dict[str, None] = {}
+
+    @property
+    def hidden(self) -> list[str]:
+        """Each as a kind's plural, or as `pods outside NAMESPACE`. Nodes and pods come first."""
+        return sorted(self._hidden, key=lambda each: (each.split()[0] not in ("nodes", "pods"), each))
+
+    async def _list(self, kind: type[Object]) -> list[Page] | ApiError:
+        listed = self._whole._listed.get(_key(kind)) or await self._whole._list(kind)
+        if _is_forbidden(listed) and kind.namespaced and not _is_forbidden(own := await super()._list(kind)):
+            self._hidden[f"{kind.plural} outside {self._namespace}"] = None
+            return own
+        if _is_forbidden(listed):
+            self._hidden[kind.plural] = None
+            return []
+        return listed
+
+
+def _is_forbidden(listed: list[Page] | ApiError) -> bool:
+    return isinstance(listed, ApiError) and listed.status == 403
 
 
 def _key(kind: type[Object]) -> tuple[str, ...]:

@@ -31,6 +31,10 @@ class Source:
     manifest: Manifest
 
     @property
+    def api_version(self) -> str:
+        return str(self.manifest["apiVersion"])
+
+    @property
     def kind(self) -> str:
         return str(self.manifest["kind"])
 
