@@ -8,8 +8,9 @@ import json
 import yaml
 
 from kubesched.cli._main import main
-from kubesched.cli.run._config_flags import add_config_flags, run_settings
+from kubesched.cli.run._config_flags import add_config_flags
 from kubesched.cli.run._ignored_flags import add_ignored_flags
+from kubesched.cli.run._startup import run_settings
 
 
 def versioned(version, text=""):

@@ -1,6 +1,7 @@
 """Flags that several commands share. Like each command's `_flags`, it imports nothing slow."""
 
 import argparse
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -17,6 +18,13 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, *, allow_abbrev: bool = False, **settings: Any) -> None:
         super().__init__(allow_abbrev=allow_abbrev, formatter_class=_KeepingExamples, **settings)
+
+    def format_help(self) -> str:
+        """Examples are spelt as the program was called."""
+        text = super().format_help()
+        if self.prog.startswith("kubectl sched"):
+            return re.sub(r"(?<=[ `])kubesched (?!completion)(?=[a-zA-Z])", "kubectl sched ", text)
+        return text
 
 
 class _KeepingExamples(argparse.HelpFormatter):

@@ -19,16 +19,26 @@ _COMMANDS = {
     "simulate": "schedule pods on an in-memory copy of a cluster",
     "queues": "show the tree of queues, with their use and shares",
     "config": "check, show or migrate a configuration of any version, a Policy or a preset",
+    "completion": "print a script that completes commands and flags in your shell",
 }
+_EPILOG = """\
+examples:
+  kubesched explain                           # why are pods pending?
+  kubesched simulate --live -f release.yaml   # will this release start?
+  kubesched run --dry-run                     # judge what your scheduler does, and write nothing
+
+`kubesched COMMAND --help` has more."""
 _INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, program: str = "kubesched") -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names can hold what the locale cannot print.
         sys.stdout.reconfigure(errors="backslashreplace")
     words = [*map(_dashed, sys.argv[1:] if arguments is None else arguments)]
     try:
-        options = _parser(words).parse_args(words)
+        if words[:1] == ["__complete"]:
+            return _complete(words[1:])
+        options = _parser(words, program).parse_args(words)
         from kubesched.cli._runner import run_command
 
         return run_command(import_module(f"kubesched.cli.{options.command}._command"), options)
@@ -36,9 +46,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
 
 
-def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+def kubectl_plugin() -> int:
+    """`kubectl-sched`, which kubectl runs for `kubectl sched`."""
+    return main(program="kubectl sched")
+
+
+def kubectl_completion() -> int:
+    """`kubectl_complete-sched`, which kubectl asks to complete that."""
+    return _complete(sys.argv[1:])
+
+
+def _complete(words: Sequence[str]) -> int:
+    from kubesched.cli.completion._candidates import completions
+
+    print("\n".join(completions(_parser(words[:-1], "kubesched"), words)))
+    return 0
+
+
+def _parser(words: Sequence[str], program: str) -> argparse.ArgumentParser:
     """With the flags of the command that the words name."""
-    parser = Parser(prog="kubesched", description="The Kubernetes scheduler, in Python.", allow_abbrev=True)
+    parser = Parser(
+        prog=program, description="The Kubernetes scheduler, in Python.", epilog=_EPILOG, allow_abbrev=True
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, dest="command")
     chosen = next((each for each in words if not each.startswith("-")), None)

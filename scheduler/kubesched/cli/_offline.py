@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 
 from kubesched.cli._logging import configure_logging
 from kubesched.cli._options import check_of, draft_of, emulation, gates, plugins
-from kubesched.cli._output import print_json, print_yaml
+from kubesched.cli._output import print_coloured, print_json, print_yaml
 from kubesched.config._versions import dotted
 from kubesched.simulation._inputs import Inputs
 from kubesched.simulation.controllers._operators import load_descriptions
@@ -45,4 +45,4 @@ def print_data(given: Inputs, output: str, answer: Mapping[str, object]) -> None
 def print_text(given: Inputs, answer: str) -> None:
     """The version goes to stderr, so that the first and last lines of the output stay the answer's."""
     print(f"kubesched: decided as {given.emulation}", file=sys.stderr)
-    print(answer)
+    print_coloured(answer)

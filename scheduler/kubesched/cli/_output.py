@@ -1,6 +1,7 @@
 """Text for people, and JSON for programs."""
 
 import io
+import os
 import sys
 from collections.abc import Container, Sequence
 
@@ -8,6 +9,17 @@ import msgspec
 
 from kubesched.config._errors import counted as counted
 from kubesched.config._errors import some as some
+
+_STYLES = {
+    r"^ *[A-Z]+( [A-Z]+)*(  +[A-Z]+( [A-Z]+)*)+.*$": "bold",  # A table's headings.
+    r"^(Why not|Nearest misses|What (is|was|you) |Against ).*$": "bold",
+    r"^(Any one of these|No single change|Or these).*$|(?<=^Verdict: )Fits\.$": "bold green",
+    r"\A\S+ goes to [^\s,]+": "bold green",
+    r"^(No scheduler has taken|Hidden from you|Warning:).*$|(?<=^Verdict: )Fits,.*$": "yellow",
+    r"\A\S+ (fits no|stays pending|cannot be judged).*$|(?<=^Verdict: )(Does not|Fails).*$": "bold red",
+    r"^[\d,]+ pods? (pending|not created).*$|FailedCreate": "bold red",
+    r"(?<=^  )\[[a-z-]+\]": "cyan",  # A problem's code.
+}
 
 
 def print_json(value: object) -> None:
@@ -21,6 +33,20 @@ def print_yaml(value: object) -> None:
 
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     yaml.dump(msgspec.to_builtins(value), sys.stdout, dumper, sort_keys=False)
+
+
+def print_coloured(text: str) -> None:
+    """Verdicts and headings stand out on a terminal, unless NO_COLOR is set. The words stay the same."""
+    if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
+        print(text)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    styled = Text(text)
+    for pattern, style in _STYLES.items():
+        styled.highlight_regex(f"(?m){pattern}", style)
+    Console().print(styled, soft_wrap=True)
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from kubesched.config._constants import MAX_COPIES
 from kubesched.config._errors import InputError
 from kubesched.config._versions import dotted, requested
 from kubesched.embedding._settings import ConfigSource, configure, listed
@@ -21,7 +22,7 @@ from kubesched.simulation.controllers._release import ReleaseOptions
 from kubesched.simulation.input._manifests import one_manifest
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.simulation.scenarios._report import Report
-from kubesched.simulation.scenarios._simulate import MAX_COPIES, Scenario
+from kubesched.simulation.scenarios._simulate import Scenario
 from kubesched.snapshot._explain import Diagnosis, investigate
 from kubesched.snapshot._loading import Connection, Given, opened, read_sources
 from kubesched.snapshot._selection import Question

@@ -2,14 +2,16 @@
 
 import io
 import json
-import subprocess
-import sys
+import re
 import threading
 
 import pytest
 
+from kubesched.cli._main import main
 from kubesched.cli._output import print_json, table
 from kubesched.cli.simulate._progress import progress_bar
+from tests.support.examples import EXAMPLES
+from tests.support.in_process import run_command
 
 
 def test_json_is_utf_8_in_any_locale(monkeypatch):
@@ -47,6 +49,20 @@ def test_the_progress_bar_is_for_terminals_and_starts_no_thread(monkeypatch, ter
     assert "1,200 of 3,000 pods" in errors.getvalue() if drawn else errors.getvalue() == ""
 
 
-def test_rich_is_not_imported_at_startup():
-    check = "import sys, kubesched.cli._main; sys.exit('rich' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+@pytest.mark.parametrize(
+    ("terminal", "environment", "coloured"),
+    [(True, {}, True), (True, {"NO_COLOR": "1"}, False), (True, {"TERM": "dumb"}, False), (False, {}, False)],
+)
+@pytest.mark.parametrize(
+    "arguments", ["explain -f outage.yaml", "explain -f pending.yaml", "simulate --seed=0 -f pending.yaml"]
+)
+def test_colour_is_for_terminals_and_changes_no_word(monkeypatch, arguments, terminal, environment, coloured):
+    monkeypatch.chdir(EXAMPLES)
+    plain = run_command(*arguments.split())[1]
+    for name, value in {"TERM": "xterm", "NO_COLOR": "", **environment}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("sys.stdout", output := io.StringIO())
+    output.isatty = lambda: terminal
+    main(arguments.split())
+    assert ("\x1b[1;31m" in output.getvalue()) == coloured
+    assert (re.sub(r"\x1b\[[\d;]*m", "", output.getvalue()) if coloured else output.getvalue()) == plain

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from kubesched.cli.run._config_flags import run_settings
 from kubesched.cli.run._reload import follow_configuration
+from kubesched.cli.run._startup import run_settings
 from tests.support.builders import enabling, node, pod
 from tests.support.configs import parse_flags, policy, profiles, saved, versioned
 from tests.support.rig import scheduling

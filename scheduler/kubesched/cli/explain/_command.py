@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from kubesched.cli._offline import print_data, print_text, read_input
-from kubesched.cli._output import printable
+from kubesched.cli._output import print_coloured, printable
 from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._overview import overview, rows_of
 from kubesched.cli.explain._summary import Subject, hidden_text, shortfall_text
@@ -38,7 +38,7 @@ async def run(options: argparse.Namespace) -> int:
         print_data(given, options.output, {**asdict(findings.diagnosis), "hidden": findings.hidden})
     else:
         text = "\n".join(_lines(findings, options, size, configured=given.config is not None))
-        print(text) if findings.hidden else print_text(given, text)
+        print_coloured(text) if findings.hidden else print_text(given, text)
     if findings.denial:
         sys.stdout.flush()
         raise findings.denial

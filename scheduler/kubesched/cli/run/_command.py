@@ -10,11 +10,11 @@ from functools import cache
 
 from kubesched.cli._logging import log_as_flagged
 from kubesched.cli._options import emulation
-from kubesched.cli.run._config_flags import run_settings
 from kubesched.cli.run._reload import follow_configuration
-from kubesched.cli.run._serving_flags import serve
+from kubesched.cli.run._serving import serve
 from kubesched.cli.run._settings import RunSettings
 from kubesched.cli.run._signals import until_signalled
+from kubesched.cli.run._startup import run_settings
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster.http._connect import connect
 from kubesched.config._versions import Emulation

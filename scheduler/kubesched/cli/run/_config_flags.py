@@ -2,29 +2,14 @@
 
 import argparse
 import ipaddress
-import logging
 import math
 import sys
 from functools import partial
-from pathlib import Path
 
 from kubesched.cli._flags import add_engine_options, add_switch, flag_type, version_line
-from kubesched.cli._options import gates, plugins
-from kubesched.cli.run._ignored_flags import ignored_flag_warnings
-from kubesched.cli.run._settings import RunSettings, load_settings
-from kubesched.cluster.memory._cluster import MemoryCluster
-from kubesched.config._errors import InputError
+from kubesched.config._constants import MAX_INT32, MAX_UNSCHEDULABLE_SECONDS, PLAIN_PORT, PROVIDERS
 from kubesched.config._formats import parse_duration
-from kubesched.config._gates import OLDEST_VERSION, Version
 from kubesched.config._presets import OWN_SCHEDULER_NAME
-from kubesched.config._versions import dotted
-from kubesched.config.legacy._beta import PLAIN_PORT, PROVIDERS
-from kubesched.config.v1._schema import MAX_INT32
-from kubesched.config.v1._writing import effective, to_yaml
-from kubesched.engine._engine import Engine
-from kubesched.state.queue._retry_policy import MAX_UNSCHEDULABLE_SECONDS
-
-logger = logging.getLogger(__name__)
 
 
 def add_config_flags(parser: argparse.ArgumentParser) -> None:
@@ -116,31 +101,6 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--lock-object-name", help=argparse.SUPPRESS)
     add("--lock-object-namespace", help=argparse.SUPPRESS)
-
-
-async def run_settings(options: argparse.Namespace, version: Version | None = None) -> RunSettings | None:
-    """None if the flags asked for something other than running, and that is done."""
-    for warning in ignored_flag_warnings(options):
-        logger.warning("%s", warning)
-    if not options.write_config_to:
-        return await load_settings(options, gates(options), plugins(options), version)
-    version = version or OLDEST_VERSION
-    settings = await load_settings(options, gates(options), plugins(options), version)
-    _write(settings, version, options.write_config_to)
-    return None
-
-
-def _write(settings: RunSettings, version: Version, target: str) -> None:
-    config = settings.config
-    # Plugins and extenders may object as they are set up.
-    engine = Engine(config, MemoryCluster(), plugins=settings.plugins, gates=settings.gates, version=version)
-    arguments = [profile.spec.arguments for profile in engine.profiles.values()]
-    text = to_yaml(effective(config, arguments, settings.gates, version))
-    try:
-        Path(target).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"--write-config-to: {target}: {error.strerror}") from None
-    logger.info("Wrote the configuration to %s, for Kubernetes %s", target, dotted(version))
 
 
 class _Version(argparse.Action):

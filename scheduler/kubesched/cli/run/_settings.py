@@ -12,13 +12,13 @@ from pydantic.alias_generators import to_camel
 from kubesched.cli._options import check_of, refuse_preset_with
 from kubesched.cluster._seam import Request
 from kubesched.cluster.http._connect import connect
+from kubesched.config._constants import PLAIN_PORT
 from kubesched.config._documents import Document, parse_document, read_document
 from kubesched.config._errors import InputError
 from kubesched.config._findings import Place
 from kubesched.config._gates import Version
 from kubesched.config._loading import Draft
 from kubesched.config._presets import OWN_SCHEDULER_NAME, preset_profile
-from kubesched.config.legacy._beta import PLAIN_PORT
 from kubesched.config.legacy._v1alpha1 import PolicyConfigMap, PolicyFile, PolicySource
 from kubesched.config.v1._schema import API_VERSION, GROUP, KIND, Configuration
 from kubesched.framework._handle import ApiError

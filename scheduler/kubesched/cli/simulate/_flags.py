@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from kubesched.cli._flags import add_input_flags, flag_type
+from kubesched.config._constants import MAX_COPIES
 
 EPILOG = """\
 examples:
@@ -35,7 +36,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="afterwards, count how many more copies of this pod, or of one of deployment/NAME, fit",
     )  # fmt: skip
     group.add_argument(
-        "--max-copies", type=flag_type(_positive), default=10_000, metavar="COUNT",
+        "--max-copies", type=flag_type(_positive), default=MAX_COPIES, metavar="COUNT",
         help="stop counting there; default: %(default)s",
     )  # fmt: skip
     group.add_argument(

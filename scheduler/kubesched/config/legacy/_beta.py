@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import AfterValidator, Field
 from pydantic.alias_generators import to_camel
 
+from kubesched.config._constants import PLAIN_PORT
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates, enabled
 from kubesched.config._model import Settings
@@ -27,9 +28,6 @@ from kubesched.config.v1._schema import (
 
 Defaults: TypeAlias = Mapping[str, Mapping[str, int]]
 """For each extension point, its plugins in order, with their weights."""
-
-PLAIN_PORT = 10251
-PROVIDERS = ("DefaultProvider", "ClusterAutoscalerProvider")
 
 
 def parse_listener(text: str) -> tuple[str, int]:

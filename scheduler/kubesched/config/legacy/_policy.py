@@ -4,12 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from kubesched.config._constants import MAX_INT32
 from kubesched.config._documents import Document
 from kubesched.config._errors import suggestion
 from kubesched.config._findings import Findings, Place
 from kubesched.config._formats import format_duration
 from kubesched.config._model import Settings
-from kubesched.config.v1._schema import MAX_INT32, Extender, ExtenderTLS, ManagedResource, Percentage
+from kubesched.config.v1._schema import Extender, ExtenderTLS, ManagedResource, Percentage
 
 KIND = "Policy"
 

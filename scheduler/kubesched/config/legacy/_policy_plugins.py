@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from kubesched.config._constants import MAX_INT32
 from kubesched.config._errors import suggestion
 from kubesched.config._findings import Findings, Place
 from kubesched.config._gates import Gates, enabled
 from kubesched.config.legacy._policy import Policy, Predicate, Priority, PriorityArgument
 from kubesched.config.legacy._profile import Arguments, ProfileBuilder
-from kubesched.config.v1._schema import MAX_INT32
 
 _PREDICATES = {
     "CheckNodeUnschedulable": ("NodeUnschedulable",),

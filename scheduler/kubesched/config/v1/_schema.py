@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 from pydantic.alias_generators import to_snake
 
+from kubesched.config._constants import MAX_INT32
 from kubesched.config._model import Duration, Settings
 
 GROUP = "kubescheduler.config.k8s.io"
 API_VERSION = f"{GROUP}/v1"
 KIND = "KubeSchedulerConfiguration"
 DEFAULT_SCHEDULER = "default-scheduler"
-MAX_INT32 = (1 << 31) - 1
 
 Percentage = Annotated[int, Field(ge=0, le=100)]
 

@@ -7,10 +7,9 @@ from http import HTTPStatus
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from kubesched.config._constants import OPEN_PATHS
 from kubesched.service.access._reviews import NoVerdictError, Reviewer, SubjectAccessReview, TokenReview
 from kubesched.service.page._document import PAGE_PATH, empty_page
-
-OPEN_PATHS = ("/healthz", "/readyz", "/livez")
 
 
 @dataclass(frozen=True)

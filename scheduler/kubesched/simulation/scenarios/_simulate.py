@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from kubesched.config._constants import MAX_COPIES
 from kubesched.config._errors import InputError
 from kubesched.objects import Node, Pod
 from kubesched.simulation._lookup import find_nodes
@@ -25,7 +26,6 @@ from kubesched.simulation.scenarios._timed_driver import TimedDriver
 from kubesched.simulation.scenarios._unsimulated import name_unsimulated
 from kubesched.simulation.timeline._timeline import Timeline, name_unread
 
-MAX_COPIES = 10_000
 _MAX_NEW_NODES = 100_000
 
 

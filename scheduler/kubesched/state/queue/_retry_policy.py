@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from kubesched.config._constants import MAX_UNSCHEDULABLE_SECONDS
 from kubesched.state._columns import check
 from kubesched.state.queue._heap import KeyedHeap
 from kubesched.state.queue._pending import ClusterEvent, PendingPod, Pool, Wake
 
-MAX_UNSCHEDULABLE_SECONDS = 300.0
 WOKEN_AT_ONCE = 32
 _FAILURES_A_SECOND = 25
 _BURST = 50

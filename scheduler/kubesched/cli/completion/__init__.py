@@ -1,0 +1,1 @@
+"""`kubesched completion`, and the answers that its scripts and kubectl ask for."""
