@@ -28,7 +28,7 @@ test: bytecode ## unit tests, and integration tests on a real API server
 	$(PYTEST)
 
 test-all: bytecode ## also the tests that run long or need more
-	@echo "These also need git, chromium and chromedriver, the package index, and from conda-forge: older Kubernetes, Prometheus, Go, Python 3.13."
+	@echo "These also need git, chromium and chromedriver, the package index, and from conda-forge: older Kubernetes, Prometheus, Helm, Go, Python 3.13."
 	$(PYTEST) -m ""
 
 bench: install ## race kube-scheduler; ARGS=--help lists the other modes

@@ -2,16 +2,15 @@
 
 import json
 import re
-from urllib.parse import quote
 
 import pytest
 
-from tests.support import binaries
 from tests.support.admin import eventually
 from tests.support.builders import node, pod
 from tests.support.controlplane import stop
 from tests.support.deployment import DEPLOY, kubectl, rendered, start_replica
 from tests.support.endpoints import Endpoints, token_of
+from tests.support.prometheus import Prometheus
 
 pytestmark = pytest.mark.extended
 
@@ -30,7 +29,7 @@ def overlay(plane):
 async def test_it_scrapes_with_a_service_account_and_evaluates_the_alerts(
     plane, admin, processes, overlay, tmp_path
 ):
-    replica, prometheus = Endpoints(), Endpoints("http")
+    replica, prometheus = Endpoints(), Prometheus()
     processes.append(scheduler := await start_replica(plane, admin, replica))
     (endpoint,) = overlay["ServiceMonitor"]["spec"]["endpoints"]
     secret = overlay["Secret"]["metadata"]
@@ -52,19 +51,9 @@ async def test_it_scrapes_with_a_service_account_and_evaluates_the_alerts(
         "scrape_configs": [job, resources],
     }
     (tmp_path / "rules.yaml").write_text(json.dumps(overlay["PrometheusRule"]["spec"]))
-    (tmp_path / "prometheus.yaml").write_text(json.dumps(settings))
-    processes.append(
-        plane.start(
-            "prometheus", binaries.install("prometheus", "prometheus") / "prometheus",
-            f"--config.file={tmp_path / 'prometheus.yaml'}", f"--storage.tsdb.path={tmp_path / 'data'}",
-            f"--web.listen-address=127.0.0.1:{prometheus.port}",
-        )
-    )  # fmt: skip
+    processes.append(prometheus.start(plane, tmp_path, settings))
     await prometheus.wait_for("/-/ready")
-
-    async def query(expression):
-        reply = await prometheus.get(f"/api/v1/query?query={quote(expression)}")
-        return [float(each["value"][1]) for each in reply.json()["data"]["result"]]
+    query = prometheus.values
 
     async def rules():
         return (await prometheus.get("/api/v1/rules")).json()["data"]["groups"][0]["rules"]

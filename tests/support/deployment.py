@@ -10,7 +10,7 @@ from tests.support.controlplane import KUBESCHED, ControlPlane
 from tests.support.endpoints import token_of
 
 ROOT = Path(__file__).parents[2]
-DEPLOY = ROOT / "examples/deploy"
+DEPLOY, CHART = ROOT / "examples/deploy", ROOT / "examples/chart"
 
 
 def audited(folder, *users, flags=()):
@@ -46,8 +46,8 @@ async def start_replica(plane, admin, endpoints, *flags, namespace="kubesched", 
     )
     mount = plane.folder / f"mount-{endpoints.port}"
     mount.mkdir()
-    for name, content in files["data"].items():
-        (mount / name).write_text(json.dumps(yaml.safe_load(content) | fields))
+    for name, content in files.get("data", {}).items():
+        (mount / name).write_text(json.dumps(yaml.safe_load(content) | fields) if fields else content)
     arguments = [
         each.replace(container["volumeMounts"][0]["mountPath"], str(mount)) for each in container["args"]
     ]
