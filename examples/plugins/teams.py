@@ -3,6 +3,8 @@
 To make room, a team may evict pods labelled `example.com/spare`, unless they have a higher priority.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from kubesched import CycleState, Gang, Plan, Plugin, Pod, Status, Verdicts, WakeOn
@@ -35,12 +37,9 @@ class Teams(Plugin):
             return Status.unschedulable()
         nodes = self.handle.nodes
         residents = nodes.residents(below_priority=pod.priority + 1)
-        spare = np.array([SPARE in residents[index].labels for index in range(len(residents))], bool)
+        spare = np.array([SPARE in each.labels for each in residents], bool)
         emptied = await self.handle.run_filters(state, pod, residents.without(spare))
         for position in np.flatnonzero(emptied.feasible).tolist():
-            if victims := [
-                residents[index]
-                for index in np.flatnonzero(spare & (residents.position == position)).tolist()
-            ]:
+            if victims := list(compress(residents, spare & (residents.position == position))):
                 return Plan(nominated_node=nodes[position].name, victims=victims)
         return Status.unschedulable("no node has enough spare pods.")

@@ -102,7 +102,9 @@ async def test_every_query_gives_data(plane, admin, processes, tmp_path):
     async def settled():
         return {title: await prometheus.values(stats[title]) for title in expected} == expected
 
-    await admin.delete(*(each for each in await admin.list("v1", "Pod") if "gang" in each["metadata"]["name"]))
+    await admin.delete(
+        *(each for each in await admin.list("v1", "Pod") if "gang" in each["metadata"]["name"])
+    )
     await eventually(settled)
     assert max(await prometheus.values('scheduler_pending_pods{job="kubesched", queue="active"}')) > 0
     (variable,) = (each["query"] for each in DASHBOARD["templating"]["list"] if each["type"] == "query")

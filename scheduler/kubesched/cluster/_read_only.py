@@ -21,6 +21,6 @@ class ReadOnly:
         return self._cluster.watch(kind, version)
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
-        if request.verb == "get" or (request.verb == "create" and request.kind in self._questions):
+        if request.only_reads or (request.verb == "create" and request.kind in self._questions):
             return await self._cluster.send(request, guard)
         raise ApiError(403, f"this run only reads, and does not {request.verb} {request.kind.plural}")

@@ -1,6 +1,6 @@
 """Everything that the scheduler asks of a cluster."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from kubesched.framework._handle import PatchType
@@ -24,7 +24,7 @@ class WatchEvent(NamedTuple):
 
 
 class Request(NamedTuple):
-    verb: Literal["get", "create", "update", "patch", "delete"]
+    verb: Literal["get", "list", "create", "update", "patch", "delete"]
     kind: type[Object]
     namespace: str = ""
     name: str = ""
@@ -33,6 +33,12 @@ class Request(NamedTuple):
     patch_type: PatchType = "merge"
     timeout: float | None = None
     """The server-side timeout, in seconds. The default is enough if no admission webhook is called."""
+    query: Mapping[str, str] | None = None
+    """Of a list: `limit`, `continue`, `fieldSelector`, and `labelSelector`, which the caller checks again."""
+
+    @property
+    def only_reads(self) -> bool:
+        return self.verb in ("get", "list")
 
 
 class Cluster(Protocol):

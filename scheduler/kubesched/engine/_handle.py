@@ -21,6 +21,7 @@ from kubesched.decision._transaction import transaction
 from kubesched.decision.gangs._bounds import shapes_of
 from kubesched.decision.gangs._group import Member
 from kubesched.decision.gangs._unit import unit_of
+from kubesched.framework._advice import advise
 from kubesched.framework._cycle_state import CycleState
 from kubesched.framework._demand import Demand
 from kubesched.framework._devices import Devices, NoDevices
@@ -258,7 +259,8 @@ def _caught_up(
     def guarded(old: Object | None, new: Object | None) -> None:
         try:
             observer(old, new)
-        except PLUGIN_FAULTS:
+        except PLUGIN_FAULTS as error:
+            advise(error)
             logger.exception("A plugin's observer of %s raised an exception", kind.plural)
 
     for obj in list(present):

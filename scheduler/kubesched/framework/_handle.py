@@ -41,6 +41,14 @@ class Api(Protocol):
 
     async def get(self, kind: type[Kind], name: str, namespace: str = "") -> Kind: ...
 
+    async def list(
+        self, kind: type[Kind], namespace: str = "", *, labels: Mapping[str, str] | None = None
+    ) -> Sequence[Kind]:
+        """The objects that have these labels and match the kind's `field_selector`, in one namespace or all.
+
+        Each call reads from the API server. For what every pod needs, use a `Store`.
+        """
+
     async def create(self, kind: type[Kind], manifest: Manifest) -> Kind: ...
 
     async def update(self, obj: Kind, manifest: Manifest, *, subresource: str = "") -> Kind: ...

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from kubesched.framework._events import WakeOn
 from kubesched.framework._handle import Handle
+from kubesched.framework._hooks import Hooks
 from kubesched.objects import Object
 
 MAX_SCORE = 100
@@ -15,7 +16,7 @@ PLUGIN_FAULTS = (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGro
 """What to catch around a plugin's plain function. It cannot be cancelled, so it raised these itself."""
 
 
-class Plugin:
+class Plugin(Hooks):
     """A plugin takes part in the extension points whose methods it defines.
 
     In the queue:

@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from kubesched.config._formats import format_duration
+from kubesched.framework._advice import advise
 from kubesched.framework._handle import ApiError
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.framework._status import Code, Status
@@ -136,6 +137,7 @@ class Hook:
             return error
         if isinstance(error, ApiError):
             return self.error(str(error))
+        advise(error)
         if self._should_log("crashed"):
             logger.error("%s of plugin %s raised an exception", self.point, self.plugin, exc_info=error)
         return self.error(f"{type(error).__name__}: {error}")

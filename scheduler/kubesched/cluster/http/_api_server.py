@@ -23,7 +23,14 @@ from kubesched.objects._object import api_versions, describe_kind
 
 # A list that outlasts its continue token starts again with fewer requests. 0 asks for everything at once.
 _PAGE_SIZES = (500, 5000, 0)
-_METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_METHODS = {
+    "get": "GET",
+    "list": "GET",
+    "create": "POST",
+    "update": "PUT",
+    "patch": "PATCH",
+    "delete": "DELETE",
+}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # The server times a request out before we do, so that none takes effect after we have stopped waiting.
 _SERVER_SECONDS = 10
@@ -157,9 +164,10 @@ class ApiServer:
         if request.kind.fallback_versions and body and body.get("apiVersion") in api_versions(request.kind):
             body = {**body, "apiVersion": api}
         seconds = request.timeout or _SERVER_SECONDS
+        query = f"&{urlencode(request.query)}" if request.query else ""
         call = Call(
             _METHODS[request.verb],
-            f"{path}?timeout={round(seconds, 3)}s",
+            f"{path}?timeout={round(seconds, 3)}s{query}",
             seconds + _SEND_SECONDS - _SERVER_SECONDS,
             None if body is None else msgspec.json.encode(body),
             f"application/{request.patch_type}-patch+json" if request.verb == "patch" else "application/json",

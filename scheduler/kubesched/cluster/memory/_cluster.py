@@ -147,6 +147,10 @@ class MemoryCluster:
         if guard:
             guard()
         kind, body = request.kind, request.body or {}
+        if request.verb == "list":
+            found = map(msgspec.json.decode, (await MemoryCluster.list(self, kind)).items)
+            items = [each for each in found if request.namespace in ("", each["metadata"].get("namespace"))]
+            return msgspec.json.encode({"metadata": {}, "items": items})
         name = (
             request.name or body["metadata"].get("name") or self._generated(body["metadata"]["generateName"])
         )

@@ -1,11 +1,26 @@
 """Typed requests through the dispatcher."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
+
+import msgspec
 
 from kubesched.cluster._seam import Request
 from kubesched.cluster.writes._dispatcher import Dispatcher
 from kubesched.framework._handle import Kind, PatchType
-from kubesched.objects import Manifest, Object, Pod
+from kubesched.objects import Manifest, Object, Pod, Struct
+
+_PAGE_SIZE = 250  # Decoding a page holds the event loop.
+
+
+class _Continuation(Struct, frozen=True):
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Struct, frozen=True):
+    metadata: _Continuation
+    items: list[msgspec.Raw] | None
+    api_version: str = ""
 
 
 class Client:
@@ -16,6 +31,28 @@ class Client:
 
     async def get(self, kind: type[Kind], name: str, namespace: str = "") -> Kind:
         return kind.from_json(await self._dispatcher.submit(Request("get", kind, namespace, name)))
+
+    async def list(
+        self, kind: type[Kind], namespace: str = "", *, labels: Mapping[str, str] | None = None
+    ) -> Sequence[Kind]:
+        wanted = (labels or {}).items()
+        query = {
+            "limit": str(_PAGE_SIZE),
+            "fieldSelector": kind.field_selector,
+            "labelSelector": ",".join(f"{key}={value}" for key, value in wanted),
+        }
+        found: list[Kind] = []
+        while True:
+            request = Request("list", kind, namespace if kind.namespaced else "", query=query)
+            page = msgspec.json.decode(await self._dispatcher.submit(request), type=_Page)
+            for item in map(bytes, page.items or ()):
+                if kind.fallback_versions and page.api_version:  # The items may leave their version out.
+                    item = b'{"apiVersion":"%b",%b' % (page.api_version.encode(), item[1:])
+                if wanted <= (obj := kind.from_json(item)).labels.items():
+                    found.append(obj)
+            if not page.metadata.token:
+                return found
+            query = {**query, "continue": page.metadata.token}
 
     async def create(self, kind: type[Kind], manifest: Manifest) -> Kind:
         namespace = manifest["metadata"].get("namespace", "default") if kind.namespaced else ""

@@ -210,7 +210,7 @@ class Dispatcher:
         def guard() -> None:
             if write.reply.cancelled():
                 raise ApiError(0, "withdrawn")
-            if self._guard and request.verb != "get":
+            if self._guard and not request.only_reads:
                 self._guard()
 
         for _ in range(_THROTTLED_ATTEMPTS - 1):
@@ -223,7 +223,7 @@ class Dispatcher:
         return await self._attempt(request, guard)
 
     def _attempt(self, request: Request, guard: Callable[[], None]) -> Awaitable[bytes]:
-        if request.verb == "get":
+        if request.only_reads:
             return self._cluster.send(request, guard)
         if self.elector:
             return self._send_under_lease(self.elector, request, guard)

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from kubesched.framework._nodes import NodeInfo
@@ -33,6 +33,10 @@ class NodeEntry:
         self.scoring: Counter[str] = Counter()
         self._memo: dict[object, Any] = {}
         self.set_node(Node(Metadata(name=name)))
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.node.annotations
 
     @property
     def pods(self) -> Collection[Pod]:
@@ -87,6 +91,10 @@ class WhatIf:
         self.labels, self.allocatable = real.labels, real.allocatable
         self.added, self.removed = added, removed
         self._real = real
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.node.annotations
 
     @property
     def pods(self) -> Collection[Pod]:

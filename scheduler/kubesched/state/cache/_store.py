@@ -6,6 +6,7 @@ from functools import partial
 from typing import Generic, TypeAlias
 
 from kubesched.framework._handle import Kind
+from kubesched.framework._advice import advise
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.objects import Object
 from kubesched.state._columns import check
@@ -154,7 +155,8 @@ def _values(index: Callable[[Kind], Iterable[Hashable]], obj: Kind) -> set[Hasha
     """Call a plugin's index function. It runs in a watch's task, so its exceptions must not escape."""
     try:
         return set(index(obj))
-    except PLUGIN_FAULTS:
+    except PLUGIN_FAULTS as error:
+        advise(error)
         logger.exception("Leaving %r out of a plugin's index", obj)
         return set()
 

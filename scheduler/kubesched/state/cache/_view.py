@@ -260,6 +260,9 @@ class PodSet:
     def __len__(self) -> int:
         return len(self.slots)
 
+    def __iter__(self) -> Iterator[Pod]:
+        return map(self._table.pods.__getitem__, self.slots.tolist())
+
     def __getitem__(self, index: int) -> Pod:
         return self._table.pods[int(self.slots[index])]
 
@@ -293,8 +296,7 @@ class PodSet:
 
     def weights(self, weigh: Callable[[Pod], int]) -> IntArray:
         if weigh not in self._weights:
-            pods = map(self._table.pods.__getitem__, self.slots.tolist())
-            self._weights[weigh] = np.fromiter(map(weigh, pods), np.int64, len(self.slots))
+            self._weights[weigh] = np.fromiter(map(weigh, self), np.int64, len(self.slots))
         return self._weights[weigh]
 
     def without(self, gone: BoolArray) -> View:
