@@ -15,7 +15,8 @@ from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
 from tests.benchmarks.lag import lag
 from tests.benchmarks.packing import packing
-from tests.benchmarks.race import race
+from tests.benchmarks.racing.race import BACKLOG, race
+from tests.benchmarks.racing.updates import updates
 from tests.benchmarks.stalls import endpoints, objects
 from tests.benchmarks.waiting import waiting
 from tests.benchmarks.workloads import WORKLOADS
@@ -39,6 +40,10 @@ def _positive(text):
     return int(text)
 
 
+def _sizes(text):
+    return [*map(_positive, text.split(","))]
+
+
 def _gates(text):
     try:
         return parse_gates(text)
@@ -55,6 +60,7 @@ _OPTIONS = {
     "rounds": (_positive, "how many runs to take the median of"),
     "arrivals": (_positive, "pods that come at a steady rate"),
     "rate": (_positive, "how many of them in a second"),
+    "updates": (_positive, "status updates of running pods"),
     "waiting": (_count, "pods that fit nowhere"),
     "queues": (_positive, "how many queues"),
     "entries": (_positive, "the size of a large object, which has a small multiple of so many entries"),
@@ -62,10 +68,18 @@ _OPTIONS = {
     "profile": (Path, "a file for cProfile's statistics of the measured part"),
     "plot": (Path, "an SVG or PNG file to write"),
 }
+_RACING_OPTIONS = _OPTIONS | {
+    "nodes": (_sizes, "how many nodes, for each cluster in turn"),
+    "running": (_count, "pods on nodes from the start (default: ten a node up to 1,000 nodes, then one)"),
+    "pods": (_positive, f"pods in the backlog (default: {BACKLOG:,}, halved until they have room)"),
+    "rounds": (_positive, "how many alternating runs to take the median of"),
+}
+_RACING = {"nodes": "200,1000,5000", "running": None, "pods": None, "rounds": 1}
 _COMMON = {"nodes": 5000, "running": 5000, "pods": 2000, "percentage": 0, "feature_gates": ""}
 _TYPICAL = ["basic", "spread", "anti-affinity", "mixed", "many-apps"]
 _MODES = {
-    race: ([*WORKLOADS], {"pods": 1000, "arrivals": 100, "rate": 20}),
+    race: ([*WORKLOADS], _RACING | {"arrivals": 100, "rate": 20}),
+    updates: ([], _RACING | {"nodes": "200", "updates": 2000, "rate": 100}),
     engine: ([*WORKLOADS], {"rounds": 1, "profile": None}),
     scale: (_TYPICAL, {"running": 150_000, "pods": 1000, "rounds": 3}),
     lag: (["mixed"], {"running": 150_000}),
@@ -89,11 +103,15 @@ def _parser():
         if workloads:
             usual = f"default: {' '.join(workloads)}"
             mode.add_argument("workloads", nargs="*", type=_workload, default=workloads, help=usual)
+        racing = run in (race, updates)
         for name, default in (_COMMON | defaults).items():
-            parse, text = _OPTIONS[name]
+            if (run, name) == (updates, "pods"):
+                continue
+            parse, text = (_RACING_OPTIONS if racing else _OPTIONS)[name]
             text += f" (default: {default})" if default else ""
             mode.add_argument(f"--{name.replace('_', '-')}", type=parse, default=default, help=text)
-        if run is race:
+        if racing:
+            mode.add_argument("--tiny", action="store_true", help="minimal objects, and no leader election")
             mode.add_argument("--alone", action="store_true", help="leave kube-scheduler out, as for py-spy")
         elif run not in (gangs, queues):
             mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")

@@ -10,6 +10,8 @@ from tests.support.builders import REQUIRED, ZONE
 KINDS = {
     "Node": "v1",
     "Pod": "v1",
+    "Namespace": "v1",
+    "Service": "v1",
     "PersistentVolume": "v1",
     "PersistentVolumeClaim": "v1",
     "ResourceClaim": "resource.k8s.io/v1",
@@ -18,14 +20,16 @@ KINDS = {
 _UNITS = {"m": 1e-3, "": 1, "Mi": 1 << 20, "Gi": 1 << 30}
 
 
-def audit(found):
-    """`found` has the cluster's manifests for each of KINDS. Raises BenchmarkError."""
+def audit(found, count=0):
+    """`found` has the manifests for each of KINDS, with `count` measured pods. Raises BenchmarkError."""
     named = {kind: {each["metadata"]["name"]: each for each in found.get(kind, ())} for kind in KINDS}
     pods = [each for each in found["Pod"] if each["metadata"]["labels"]["role"] == "measured"]
     faults = [f"{_name(each)} is not on a node" for each in pods if _host(each) not in named["Node"]]
+    if len(pods) < count:
+        faults.append(f"{count - len(pods)} of the pods are gone")
     faults = faults or [
         fault
-        for check in (_room, _labels, _topology, _volumes, _devices, _parts)
+        for check in (_room, _labels, _gates, _topology, _namespaces, _services, _volumes, _devices, _parts)
         for fault in check(pods, named)
     ]
     if faults:
@@ -48,10 +52,19 @@ def _labels(pods, named):
     for each in pods:
         if not each["spec"].get("nodeSelector", {}).items() <= _node_labels(each, named).items():
             yield f"{_name(each)} is outside its node selector"
+        required = each["spec"].get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED)
+        if required and [_host(each)] != required["nodeSelectorTerms"][0]["matchFields"][0]["values"]:
+            yield f"{_name(each)} is not on its own node"
+
+
+def _gates(pods, named):
+    for each in named["Pod"].values():
+        if each["spec"].get("schedulingGates") and _host(each):
+            yield f"{_name(each)} has passed its gate"
 
 
 def _topology(pods, named):
-    """A workload's rules are about the pod's own application, whose pods all have the same."""
+    """The rules that are about the pod's own application, whose pods all have the same."""
     apps = defaultdict(list)
     for each in pods:
         apps[each["metadata"]["labels"]["app"]].append(each)
@@ -65,7 +78,7 @@ def _topology(pods, named):
             if len(counts(rule)) > 1:
                 yield f"{app} is not together"
         for rule in spec.get("affinity", {}).get("podAntiAffinity", {}).get(REQUIRED, ()):
-            if max(counts(rule).values()) > 1:
+            if "namespaceSelector" not in rule and max(counts(rule).values()) > 1:
                 yield f"{app} is not apart"
         for rule in spec.get("topologySpreadConstraints", ()):
             domains = {each["metadata"]["labels"][rule["topologyKey"]] for each in named["Node"].values()}
@@ -74,10 +87,39 @@ def _topology(pods, named):
                 yield f"{app} is skewed"
 
 
+def _namespaces(pods, named):
+    """Anti-affinity by node, to the pods of selected namespaces."""
+    tenants = defaultdict(list)
+    for each in named["Pod"].values():
+        if each["metadata"]["namespace"] != "default":
+            tenants[_host(each)].append(each)
+    for each in pods:
+        for rule in each["spec"].get("affinity", {}).get("podAntiAffinity", {}).get(REQUIRED, ()):
+            for other in tenants[_host(each)] if "namespaceSelector" in rule else ():
+                home = named["Namespace"][other["metadata"]["namespace"]]
+                if _has(home, rule["namespaceSelector"]["matchLabels"]) and _has(
+                    other, rule["labelSelector"]["matchLabels"]
+                ):
+                    yield f"{_name(each)} is beside {_name(other)}"
+
+
+def _services(pods, named):
+    """Default spreading only prefers a skew of 5 over zones, so a tenth of the pods is allowed on top."""
+    zones = {each["metadata"]["labels"][ZONE] for each in named["Node"].values()}
+    for name, service in named["Service"].items():
+        if selector := service["spec"].get("selector"):
+            counts = Counter(_node_labels(each, named)[ZONE] for each in pods if _has(each, selector))
+            sizes = [counts[zone] for zone in zones]
+            if max(sizes) - min(sizes) > 5 + sum(sizes) / 10:
+                yield f"{name} is not spread"
+
+
 def _volumes(pods, named):
     attached = Counter()
     for each in pods:
         for source in each["spec"].get("volumes", ()):
+            if "persistentVolumeClaim" not in source:
+                continue
             claim = named["PersistentVolumeClaim"][source["persistentVolumeClaim"]["claimName"]]
             volume = named["PersistentVolume"].get(claim["spec"].get("volumeName"), {}).get("spec", {})
             attached[_host(each)] += 1
@@ -142,6 +184,10 @@ def _parts(pods, named):
 
 def _of_app(pods, app):
     return [each for each in pods if each["metadata"]["labels"]["app"] == app]
+
+
+def _has(manifest, labels):
+    return labels.items() <= manifest["metadata"]["labels"].items()
 
 
 def _amount(text):

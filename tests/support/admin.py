@@ -45,9 +45,9 @@ class Admin:
     async def __aexit__(self, *_):
         await self._session.close()
 
-    async def request(self, method, path, body=None, content_type="application/json"):
+    async def request(self, method, path, body=None, content_type="application/json", accept="*/*"):
         async with self._session.request(
-            method, path, json=body, headers={"Content-Type": content_type}
+            method, path, json=body, headers={"Content-Type": content_type, "Accept": accept}
         ) as reply:
             if reply.status >= 400:
                 raise RequestError(reply.status, await reply.text())

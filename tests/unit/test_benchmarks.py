@@ -1,6 +1,7 @@
 """The benchmark's modes still run, and its audit and its clock can be trusted. No speed is asserted."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.benchmarks.audit import audit
 from tests.benchmarks.cluster import BenchmarkError, Size, node_name, worker
 from tests.benchmarks.large_objects import CASES
 from tests.benchmarks.memory import Clock
+from tests.benchmarks.racing.contender import compared
 from tests.benchmarks.workloads import WORKLOADS
 from tests.support.devices import allocated
 
@@ -79,7 +81,7 @@ def test_claims_are_timed_cold_and_warm(capsys):
 
 
 def test_a_workload_that_cannot_fit_is_refused(capsys):
-    assert main(["anti-affinity", "--nodes=5"]) == 1
+    assert main(["anti-affinity", "--nodes=5", "--pods=9"]) == 1
     assert "needs a node, and there are 5" in capsys.readouterr().err
 
 
@@ -125,10 +127,15 @@ def parts(workload, cards):
 
 SELECTIVE = next(n for n in range(99) if WORKLOADS["mixed"].unit(n)[0]["spec"].get("nodeSelector"))
 POOLLESS = merge(worker(0), {"metadata": {"labels": {"pool": None}}})
+GATED = next(WORKLOADS["gated"].fixtures(Size(12, 12, 1)))
 FAULTS = {
     "is not on a node": placed("basic", {0: None}),
     "has too little cpu": placed("basic", dict.fromkeys(range(41), 0)),
     "outside its node selector": placed("mixed", {SELECTIVE: 0}, POOLLESS),
+    "is not on its own node": placed("daemons", {0: 1}),
+    "gated-0 has passed its gate": placed("gated", {}, merge(GATED, {"spec": {"nodeName": node_name(0)}})),
+    "measured-0 is beside database-0": placed("namespaces", {0: 0, 1: 5}),  # The other is in staging.
+    "shop is not spread": placed("service", dict.fromkeys(range(6), 0)),
     "web is not together": placed("affinity", {0: 0, 1: 1}),
     "web is not apart": placed("anti-affinity", {0: 0, 1: 0}),
     "web is skewed": placed("spread", dict.fromkeys(range(6), 0)),
@@ -150,6 +157,23 @@ FAULTS = {
 def test_the_audit_finds_each_fault(fault):
     with pytest.raises(BenchmarkError, match=f"^1 invalid placements: .*{fault}$"):
         audit(FAULTS[fault])
+
+
+def test_the_audit_finds_an_evicted_pod():
+    with pytest.raises(BenchmarkError, match="1 of the pods are gone"):
+        audit(placed("some-preemptors", {0: 0, 1: 0}), 3)
+
+
+async def test_the_contenders_take_turns_and_medians_are_reported():
+    turns, results = [], iter([(8, 1), (1, 1), (2, 1), (90, 1), (4, 1), (2, 1)])
+
+    async def heat(name):
+        turns.append(name)
+        return next(results)
+
+    cells = await compared(heat, SimpleNamespace(alone=False, rounds=3))
+    assert turns == ["kube-scheduler", "kubesched"] * 3
+    assert cells == ["2.00 / 4.00 = **0.50x**", "1.00 / 1.00 = **1.00x**"]
 
 
 @pytest.mark.extended

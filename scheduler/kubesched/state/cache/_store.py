@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import partial
 from typing import Generic, TypeAlias
 
-from kubesched.framework._handle import Kind
 from kubesched.framework._advice import advise
+from kubesched.framework._handle import Kind
 from kubesched.framework._plugin import PLUGIN_FAULTS
 from kubesched.objects import Object
 from kubesched.state._columns import check

@@ -1,0 +1,1 @@
+"""The modes that race kube-scheduler on a real API server."""
