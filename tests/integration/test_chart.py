@@ -11,7 +11,7 @@ import yaml
 from kubesched import Configuration
 from tests.support import binaries
 from tests.support.admin import eventually
-from tests.support.batch import gpu_node, job
+from tests.support.batch import job
 from tests.support.builders import enabling, manifest, node, pod
 from tests.support.configs import kubesched
 from tests.support.controlplane import stop
@@ -116,6 +116,8 @@ def meaning(objects, folder):
     for each in found.values():
         if each["kind"].endswith("Role"):
             each["rules"] = grants(each["rules"])
+        elif each["kind"] == "FlowSchema":  # kustomize takes it for a namespaced kind.
+            each["metadata"].pop("namespace", None)
     spec = the("Deployment", found.values())["spec"]["template"]["spec"]
     folder.mkdir()
     for name, text in found.pop(("ConfigMap", spec["volumes"][0]["configMap"].pop("name")))["data"].items():
@@ -218,10 +220,10 @@ async def test_the_batch_preset_with_everything_else(plane, admin, install):
         "dashboard": {"enabled": True},
     }
     endpoints = await install({"preset": "batch", **extras})
-    group, *members = job("train", 2, schedulerName="kubesched")
-    await admin.create(gpu_node("a"), group, *members)
+    group, *members = job("train", 2, gpus=0, cpu="3", schedulerName="kubesched")
+    await admin.create(node("a"), group, *members)
     assert "train" in (await admin.refusal(members[0]))["message"]
-    await admin.create(gpu_node("b"))
+    await admin.create(node("b"))
     assert {await admin.bound(each) for each in members} == {"a", "b"}
 
     assert '"qps":200' in (await endpoints.get("/configz", plane.token)).text.replace(" ", "")

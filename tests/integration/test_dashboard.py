@@ -14,7 +14,6 @@ from tests.support.builders import node, pod, priority_class
 from tests.support.controlplane import KUBESCHED, ControlPlane
 from tests.support.deployment import CHART, DEPLOY, kubectl
 from tests.support.endpoints import Endpoints
-from tests.support.gangs import gpu_node
 from tests.support.prometheus import Prometheus
 
 pytestmark = pytest.mark.extended
@@ -56,8 +55,8 @@ async def test_every_query_gives_data(plane, admin, processes, tmp_path):
     settings = {"global": {"scrape_interval": "2s"}, "scrape_configs": scraped}
     processes.append(prometheus.start(plane, tmp_path, settings))
     await prometheus.wait_for("/-/ready")
-    await admin.create(node("plain"), gpu_node("gpus", cpu="2"), priority_class("urgent", 1000))
-    await admin.create(queue("team", capability=1), *work("team", 1, gpus=2, **OURS))
+    await admin.create(node("plain"), node("small", cpu="2"), priority_class("urgent", 1000))
+    await admin.create(queue("team", capability={"cpu": "1"}), *work("team", 1, gpus=0, cpu="2", **OURS))
     await admin.refusal(await admin.create(pod("huge", cpu="100", **OURS)))
 
     async def keep_busy():
@@ -67,7 +66,7 @@ async def test_every_query_gives_data(plane, admin, processes, tmp_path):
             urgent = await admin.create(pod(f"urgent-{number}", cpu="4", priorityClassName="urgent", **OURS))
             await admin.bound(urgent)
             await admin.delete(urgent)
-            gang = job(f"gang-{number}", 2, gpus=1, **OURS)
+            gang = job(f"gang-{number}", 2, gpus=0, **OURS)
             await admin.bound(await admin.create(*gang))
             await admin.delete(*gang[::-1])
             await asyncio.sleep(0.5)

@@ -42,9 +42,11 @@ def test_status_updates_are_raced(capsys):
 
 async def test_objects_have_the_size_of_real_ones(admin):
     track, size = Track(admin, tiny=False), Size(1, 1, 0)
-    await track.grow(size)
-    pod, node = await admin.get(resident(0, size)), await admin.get(worker(0))
-    await admin.delete(node)
+    try:
+        await track.grow(size)
+        pod, node = await admin.get(resident(0, size)), await admin.get(worker(0))
+    finally:
+        await admin.delete(worker(0))
     kilobytes = [len(json.dumps(each, separators=(",", ":"))) / 1000 for each in (pod, node)]
     assert kilobytes == pytest.approx([13, 15], abs=0.5)
     assert {each["manager"] for each in pod["metadata"]["managedFields"]} == {

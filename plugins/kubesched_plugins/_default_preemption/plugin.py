@@ -72,7 +72,7 @@ class DefaultPreemption(Plugin):
             version >= (1, 37) or (version == (1, 36) and enabled("WorkloadAwarePreemption"))
         )
         if self._knows_groups:  # Merely having this hook costs a gang that does not fit some work.
-            self.post_filter_gang = self._post_filter_gang
+            self.post_filter_gang = self._post_filter_gang  # type: ignore[method-assign]
 
     def wake_on(self) -> Iterable[WakeOn]:
         """The hints of the filters that rejected a pod also tell when preemption could help."""

@@ -181,6 +181,7 @@ async def sandbox(
         needed = [*engine.reflectors, *_needed_for(sources)]
         optional = [kind for kind in _CONTEXT if (sources or whole) and kind not in needed]
         await live.copy([*needed, *optional], cluster, {*engine.watches.optional, *optional})
+    cluster.complete = engine.reflectors
     box = Sandbox(engine, cluster, namespace)
     box.need(*engine.reflectors)
     box.applied = box.applier.apply(sources)

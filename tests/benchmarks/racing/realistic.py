@@ -45,6 +45,8 @@ def pod_status(pod, *, ready=True, seconds=0):
             "volumeMounts": container.get("volumeMounts"),
         }
 
+    ended = {"exitCode": 0, "reason": "Completed", "startedAt": _time(1), "finishedAt": _time(4)}
+    done = {"state": {"terminated": ended}, "started": False, "ready": True}
     steady = dict.fromkeys(("PodScheduled", "PodReadyToStartContainers", "Initialized"), (True, 0))
     probed = dict.fromkeys(("ContainersReady", "Ready"), (ready, 10 + seconds))
     return {
@@ -55,6 +57,7 @@ def pod_status(pod, *, ready=True, seconds=0):
             for kind, (holds, since) in (steady | probed).items()
         ],
         "containerStatuses": [*map(of, pod["spec"]["containers"])],
+        "initContainerStatuses": [of(each) | done for each in pod["spec"].get("initContainers", ())],
         "podIP": address,
         "podIPs": [{"ip": address}],
         "hostIP": "192.0.2.1",
@@ -83,6 +86,8 @@ def _pod(small):
         },
         "spec": {
             **spec,
+            "serviceAccountName": app,
+            "initContainers": [{"name": "migrate", "image": _image(_APP_IMAGES), "volumeMounts": [_TOKEN]}],
             "containers": [
                 _server(app) | {"resources": spec["containers"][0]["resources"]},
                 _log_shipper(app),
@@ -203,7 +208,7 @@ def _node(small):
 
 
 def _image(number):
-    return f"images.example.com/shop/production/application-{number}:2.7.1"
+    return f"images.example.com/shop/prod/application-{number}:2.7.1"
 
 
 def _pinned(image):

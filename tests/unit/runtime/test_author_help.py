@@ -117,6 +117,7 @@ class ConfigMap(Object, frozen=True):
 
 async def test_listing_in_memory():
     class Lister(Plugin):
+        watches = (ConfigMap,)
         found: ClassVar = []
 
         async def pre_filter(self, state, pod, nodes):
@@ -132,3 +133,7 @@ async def test_listing_in_memory():
     maps = [manifest("v1", "ConfigMap", "m", ns, metadata={"labels": {"team": t}}) for ns, t in ("xb", "ya")]
     async with Harness(node("n"), *maps, pod("web"), plugins=[Lister]):
         assert Lister.found == [["x/m", "y/m"], ["x/m"], ["y/m"], ["n"]]
+    Lister.watches = ()
+    with pytest.raises(AssertionError, match="configmaps are not simulated: add ConfigMap to"):
+        async with Harness(node("n"), *maps, pod("web"), plugins=[Lister]):
+            pass

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -73,6 +73,8 @@ class MemoryCluster:
         """API versions to answer with 404."""
         self.forbidden: dict[type[Object], ApiError] = {}
         """Kinds that cannot be listed, each with the refusal."""
+        self.complete: Container[type[Object]] | None = None
+        """If set, a plugin may list only these kinds. Of the others, objects may have been left out."""
         self.graceful = False
         self.on_terminating: Callable[[Manifest], None] | None = None
         """Called with each pod that `graceful` has left terminating."""
@@ -148,6 +150,9 @@ class MemoryCluster:
             guard()
         kind, body = request.kind, request.body or {}
         if request.verb == "list":
+            if self.complete is not None and kind not in self.complete:
+                advice = f"add {kind.__name__} to the plugin's `watches`"
+                raise ApiError(501, f"{kind.plural} are not simulated: {advice}")
             found = map(msgspec.json.decode, (await MemoryCluster.list(self, kind)).items)
             items = [each for each in found if request.namespace in ("", each["metadata"].get("namespace"))]
             return msgspec.json.encode({"metadata": {}, "items": items})
