@@ -6,9 +6,11 @@ event loop that it needs as `new_loop`.
 """
 
 import argparse
+import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from kubesched.cli._flags import Parser, version_line
@@ -39,9 +41,13 @@ def main(arguments: Sequence[str] | None = None, *, program: str = "kubesched") 
         if words[:1] == ["__complete"]:
             return _complete(words[1:])
         options = _parser(words, program).parse_args(words)
-        from kubesched.cli._runner import run_command
+        with (
+            _long_lived() if arguments is None else nullcontext()
+        ):  # With arguments, the process is not ours.
+            from kubesched.cli._runner import run_command
 
-        return run_command(import_module(f"kubesched.cli.{options.command}._command"), options)
+            command = import_module(f"kubesched.cli.{options.command}._command")
+        return run_command(command, options)
     except KeyboardInterrupt:
         return _INTERRUPTED
 
@@ -54,6 +60,17 @@ def kubectl_plugin() -> int:
 def kubectl_completion() -> int:
     """`kubectl_complete-sched`, which kubectl asks to complete that."""
     return _complete(sys.argv[1:])
+
+
+@contextmanager
+def _long_lived() -> Iterator[None]:
+    """Keep the garbage collector off what is made here. It would take a tenth of the time of the imports."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _complete(words: Sequence[str]) -> int:

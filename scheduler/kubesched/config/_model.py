@@ -33,7 +33,10 @@ _MOVED = {
 class Settings(BaseModel):
     """A model read as kube-scheduler reads one: camelCase keys, none unknown, and no coercion of types."""
 
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
+    # Validators are built on first use: most models are for dialects and plugins that a run never meets.
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", strict=True, frozen=True, defer_build=True
+    )
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]

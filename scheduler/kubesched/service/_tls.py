@@ -12,11 +12,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.x509.oid import ExtendedKeyUsageOID
-
 from kubesched.config._errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -93,6 +88,12 @@ def kept_in(folder: Path, address: str, policy: TlsPolicy) -> ssl.SSLContext:
 
 def new_pair(address: str) -> tuple[bytes, bytes]:
     """A certificate for localhost and this address, good for a year, and its key."""
+    # Imported here, since it is slow to load and a given certificate needs none of it.
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import rsa
+    from cryptography.x509.oid import ExtendedKeyUsageOID
+
     key = rsa.generate_private_key(65537, 2048)  # Lists of allowed cipher suites often name only RSA.
     now = datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"localhost@{now.timestamp():.0f}")])

@@ -33,6 +33,24 @@ for words in [["--version"], ["--help"], ["__complete", "run", "-"], *helps]:
     assert imported(program) & SLOW == set()
 
 
+def test_run_imports_nothing_that_it_may_not_need():
+    program = """
+import kubesched.cli.run._command, kubesched.cluster.http._api_server
+from kubesched.config._loading import default_configuration
+from kubesched.runtime._out_of_tree import ConfigCheck, Findings
+assert ConfigCheck(default_configuration(), Findings(), [], {})(None)
+"""
+    spare = {
+        "aiohttp_socks",
+        "cel_expr_python",
+        "cryptography",
+        "kubernetes_asyncio",
+        "rich",
+        "kubesched.simulation",
+    }
+    assert imported(program) & spare == set()
+
+
 def test_a_misspelt_public_name_is_an_error():
     assert set(kubesched.__all__) <= set(dir(kubesched))
     with pytest.raises(AttributeError, match="Snapshop"):

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 
 import aiohttp
-import aiohttp_socks
 from yarl import URL
 
 from kubesched.cluster.auth._rotation import Credential
@@ -18,7 +17,6 @@ _READ_BUFFER = 1 << 21
 _REDIRECTS = frozenset((301, 302, 303, 307, 308))
 _MAX_REDIRECTS = 10
 _NO_TIMEOUT = aiohttp.ClientTimeout()
-_SOCKS_ERRORS = aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError
 
 
 class Transport:
@@ -122,7 +120,7 @@ class Transport:
             )
         except aiohttp.ClientHttpProxyError as error:  # Its text has the proxy's password.
             raise ConnectionError(f"the proxy answered {error.status} {error.message}") from None
-        except (*_SOCKS_ERRORS, asyncio.IncompleteReadError) as error:
+        except _socks_errors(socks) as error:
             raise ConnectionError(f"SOCKS proxy: {error}") from None
         except (aiohttp.ClientError, OSError):
             if body and body.refusal:  # aiohttp reports it as a broken connection.
@@ -134,18 +132,7 @@ class Transport:
             raise ConnectionError("the client is closed")
         if socks not in self._sessions:
             # An unbounded pool, so that no watch waits behind writes. The dispatchers bound those.
-            connector = (
-                aiohttp_socks.ProxyConnector(
-                    socks.raw_host or "",
-                    socks.port or 1080,
-                    username=socks.user,
-                    password=socks.password,
-                    rdns=True,
-                    limit=0,
-                )
-                if socks
-                else aiohttp.TCPConnector(limit=0)
-            )
+            connector = _socks_connector(socks) if socks else aiohttp.TCPConnector(limit=0)
             self._sessions[socks] = aiohttp.ClientSession(
                 connector=connector,
                 cookie_jar=aiohttp.DummyCookieJar(),
@@ -175,3 +162,18 @@ class _Body(aiohttp.BytesPayload):
             self.refusal = error
             raise
         await super().write_with_length(writer, content_length)
+
+
+def _socks_connector(proxy: URL) -> aiohttp.TCPConnector:
+    from aiohttp_socks import ProxyConnector  # Few need it, and it slows the start.
+
+    host, port = proxy.raw_host or "", proxy.port or 1080
+    return ProxyConnector(host, port, username=proxy.user, password=proxy.password, rdns=True, limit=0)
+
+
+def _socks_errors(proxy: URL | None) -> tuple[type[Exception], ...]:
+    if proxy is None:
+        return ()
+    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+    return ProxyError, ProxyConnectionError, ProxyTimeoutError, asyncio.IncompleteReadError
