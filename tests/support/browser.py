@@ -27,6 +27,17 @@ class Browser:
     async def open(self, url):
         await self._command("url", url=url)
 
+    async def reload(self):
+        await self._command("refresh")
+
+    async def back(self):
+        await self._command("back")
+
+    async def point_at(self, selector):
+        origin = await self._command("element", using="css selector", value=selector)
+        move = {"type": "pointerMove", "origin": origin, "x": 0, "y": 0}
+        await self._command("actions", actions=[{"type": "pointer", "id": "mouse", "actions": [move]}])
+
     async def run(self, script, *arguments):
         return await self._command("execute/sync", script=script, args=arguments)
 
@@ -39,9 +50,13 @@ class Browser:
         async def shown():
             return [each for each in await self.texts(selector) if text in each]
 
-        return await eventually(shown, 30)
+        try:
+            return await eventually(shown, 30)
+        except AssertionError:
+            raise AssertionError(f"no {selector} with {text!r}: {await self.texts(selector)}") from None
 
     async def click(self, selector):
+        await self.run("document.querySelector(arguments[0]).scrollIntoView({block: 'nearest'})", selector)
         await self._command(f"element/{await self._element(selector)}/click")
 
     async def type(self, selector, text):

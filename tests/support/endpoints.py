@@ -14,6 +14,15 @@ from kubesched.service._server import listening
 from tests.support.admin import eventually
 from tests.support.controlplane import free_port
 
+PAGE_DATA = [
+    f"/debug/page{ending}"
+    for ending in (
+        *(".json", "/batch.json", "/search.json?q=private", "/node.json?node=private-node"),
+        *("/pod.json?pod=default/private-pod", "/explanation.json?pod=default/private-pod"),
+    )
+]
+"""Every route that the page asks, for a cluster with this pod and this node."""
+
 
 class Reply(NamedTuple):
     status: int

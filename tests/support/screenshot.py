@@ -78,13 +78,15 @@ async def main():
             for wave in waves():
                 await admin.create(*wave)
                 await eventually(quiet)
-            await browser.look(1360, 770)
+            await browser.look(1360, 1090)
             await browser.open(f"{endpoints.url}/debug/page")
             await browser.wait_for("#sign-in")
             await browser.type("#token", plane.token + ENTER)
-            await browser.wait_for("#decisions summary")
-            await browser.click("#decisions summary")
+            await browser.wait_for("#decisions .summary")
             await browser.click(".cells i:nth-child(12)")
+            await browser.click("#pending a.end")
+            await browser.wait_for(".fixes")
+            await browser.run("scrollTo(0, 0)")
             picture = Image.open(io.BytesIO(await browser.screenshot())).convert("RGB")
     picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)  # A third of the size.
 

@@ -20,6 +20,7 @@ _COMMANDS = {
     "explain": "say why a pod is pending, or where it goes and why",
     "simulate": "schedule pods on an in-memory copy of a cluster",
     "queues": "show the tree of queues, with their use and shares",
+    "ui": "show any cluster's nodes and pending pods, with causes and fixes, in your browser",
     "config": "check, show or migrate a configuration of any version, a Policy or a preset",
     "completion": "print a script that completes commands and flags in your shell",
 }

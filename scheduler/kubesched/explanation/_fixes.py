@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 _MAX_CAUSES = 8
 _MAX_TRIES = 12
 _MAX_STEPS = 5
-_MAX_SECONDS = 5.0
+MAX_SECONDS = 5.0
 _NODES_TO_COMBINE_ON = 3
 _NODES_TO_REMOVE_FROM = 100
 
@@ -91,7 +91,7 @@ class _FixSearch:
     def __init__(self, decider: Decider, pod: Pod, profile: Profile, changed: Pod) -> None:
         self._subject, self._changed = (decider, pod, profile), changed
         self._now = asyncio.get_running_loop().time
-        self._deadline = self._now() + _MAX_SECONDS
+        self._deadline = self._now() + MAX_SECONDS
 
     async def verify(self, remedies: Sequence[Remedy]) -> Fix | None:
         outcome = await self._try(remedies, None)

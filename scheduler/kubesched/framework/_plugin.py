@@ -64,6 +64,7 @@ class Plugin(Hooks):
         explain(state, pod, nodes) -> an iterable of Objection, about nodes that the plugin rejected
         explain_pod(pod) -> an iterable of sentences about where a pending pod stands
         describe_queues() -> an iterable of QueueInfo, each after its parent
+        describe_holds() -> a mapping from a waiting job's name to the names of the nodes held for it
 
     To spare it work for pods that are alike:
 

@@ -36,6 +36,7 @@ _METHODS = {
     "queue_of": ("pod",),
     "explain_pod": ("pod",),
     "describe_queues": (),
+    "describe_holds": (),
     "pre_filter_unit": ("unit",),
     "release_tentatively": ("pod",),
     "reserve_tentatively": _ON_NODE,
@@ -47,7 +48,7 @@ _METHODS = {
 _NEWER_HOOKS = {
     *("queue_of", "next_queue", "pre_filter_unit", "node_demands", "post_filter_gang", "as_victim"),
     *("reserve_tentatively", "release_tentatively", "pre_bind_preflight", "while_leading", "explain_pod"),
-    "describe_queues",
+    *("describe_queues", "describe_holds"),
 }
 _PLAIN = ("sign", "node_demands", "queue_of", "next_queue", "release_tentatively")
 _GO_NAMES = {"less": "queue_sort", "eventstoregister": "wake_on", "close": "stop"}

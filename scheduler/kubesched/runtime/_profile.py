@@ -94,6 +94,7 @@ class Profile:
         self.as_victim = self._wherever_enabled("as_victim")
         self.release_tentatively = self._wherever_enabled("release_tentatively")
         self.describe_queues = self._wherever_enabled("describe_queues")
+        self.describe_holds = self._wherever_enabled("describe_holds")
         self.explain_pod = self._wherever_enabled("explain_pod")
         self.pre_filter_unit = self._wherever_enabled("pre_filter_unit")
         self.pre_filter = self._hooks("pre_filter")

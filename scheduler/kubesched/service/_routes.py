@@ -17,7 +17,8 @@ from kubesched.service.debug._configz import configz_routes
 from kubesched.service.debug._decisions import decisions_route
 from kubesched.service.debug._dumps import debug_routes
 from kubesched.service.debug._profiling import profiling_routes
-from kubesched.service.page._document import page_routes
+from kubesched.service.page._routes import page_routes
+from kubesched.service.page._source import Source
 
 
 def monitoring_routes(
@@ -54,6 +55,6 @@ def inspection_routes(
         *configz_routes(engine),
         *debug_routes(engine, cluster),
         decisions_route(engine.journal),
-        *page_routes(engine, dry_run),
+        *page_routes(Source(engine, dry_run), cluster),
         *profiling_routes(engine),
     ]

@@ -34,7 +34,8 @@ async def listening(
     tls: ssl.SSLContext | None = None,
     middlewares: Iterable[Middleware] = (),
     share_port: bool = False,
-) -> AsyncIterator[None]:
+) -> AsyncIterator[int]:
+    """Yields the port, which the system chooses if it is given as 0."""
     app = web.Application(middlewares=middlewares)
     app.add_routes(routes)
     app.on_response_prepare.append(_add_headers)
@@ -60,10 +61,10 @@ async def listening(
             ssl_shutdown_timeout=_TLS_CLOSE_SECONDS if tls else None,
         )
         with closing(server):
-            host = server.sockets[0].getsockname()[0]
+            host, port = server.sockets[0].getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
             logger.info("Serving on %s://%s:%d", "https" if tls else "http", host, port)
-            yield
+            yield port
     finally:
         await runner.cleanup()
 

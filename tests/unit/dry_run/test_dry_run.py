@@ -15,6 +15,7 @@ from kubesched.dry_run._shadow import DryRun
 from kubesched.objects import Node, Pod
 from kubesched.service.debug._decisions import as_json
 from kubesched.service.page._overview import overview
+from kubesched.service.page._source import Source
 from tests.support import storage
 from tests.support.builders import HOST, REQUIRED, ZONE, node, pod, term
 from tests.support.rig import watching
@@ -143,7 +144,7 @@ async def test_a_nomination_and_a_pod_born_on_its_node_are_passed_over():
 async def test_the_page_gives_the_other_schedulers_reasons():
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"}
     async with shadowing(node("a"), pod("big", "9", status={"conditions": [condition]})) as rig:
-        (group,) = (await overview(rig.engine, rig.dry_run.report))["pending"]["groups"]
+        (group,) = (await overview(Source(rig.engine, rig.dry_run.report)))["pending"]["groups"]
     assert (group["pool"], group["message"]) == ("unschedulable", "no room")
 
 

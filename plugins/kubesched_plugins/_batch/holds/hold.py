@@ -43,13 +43,14 @@ class Hold:
 
     async def update(self) -> None:
         if self.outdated:
-            nodes, self._version = self._handle.nodes, self._ceilings.version
+            nodes, version = self._handle.nodes, self._ceilings.version
             self._limits, numbers = (
                 await self._ceilings.of(nodes, self._demands),
                 self._ceilings.numbers(nodes),
             )
             self._usable = [~np.isin(numbers, each) for each in self._unusable]
             self._split_demands(len(nodes))
+            self._version = version  # Last, so that it stays outdated if the wait above is cancelled.
         self.move()
 
     def move(self) -> None:

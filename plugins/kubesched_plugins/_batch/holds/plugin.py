@@ -1,6 +1,6 @@
 """NodeHolds' hooks."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -113,16 +113,25 @@ class NodeHolds(Plugin):
         gang = await self.handle.gang_of(pod)
         if holder.job is not job and not (gang and gang.name == hold.gang):
             return []
-        names = sorted(node.name for node in self.handle.nodes.select(np.flatnonzero(hold.held.nodes)))
+        names = self._names(hold.held)
         listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
         return [
             f"It is the first blocked job, and holds the nodes nearest to free against later ones: {listed}."
         ]
 
+    async def describe_holds(self) -> Mapping[str, Sequence[str]]:
+        hold, job = await self._holder.ahead_of(None), self._holder.job
+        if not (job and hold and hold.held) or hold.held.ready:
+            return {}
+        return {hold.gang or job.name: self._names(hold.held)}
+
     def wake_on(self) -> Iterable[WakeOn]:
         by_size = Topics(self._size, self._helped)
         yield WakeOn(Pod, Change.ADD | Change.DELETE | Change.RESOURCES, topics=by_size)
         yield WakeOn(Node, Change.ADD | Change.DELETE | Change.LABELS | Change.TAINTS | Change.RESOURCES)
+
+    def _names(self, held: Held) -> list[str]:
+        return sorted(node.name for node in self.handle.nodes.select(np.flatnonzero(held.nodes)))
 
     def _is_exempt(self, unit: Unit) -> bool:
         """Critical pods are, and the rest of a partly bound gang."""

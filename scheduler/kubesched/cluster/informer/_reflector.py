@@ -79,6 +79,8 @@ class Reflector(Generic[Kind]):
         self.synced = asyncio.Event()
         self.problem: ApiError | None = None
         """Why the copy cannot be kept up to date at present."""
+        self.problem_since = 0.0
+        """By the event loop's clock."""
         self._cluster, self._on_change, self._on_access = cluster, on_change, on_access
         self._replacing = replacing
         self._must_list = True
@@ -250,6 +252,8 @@ class Reflector(Generic[Kind]):
         if error.status not in (404, 410):
             if not is_denial(error) and (self.problem is None or self.problem.status != error.status):
                 logger.warning("Cannot watch %s, and will keep trying: %s", self.kind.plural, error)
+            if self.problem is None:
+                self.problem_since = asyncio.get_running_loop().time()
             self.problem = error
 
     def _set_access(self, difference: _Difference) -> None:

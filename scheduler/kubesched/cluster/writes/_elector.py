@@ -80,6 +80,11 @@ class Elector:
     def leading(self) -> bool:
         return self._clock() < self._valid_until
 
+    @property
+    def holder(self) -> str:
+        """Who had the Lease when it was last read, if anyone."""
+        return self._lease.spec.holder_identity if self._lease else ""
+
     def check(self) -> None:
         if not self.leading:
             raise NotLeadingError

@@ -61,6 +61,11 @@ class Watches:
             self._set_optional(kind, True)
         self._store(kind)
 
+    def require_only(self, kinds: Iterable[type[Object]]) -> None:
+        """Let every other kind count as empty if it is forbidden. Only for an engine that never schedules."""
+        for kind in self.reflectors.keys() - set(kinds):
+            self._set_optional(kind, True)
+
     def keep_only(self, kinds: Iterable[type[Object]]) -> None:
         """Stop watching the other kinds. Their stores stay, for observers, and empty in the background."""
         for kind in self.reflectors.keys() - {Node, Pod, *kinds}:

@@ -9,42 +9,44 @@ from string import Template
 import msgspec
 from aiohttp import web
 
-from kubesched.dry_run._report import DryRunReport
 from kubesched.engine._engine import Engine
-from kubesched.objects import Manifest
-from kubesched.service._pacing import stream_json
+from kubesched.objects import Manifest, Pod
+from kubesched.service.page._batch import batch
 from kubesched.service.page._overview import overview
+from kubesched.service.page._pods import summary
+from kubesched.service.page._source import Source
 
 PAGE_PATH = "/debug/page"
-_SCRIPTS = ("elements.js", "nodes.js", "pending.js", "decisions.js", "verdict.js", "timing.js", "main.js")
+MAX_PODS_IN_A_FILE = 10_000
+_SCRIPTS = (
+    *("shell/elements.js", "shell/address.js", "shell/server.js", "shell/status.js"),
+    *("views/nodes.js", "views/pending.js", "views/decisions.js", "views/explanation.js", "views/pod.js"),
+    *("views/batch.js", "views/verdict.js", "views/timing.js", "shell/main.js"),
+)
 
 
-def page_routes(engine: Engine, dry_run: DryRunReport | None = None) -> list[web.RouteDef]:
-    async def page(request: web.Request) -> web.Response:
-        return empty_page()
-
-    async def data(request: web.Request) -> web.StreamResponse:
-        fields = await overview(engine, dry_run)
-        return await stream_json(request, {**fields, "decisions": iter(fields["decisions"])})
-
-    return [web.get(PAGE_PATH, page, allow_head=False), web.get(f"{PAGE_PATH}.json", data, allow_head=False)]
-
-
-def empty_page(status: int = 200) -> web.Response:
-    """The same for every cluster. It asks for a token if its data is refused."""
+def empty_page(status: int = 200, *, own_machine: bool = False) -> web.Response:
+    """The same for every cluster. If its data is refused, it asks for a token or for the secret address."""
     headers = {"Content-Security-Policy": "frame-ancestors 'none'"}  # The rest is in the document.
-    return web.Response(text=_document(None), status=status, content_type="text/html", headers=headers)
+    text = _document(None, "ui" if own_machine else "scheduler")
+    return web.Response(text=text, status=status, content_type="text/html", headers=headers)
 
 
 async def page_file(engine: Engine, verdict: Manifest | None = None) -> str:
     """The page as one file that needs no server, for a simulation. Write it as UTF-8."""
-    fields = await overview(engine)
-    for decision in fields["decisions"]:  # A simulation's time is not the clock's.
-        del decision["time"]
-    return _document({**fields, "role": "simulation", "verdict": verdict})
+    fields, jobs = await overview(Source(engine)), await batch(engine, engine.decider)
+    # A simulation's time is not the clock's.
+    for each in (fields, *fields["decisions"]):
+        del each["time"]
+    for each in jobs["gangs"]:
+        del each["created"]
+    pods = sorted(engine.reflectors[Pod].objects.values(), key=lambda pod: (bool(pod.node_name), pod.key))
+    listed = [summary(engine, pod) for pod in pods[:MAX_PODS_IN_A_FILE]]
+    stored = {"batch": jobs, "podList": listed, "unlistedPods": len(pods) - len(listed)}
+    return _document({**fields, **stored, "role": "simulation", "verdict": verdict}, "none")
 
 
-def _document(data: Manifest | None) -> str:
+def _document(data: Manifest | None, server: str) -> str:
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
@@ -53,7 +55,9 @@ def _document(data: Manifest | None) -> str:
     )
     # In JSON a "<" can only be inside a string. Without any, no text can end the element or start a comment.
     inert = msgspec.json.encode(data).decode().replace("<", r"\u003c")
-    return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=inert)
+    return Template(_asset("page.html")).substitute(
+        policy=policy, style=style, script=script, data=inert, server=server
+    )
 
 
 @cache

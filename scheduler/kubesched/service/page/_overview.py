@@ -1,19 +1,24 @@
-"""What the page shows, as data. The format is private to the page, and may change."""
+"""What the page shows at first sight: the queue, the nodes and recent decisions."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from kubesched.decision._journal import MAX_MESSAGE
-from kubesched.dry_run._report import SAMPLING, DryRunReport
+from kubesched.cluster._permissions import why_forbidden
+from kubesched.decision._journal import KEPT
+from kubesched.dry_run._report import SAMPLING
 from kubesched.engine._engine import Engine
 from kubesched.objects import Manifest
 from kubesched.service._pacing import paced
-from kubesched.service.debug._decisions import as_json
+from kubesched.service.page._batch import has_batch_plugins
+from kubesched.service.page._messages import clipped, gist
+from kubesched.service.page._pods import decision, reason
+from kubesched.service.page._source import Source
 from kubesched.state.cache._cache import Cache
 from kubesched.state.cache._committed_view import view_of
 from kubesched.state.cache._node_table import zone_of
-from kubesched.state.queue._pending import PendingPod, Pool
+from kubesched.state.queue._pending import Pool
 
 MAX_GROUPS = 100
 MAX_NAMES = 10_000
@@ -30,47 +35,55 @@ class _PendingGroup:
     pods: list[str] = field(default_factory=list)
 
 
-async def overview(engine: Engine, dry_run: DryRunReport | None = None) -> Manifest:
-    """It does not take the cycle lock, so its parts may be read at slightly different times."""
-    standing_by = engine.elector is not None and not engine.elector.leading
-    records = engine.journal.newest_first(DECISIONS_PER_KIND)
+async def overview(source: Source, up_to: int | None = None) -> Manifest:
+    """It does not take the cycle lock, so its parts may be read at slightly different times.
+
+    With `up_to`, the decisions end at that number, so that the list holds still for someone who reads it.
+    """
+    engine, dry_run, elector = source.engine, source.dry_run, source.engine.elector
+    records = engine.journal.newest_first(DECISIONS_PER_KIND if up_to is None else KEPT)
+    shown = records if up_to is None else [each for each in records if each.number <= up_to]
     return {
-        "role": "dry run" if dry_run else "standing by" if standing_by else "scheduling",
+        "role": source.role,
+        "context": source.context,
+        "leader": elector and elector.holder,
+        "time": datetime.now(UTC),
         "profiles": [*engine.profiles],
-        "problems": engine.not_ready(),
+        "watching": engine.watches.started,
+        "problems": [*engine.not_alive(), *engine.not_ready()],
+        "unread": [*map(why_forbidden, source.unread_kinds())],
         "dryRun": dry_run and {"tally": dict(dry_run.tally), "note": SAMPLING},
         "pods": engine.cache.pod_count,
         "queues": {pool.value: engine.queue.size(pool) for pool in Pool},
-        "pending": await _pending(engine, passive=standing_by or dry_run is not None),
+        "hasBatch": has_batch_plugins(engine),
+        "pending": await _pending(engine, passive=not source.schedules),
         "nodes": await _nodes(engine.cache),
-        "decisions": [as_json(each) async for each in paced(records)],
+        "newestDecision": records[0].number if records else 0,
+        "decisions": [decision(engine, each) async for each in paced(shown[: 2 * DECISIONS_PER_KIND])],
     }
 
 
 async def _pending(engine: Engine, *, passive: bool) -> Manifest:
     groups: dict[tuple[Pool, str], _PendingGroup] = {}
+    pools = Counter[str]()
     async for pending in paced([*engine.queue]):
         # A standby or a dry run tries no pod, so all stay active. Their conditions show the real state.
         refused = passive and pending.pool is Pool.ACTIVE and pending.pod.condition("PodScheduled")
-        key = pool, message = Pool.UNSCHEDULABLE if refused else pending.pool, _reason(engine, pending)
+        key = pool, message = Pool.UNSCHEDULABLE if refused else pending.pool, reason(engine, pending)
         if key not in groups:
             plugins = [pending.gate.plugin] if pending.gate else sorted(pending.rejected_by)
-            groups[key] = _PendingGroup(pool.value, message[:MAX_MESSAGE], plugins)
+            groups[key] = _PendingGroup(pool.value, message, plugins)
         groups[key].pods.append(pending.pod.key)
+        pools[pool.value] += 1
     largest = sorted(groups.values(), key=lambda group: -len(group.pods))[:MAX_GROUPS]
     shown, names_left = list[Manifest](), MAX_NAMES
     for group in reversed(largest):  # What a small group leaves of its share goes to the larger ones.
         names = group.pods[: names_left // (len(largest) - len(shown))]
         names_left -= len(names)
-        fields = {"pool": group.pool, "message": group.message, "plugins": group.plugins}
-        shown.insert(0, {**fields, "count": len(group.pods), "pods": names})
-    return {"groups": shown, "count": sum(len(group.pods) for group in groups.values())}
-
-
-def _reason(engine: Engine, pending: PendingPod) -> str:
-    message = engine.pending_reason(pending, if_reserved="being bound") or "not tried yet"
-    nominated = engine.cache.nominee(pending.pod.uid)
-    return f"Waiting for room on a nominated node. {message}" if nominated else message
+        texts = {"message": clipped(group.message), "gist": clipped(gist(group.message))}
+        fields = {"pool": group.pool, "plugins": group.plugins, "count": len(group.pods), "pods": names}
+        shown.insert(0, {**fields, **texts})
+    return {"groups": shown, "count": pools.total(), "pools": pools}
 
 
 async def _nodes(cache: Cache) -> Manifest:

@@ -27,6 +27,10 @@ class CycleLock:
         """Whether the caller holds it, or is a task that the holder has started in this cycle."""
         return self._turn is not None and _holding.get() is self._turn
 
+    @property
+    def holds_changes_back(self) -> bool:
+        return bool(self._held)
+
     def apply(self, change: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
         if self._held is None:
             change(*arguments)

@@ -4,11 +4,11 @@ const SEVERITIES = { error: "What is wrong", risk: "What is at risk", "not-simul
 
 function showVerdict({ fits, text, problems }) {
   const parts = Object.entries(SEVERITIES).flatMap(([severity, title]) => {
-    const own = problems.filter((problem) => problem.severity === severity), list = make("div");
-    showSome(list, own, 20, ({ code, allowed, text }) =>
-      make("p", make(allowed ? "span.badge" : "span.badge.bad", allowed ? `${code}, allowed` : code), " ", text));
+    const own = problems.filter((problem) => problem.severity === severity);
+    const list = make("div", some(severity, own, 20, ({ code, allowed, text }) =>
+      make("p", make(allowed ? "span.badge" : "span.badge.bad", allowed ? `${code}, allowed` : code), " ", text)));
     return own.length ? [make("h3", title), list] : [];
   });
-  byId("verdict").replaceChildren(make(fits ? "h2.good" : "h2.bad", `Verdict: ${text}`), ...parts);
+  update(byId("verdict"), make(fits ? "h2.good" : "h2.bad", `Verdict: ${text}`), parts);
   byId("verdict").hidden = false;
 }
