@@ -14,7 +14,7 @@ from kubesched.explanation._explanation import Explanation, explain
 from kubesched.explanation._what_if import what_if
 from kubesched.objects import Pod
 from kubesched.simulation._sandbox import sandbox
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.state.queue._pending import PendingPod, Pool
 from kubesched.state.queue._unschedulable import UnschedulableIndex
 from tests.support.builders import enabling

@@ -1,30 +1,37 @@
 """Reading YAML and JSON files, for both configuration and manifests."""
 
+import codecs
+import io
 import json
 import logging
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from kubesched.config._errors import InputError
-from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Loader, Positions, number
+from kubesched.config._json import json_values
+from kubesched.config._yaml import MAX_DEPTH, TOO_DEEP, Loader, Positions
 from kubesched.objects._object import without_nulls
 
 logger = logging.getLogger(__name__)
 _MAX_MANIFEST_MIB = 1024
 _MAX_CONFIGURATION_MIB = 4
+_SLOW_YAML_MIB = 20
+_CHUNK = 1 << 20
 
-_JSON_START = re.compile(r'\s*\{\s*"')
+_JSON_START = re.compile(rb'\s*\{\s*"')
 # A document separator, a comment line or a trailing comma. JSON has none, and kubectl accepts them.
-_YAML_ONLY = re.compile(r"\n(?:---|[ \t]*#)|,\r?\n\s*[]}]")
-_LOGS_START = "==== START logs for "
-_LOGS = re.compile(rf"^{_LOGS_START}(.+) ====\r?$", re.MULTILINE)
+_YAML_ONLY = re.compile(rb"\n(?:---|[ \t]*#)|,\r?\n\s*[]}]")
+_LOGS_START = b"==== START logs for "
+_LOGS = re.compile(rb"^%b(.+) ====\r?$" % _LOGS_START, re.MULTILINE)
 _DUMP_ADVICE = "give `kubectl cluster-info dump` an --output-directory, and pass that folder"
-_NOT_SPACE = re.compile(r"\S")
+
+Pack: TypeAlias = Callable[[Any], Any]
+"""Replaces each document, and each item of a document's own lists, as soon as that has been read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +43,22 @@ class Document:
     positions: Positions = field(default_factory=Positions)
 
 
-def read_documents(path: Path) -> list[Any]:
+def read_documents(path: Path, pack: Pack | None = None) -> list[Any]:
     """The file's documents, without the empty ones."""
-    return _manifests(str(path), _read(path, _MAX_MANIFEST_MIB))
+    return _manifests(str(path), _read(path, _MAX_MANIFEST_MIB), pack)
 
 
-def read_stream(name: str, stream: BinaryIO) -> list[Any]:
+def read_stream(name: str, stream: BinaryIO, pack: Pack | None = None) -> list[Any]:
     """Like `read_documents`, for a stream such as standard input."""
-    return _manifests(name, _text(name, stream, 0, _MAX_MANIFEST_MIB))
+    return _manifests(name, _utf_8(name, stream, 0, _MAX_MANIFEST_MIB), pack)
 
 
 def read_document(path: Path) -> Document:
     return parse_document(str(path), _read(path, _MAX_CONFIGURATION_MIB))
 
 
-def parse_document(name: str, text: str) -> Document:
-    documents = _parse(name, text, locate=True)
+def parse_document(name: str, text: str | bytes) -> Document:
+    documents = _parse(name, text.encode() if isinstance(text, str) else text, locate=True)
     if not documents:
         raise InputError(f"{name}: empty")
     data, positions = documents[0]
@@ -63,71 +70,85 @@ def parse_document(name: str, text: str) -> Document:
     return Document(name, without_nulls(data), positions)
 
 
-def _manifests(name: str, text: str) -> list[Any]:
-    return [data for data, _ in _parse(name, _without_logs(name, text), locate=False)]
+def _manifests(name: str, text: bytes, pack: Pack | None) -> list[Any]:
+    return [data for data, _ in _parse(name, _without_logs(name, text), locate=False, pack=pack)]
 
 
-def _without_logs(name: str, text: str) -> str:
+def _without_logs(name: str, text: bytes) -> bytes:
     """`kubectl cluster-info dump` puts containers' logs between its lists. Line numbers are kept."""
     if _LOGS_START not in text:
         return text
     kept, end = [], 0
     while start := _LOGS.search(text, end):
-        closing = f"==== END logs for {start[1]} ===="
+        closing = b"==== END logs for %b ====" % start[1]
         if (stop := text.find(closing, start.end())) < 0:
-            raise InputError(f"{name}: the logs for {start[1]} do not end; {_DUMP_ADVICE}")
-        kept += [text[end : start.start()], "\n" * text.count("\n", start.start(), stop)]
+            raise InputError(f"{name}: the logs for {start[1].decode()} do not end; {_DUMP_ADVICE}")
+        kept += [text[end : start.start()], b"\n" * text.count(b"\n", start.start(), stop)]
         end = stop + len(closing)
-    return "".join((*kept, text[end:]))
+    return b"".join((*kept, text[end:]))
 
 
-def _read(path: Path, max_mib: int) -> str:
+def _read(path: Path, max_mib: int) -> bytes:
     try:
         with path.open("rb") as file:
-            return _text(str(path), file, path.stat().st_size, max_mib)
+            return _utf_8(str(path), file, path.stat().st_size, max_mib)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _text(name: str, file: BinaryIO, size: int, max_mib: int) -> str:
-    limit, data = max_mib << 20, bytearray()
-    while max(size, len(data)) <= limit and (chunk := file.read(1 << 20)):  # A pipe has no size.
-        data += chunk
-    if max(size, len(data)) > limit:
-        raise InputError(f"{name}: larger than the limit of {max_mib} MiB")
+def _utf_8(name: str, file: BinaryIO, size: int, max_mib: int) -> bytes:
+    """Bytes, since one emoji would make a str of a large dump four times the file's size."""
+    limit, text, chunk = max_mib << 20, io.BytesIO(), file.read(_CHUNK)
+    decoder, read = codecs.getincrementaldecoder(json.detect_encoding(chunk))(), 0
     try:
-        text = data.decode(json.detect_encoding(data))
+        while chunk:
+            if max(size, read := read + len(chunk)) > limit:  # A pipe has no size.
+                raise InputError(f"{name}: larger than the limit of {max_mib} MiB")
+            text.write(decoder.decode(chunk).encode())
+            chunk = file.read(_CHUNK)
+        decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        advice = _DUMP_ADVICE if _LOGS_START.encode() in data else "save the file as UTF-8"
+        before = text.getvalue() + error.object[: error.start]
+        line = before.count(b"\n") + 1
+        advice = _DUMP_ADVICE if _LOGS_START in before else "save the file as UTF-8"
         raise InputError(f"{name}:{line}: not UTF-8 or UTF-16 text; {advice}") from None
-    return text.replace("\n\ufeff", "\n")  # In concatenated files, each keeps its byte-order mark.
+    # In concatenated files, each keeps its byte-order mark.
+    return text.getvalue().replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
-def _parse(name: str, text: str, *, locate: bool) -> list[tuple[Any, Positions]]:
+def _parse(name: str, text: bytes, *, locate: bool, pack: Pack | None = None) -> list[tuple[Any, Positions]]:
     parse = _parse_json if _JSON_START.match(text) and not _YAML_ONLY.search(text) else _parse_yaml
-    documents = parse(name, text, locate)
-    if any(_too_deep(data) for data, _ in documents):
-        raise InputError(f"{name}: {TOO_DEEP}")
-    return documents
+    return parse(name, text, locate, pack)
 
 
-def _parse_yaml(name: str, text: str, locate: bool) -> list[tuple[Any, Positions]]:
-    loader = Loader(name, text, locate=locate)
-    documents = list(loader.documents())
+def _parse_yaml(name: str, text: bytes, locate: bool, pack: Pack | None) -> list[tuple[Any, Positions]]:
+    def finished(value: Any) -> Any:
+        return _finished(name, value, pack, shallow=not loader.has_aliases)  # The loader checks the rest.
+
+    if len(text) > _SLOW_YAML_MIB << 20:
+        logger.warning(
+            "%s: reading %d MiB of YAML; JSON, as from `kubectl get -o json`, is several times faster",
+            name, len(text) >> 20,
+        )  # fmt: skip
+    loader = Loader(name, text, locate=locate, item=pack and finished)
+    documents = [(finished(data), positions) for data, positions in loader.documents()]
     if loader.repeated:
         _warn_of_duplicates(f"{name}:{loader.repeated[0][1]}", [key for key, _ in loader.repeated])
     return documents
 
 
-def _parse_json(name: str, text: str, locate: bool) -> list[tuple[Any, Positions]]:
+def _parse_json(name: str, text: bytes, locate: bool, pack: Pack | None) -> list[tuple[Any, Positions]]:
     repeated: list[str] = []
+    finished = partial(_finished, name, pack=pack)
     try:
-        documents = [(data, Positions()) for data in _json_values(text, repeated)]
+        values = json_values(text.decode(), repeated, pack and finished)
+        documents = [(finished(data), Positions()) for data in values]
     except json.JSONDecodeError as error:
         raise InputError(f"{name}:{error.lineno}: bad JSON: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{name}: {TOO_DEEP}") from None
+    except InputError:
+        raise
     except ValueError:
         raise InputError(f"{name}: bad JSON: a number is too long") from None
     if locate:
@@ -138,19 +159,10 @@ def _parse_json(name: str, text: str, locate: bool) -> list[tuple[Any, Positions
     return documents
 
 
-def _json_values(text: str, repeated: list[str]) -> Iterator[Any]:
-    """One value after another, as `jq` prints them. Duplicate keys are appended to `repeated`."""
-
-    def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(mapping := dict(pairs)) < len(pairs):
-            repeated.extend((Counter(key for key, _ in pairs) - Counter(mapping.keys())).elements())
-        return mapping
-
-    decoder = json.JSONDecoder(object_pairs_hook=to_dict, parse_float=number, parse_constant=str)
-    end = 0
-    while start := _NOT_SPACE.search(text, end):
-        value, end = decoder.raw_decode(text, start.start())
-        yield value
+def _finished(name: str, value: Any, pack: Pack | None, shallow: bool = False) -> Any:
+    if not shallow and _too_deep(value):
+        raise InputError(f"{name}: {TOO_DEEP}")
+    return pack(value) if pack else value
 
 
 def _warn_of_duplicates(where: str, keys: list[str]) -> None:

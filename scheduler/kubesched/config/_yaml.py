@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,12 @@ _ALIAS_ALLOWANCE = 16 << 20
 _ALIAS_FACTOR = 50
 _VALUE_SIZE = 16  # Added to each value's length, so that empty values count towards the alias limit.
 
+_NESTING = {
+    yaml.MappingStartEvent: 1,
+    yaml.SequenceStartEvent: 1,
+    yaml.MappingEndEvent: -1,
+    yaml.SequenceEndEvent: -1,
+}
 _CORE_TAG = "tag:yaml.org,2002:"
 _WORDS = {
     spelling(word): value
@@ -56,12 +62,20 @@ class Loader(yaml.CSafeLoader):
     which kubectl accepts.
     """
 
-    def __init__(self, name: str, text: str, *, locate: bool = False) -> None:
-        """With `locate`, each document's Positions are filled in. Without it, `repeated` is."""
+    def __init__(
+        self, name: str, text: bytes, *, locate: bool = False, item: Callable[[Any], Any] | None = None
+    ) -> None:
+        """With `locate`, each document's Positions are filled in. Without it, `repeated` is.
+
+        With `item`, each of a document's `items` is replaced by `item(it)` as soon as it is read, and
+        `managedFields` are passed over.
+        """
         super().__init__(text)
         self.repeated: list[tuple[str, int]] = []
         """Each duplicate key, with the line of the later occurrence."""
         self._name, self._text, self._locate = name, text, locate
+        self._item, self._shared = item, False
+        self.has_aliases = False
         self._positions = Positions()
         self._anchored: dict[str, tuple[Any, int]] = {}
         self._expanded_size = 0
@@ -73,17 +87,18 @@ class Loader(yaml.CSafeLoader):
             for event in self._until(yaml.StreamEndEvent):
                 if isinstance(event, yaml.NodeEvent):
                     self._positions = Positions({(): _line(event)})
+                    self._shared = bool(event.anchor)
                     if (document := self._value(event, ())) is not None:
                         yield document, self._positions
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             assert mark
-            found = self._text[mark.index : mark.index + 1].strip(" \r\n")
+            found = self._text[: 4 * mark.index + 4].decode(errors="ignore")[mark.index :][:1].strip(" \r\n")
             raise self._error(
                 mark.line + 1, f"bad YAML{f' at {found!r}' if found else ''}: {error.problem}"
             ) from None
         except yaml.reader.ReaderError as error:
-            line = self._text.encode().count(b"\n", 0, error.position) + 1
+            line = self._text.count(b"\n", 0, error.position) + 1
             raise self._error(line, f"bad YAML: {error.reason}") from None
 
     def _error(self, line: int, problem: str) -> InputError:
@@ -103,8 +118,12 @@ class Loader(yaml.CSafeLoader):
             value = self._scalar(event)
         elif len(path) >= MAX_DEPTH:
             raise self._error(_line(event), TOO_DEEP)
-        else:
-            value = self._mapping(path) if kind is yaml.MappingStartEvent else self._list(path)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(path)
+        else:  # An alias must find the items as they were written.
+            value = self._list(
+                path, self._item if path == ("items",) and not (event.anchor or self._shared) else None
+            )
         if event.anchor:
             self._anchored[event.anchor] = value, self._expanded_size - size_before
         return value
@@ -112,6 +131,7 @@ class Loader(yaml.CSafeLoader):
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchored:
             raise self._error(_line(event), f"*{event.anchor} has no complete anchor before it")
+        self.has_aliases = True
         value, size = self._anchored[event.anchor]
         self._expanded_size += size
         self._alias_allowance -= size
@@ -119,28 +139,31 @@ class Loader(yaml.CSafeLoader):
             raise self._error(_line(event), f"aliases expand to over {_ALIAS_FACTOR} times the file's size")
         return value
 
-    def _list(self, path: FieldPath) -> list[Any]:
+    def _list(self, path: FieldPath, item: Callable[[Any], Any] | None) -> list[Any]:
         items = []
         for index, event in enumerate(self._until(yaml.SequenceEndEvent)):
             if self._locate:
                 self._positions.lines[*path, index] = _line(event)
-            items.append(self._value(event, (*path, index)))
+            value = self._value(event, (*path, index))
+            items.append(item(value) if item else value)
         return items
 
     def _mapping(self, path: FieldPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merged: list[Any] = []
-        for event in self._until(yaml.MappingEndEvent):
-            key = self._value(event, (*path, ""))
-            if type(event) is yaml.ScalarEvent:
+        get_event: Callable[[], Any] = self.get_event
+        while type(event := get_event()) is not yaml.MappingEndEvent:
+            if type(event) is yaml.ScalarEvent and not (event.anchor or event.tag):
                 key = event.value  # As written: `80` and `yes` are strings too.
-            elif not isinstance(key, str):
-                raise self._error(
-                    _line(event), "a key must be plain text; is this a template that was not filled in?"
-                )
+                self._expanded_size += _VALUE_SIZE + len(key)
+            else:
+                key = self._unusual_key(event, path)
             if self._locate or key in mapping:
                 self._note_key(path, key, _line(event), duplicate=key in mapping)
-            value = self._value(self.get_event(), (*path, key))
+            if key == "managedFields" and self._item and path[-1:] == ("metadata",):
+                self._pass_over(path)
+                continue
+            value = self._value(get_event(), (*path, key))
             if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
                 sources = value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in sources):
@@ -151,6 +174,29 @@ class Loader(yaml.CSafeLoader):
         for source in merged:
             mapping |= {key: value for key, value in source.items() if key not in mapping}
         return mapping
+
+    def _unusual_key(self, event: Any, path: FieldPath) -> str:
+        key = self._value(event, (*path, ""))
+        if type(event) is yaml.ScalarEvent:
+            return str(event.value)
+        if not isinstance(key, str):
+            raise self._error(
+                _line(event), "a key must be plain text; is this a template that was not filled in?"
+            )
+        return key
+
+    def _pass_over(self, path: FieldPath) -> None:
+        """Skip a value. Only what has an anchor is built."""
+        get_event: Callable[[], Any] = self.get_event
+        depth = 0
+        while True:
+            step = _NESTING.get(type(event := get_event()), 0)
+            if step >= 0 and event.anchor:
+                self._value(event, path)
+            elif (depth := depth + step) > MAX_DEPTH:
+                raise self._error(_line(event), TOO_DEEP)
+            if not depth:
+                return
 
     def _note_key(self, parent: FieldPath, key: str, line: int, *, duplicate: bool) -> None:
         if self._locate:

@@ -11,8 +11,8 @@ from kubesched.simulation._kinds import CONTEXT, WORKLOADS, CronJob, CSINode, Re
 from kubesched.simulation._problems import Problems
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS, Admission
 from kubesched.simulation.admission._validation import bad_resources
-from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers, overlay
+from kubesched.simulation.input._source import Source
 
 logger = logging.getLogger(__name__)
 _SIMULATED: tuple[type[Object], ...] = (
@@ -66,13 +66,13 @@ class Applier:
                 if (source.kind in Admission.KINDS) is gives_defaults:
                     first = origins.setdefault((kind, source.namespace, source.name, source.dumped), source)
                     with source.naming_errors():
-                        _check(kind, source.manifest)
+                        _check(kind, manifest := source.read())
                         if first is not source and not (source.dumped and _uid(first) == _uid(source)):
                             raise ValueError(f"already defined in {first.path}")
                         if kind is Pod and not source.dumped:
-                            for problem in bad_resources(source.manifest["spec"]):
+                            for problem in bad_resources(manifest["spec"]):
                                 raise ValueError(problem)
-                        self._store(kind, source)
+                        self._store(kind, source, manifest)
             if gives_defaults and (
                 not self._started or any(each.kind in Admission.KINDS for _, each in read)
             ):
@@ -110,8 +110,8 @@ class Applier:
                 raise source.error("there is no such object")
             self._cluster.remove(source.manifest)
 
-    def _store(self, kind: type[Object], source: Source) -> None:
-        manifest, key = source.manifest, (source.kind, source.namespace, source.name)
+    def _store(self, kind: type[Object], source: Source, manifest: Manifest) -> None:
+        key = source.key
         old = self._cluster.get(kind, source.name, source.namespace)
         if old and (key in self.made or source.dumped):
             if kind is Pod:
@@ -135,15 +135,13 @@ class Applier:
     def _of_known_kinds(self, sources: Sequence[Source]) -> Iterator[tuple[type[Object], Source]]:
         ignored: dict[tuple[str, str], Source] = {}
         for source in sources:
-            if kind := self._kinds.get((source.manifest["apiVersion"], source.kind)):
-                metadata = source.manifest["metadata"]
-                namespace = metadata.pop("namespace", None) or self.namespace
-                metadata |= {"namespace": namespace} if kind.namespaced else {}
+            if kind := self._kinds.get((source.api_version, source.kind)):
+                source.namespace = (source.namespace or self.namespace) if kind.namespaced else ""
                 yield kind, source
             else:
-                source.manifest["metadata"]["namespace"] = source.namespace or self.namespace
+                source.namespace = source.namespace or self.namespace
                 self.unread.append(source)
-                ignored.setdefault((source.manifest["apiVersion"], source.kind), source)
+                ignored.setdefault((source.api_version, source.kind), source)
         for (version, name), source in ignored.items():
             # Unrelated kinds are normal, but a misspelt kind or wrong apiVersion changes the answer.
             if meant := [each for each in self._kinds if _resembles(name, each[1])]:
@@ -172,7 +170,7 @@ def _may_be_meant(written: str, version: str) -> bool:
 
 def _uid(source: Source) -> object:
     """The same UID in two dumps is one object, not a duplicate definition."""
-    return source.manifest["metadata"]["uid"]
+    return source.metadata["uid"]
 
 
 def _resembles(written: str, kind: str) -> bool:

@@ -13,7 +13,7 @@ from kubesched.simulation._sandbox import Sandbox, sandbox
 from kubesched.simulation.controllers._manager import expand
 from kubesched.simulation.controllers._release import ReleaseOptions
 from kubesched.simulation.input._live import LiveCluster
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._timing import Timetable
 from kubesched.simulation.scenarios._report import Report
 from kubesched.simulation.scenarios._simulate import Scenario, simulate
@@ -40,7 +40,7 @@ class Inputs:
         """Each replaces an earlier manifest of its name, or is merged into a live or dumped object."""
 
         def key(source: Source) -> tuple[str, ...]:
-            return source.manifest["apiVersion"], source.kind, source.namespace or self.namespace, source.name
+            return source.api_version, source.kind, source.namespace or self.namespace, source.name
 
         if not more:
             return self

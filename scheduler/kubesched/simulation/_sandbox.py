@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
-import msgspec
-
 from kubesched.cluster._clock import loop_clock
 from kubesched.cluster._permissions import why_forbidden
 from kubesched.cluster.memory._cluster import MemoryCluster
@@ -22,7 +20,7 @@ from kubesched.simulation._kinds import CONTEXT, WORKLOADS, Deployment, ReplicaS
 from kubesched.simulation._problems import Problems
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS
 from kubesched.simulation.input._live import LiveCluster
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.volumes._controller import VolumeController
 
 _CONTEXT: tuple[type[Object], ...] = (*CONTEXT, *DEFAULTING_KINDS, ResourceClaimTemplate)
@@ -126,12 +124,12 @@ class Sandbox:
 
 def _needed_for(sources: Sequence[Source]) -> Iterator[type[Object]]:
     """The kinds to copy from a live cluster for these sources, besides those that the engine watches."""
-    given = {(source.manifest["apiVersion"], source.kind) for source in sources}
+    given = {(source.api_version, source.kind) for source in sources}
     yield from DEFAULTING_KINDS if sources else ()
     yield from (kind for kind in WORKLOADS if (kind.api_version, kind.kind) in given)
     if (Deployment.api_version, Deployment.kind) in given:
         yield ReplicaSet
-    if any(b'"resourceClaimTemplateName"' in msgspec.json.encode(source.manifest) for source in sources):
+    if any(source.mentions(b'"resourceClaimTemplateName"') for source in sources):
         yield ResourceClaimTemplate
 
 

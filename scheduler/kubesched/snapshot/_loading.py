@@ -15,7 +15,8 @@ from kubesched.runtime._out_of_tree import ConfigCheck
 from kubesched.simulation._inputs import Inputs
 from kubesched.simulation.input._kubelets import kubelet_emulation
 from kubesched.simulation.input._live import LiveCluster
-from kubesched.simulation.input._manifests import Source, given_manifests, read_manifests
+from kubesched.simulation.input._manifests import given_manifests, read_manifests
+from kubesched.simulation.input._source import Source
 
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient

@@ -207,7 +207,7 @@ async def _read(kind: type[Kind], given: Inputs, box: Sandbox, named: bool) -> l
     for source in given.sources:
         if source.kind == kind.kind and source.dumped and source.api_version == kind.api_version:
             with source.naming_errors():
-                each = kind.from_manifest(source.manifest)
+                each = kind.from_manifest(source.read())
             found[each.key] = each
     return list(found.values())
 

@@ -121,7 +121,8 @@ def test_it_reads_what_pyyaml_writes(value, flow):
     data = {"first": value, "aliased": value}
     text = yaml.safe_dump(data, default_flow_style=flow)
     assert [
-        [each for each, _ in _yaml.Loader("f", text, locate=locate).documents()] for locate in (True, False)
+        [each for each, _ in _yaml.Loader("f", text.encode(), locate=locate).documents()]
+        for locate in (True, False)
     ] == [[data]] * 2
 
 

@@ -247,7 +247,8 @@ class MemoryCluster:
     def _record(self, collection: _Collection, type: str, manifest: Manifest, old: bytes | None) -> bytes:
         self.version += 1
         metadata = {**manifest["metadata"], "resourceVersion": str(self.version)}
-        data = msgspec.json.encode({**manifest, "metadata": metadata})
+        # Copied, since the encoder's bytes keep their buffer, which is up to half as large again.
+        data = bytes(memoryview(msgspec.json.encode({**manifest, "metadata": metadata})))
         collection.changes.add(self.version, event := WatchEvent(type, data), self._history)
         for selector, changes in collection.selected.items():
             if matches(selector, data):

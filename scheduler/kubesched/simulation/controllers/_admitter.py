@@ -15,7 +15,7 @@ from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.admission._defaults import DEFAULTING_KINDS
 from kubesched.simulation.admission._policies import Policies
 from kubesched.simulation.admission._quota import count_keys
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 
 _COUNTED: tuple[type[Object], ...] = (*WORKLOADS, CronJob, PersistentVolumeClaim, ResourceClaim)
 
@@ -118,13 +118,15 @@ class Admitter:
         return None
 
     def _is_new(self, source: Source) -> bool:
+        if source.key not in self._box.applier.made:
+            return False
         describes = (
             source.kind == Pod.kind
             and "status" in source.manifest
             and source.manifest["spec"].get("nodeName")
         )
         leaving = "deletionTimestamp" in source.manifest["metadata"]
-        return source.key in self._box.applier.made and not (describes or leaving)
+        return not (describes or leaving)
 
     def _existing(self) -> Iterator[Manifest]:
         yield from (

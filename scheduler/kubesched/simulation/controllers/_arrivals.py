@@ -10,7 +10,7 @@ from kubesched.simulation.admission._defaults import LimitRange
 from kubesched.simulation.controllers._autoscalers import is_autoscaler
 from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.controllers._workloads import DaemonSet, PodMaker
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._timing import Timetable
 
 MAX_PODS_IN_ALL = 1_000_000
@@ -44,7 +44,7 @@ class Arrivals:
         if Node.kind in kinds:
             self._extend_daemon_sets({each.name for each in applied if each.kind == Node.kind})
         for source in sources if kinds != {Pod.kind} else ():
-            if source.kind == "HorizontalPodAutoscaler" or is_autoscaler(source.manifest):
+            if source.kind == "HorizontalPodAutoscaler" or is_autoscaler(source):
                 text = f"{source.label} arrives after the start, and so it is not simulated."
                 box.problems.add("autoscaler", source.label, text)
 

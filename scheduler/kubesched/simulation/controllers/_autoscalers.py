@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubesched.objects import Manifest
 from kubesched.simulation._kinds import HorizontalPodAutoscaler
 from kubesched.simulation._problems import label
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._pods import Owner
+from kubesched.simulation.input._source import Source
 
 _KEDA = "keda.sh/v1alpha1", "ScaledObject"
 _KEDA_MAXIMUM = 100
@@ -34,8 +34,8 @@ def autoscalers(box: Sandbox) -> dict[Owner, Autoscaler]:
     return {each.target: each for each in sorted(_all(box), key=lambda each: each.in_files)}
 
 
-def is_autoscaler(manifest: Manifest) -> bool:
-    return (manifest["apiVersion"], manifest["kind"]) == _KEDA
+def is_autoscaler(source: Source) -> bool:
+    return (source.api_version, source.kind) == _KEDA
 
 
 def _all(box: Sandbox) -> Iterator[Autoscaler]:
@@ -49,7 +49,7 @@ def _all(box: Sandbox) -> Iterator[Autoscaler]:
         in_files = (found.namespace, found.name) in given
         yield Autoscaler(name, target, spec.min_replicas, spec.max_replicas, in_files, not spec.min_replicas)
     for source in box.applier.unread:
-        if is_autoscaler(source.manifest) and not source.dumped:
+        if is_autoscaler(source) and not source.dumped:
             with source.naming_errors():
                 fields, reference = source.manifest["spec"], source.manifest["spec"]["scaleTargetRef"]
                 target = str(reference.get("kind", "Deployment")), source.namespace, str(reference["name"])

@@ -16,7 +16,7 @@ from kubesched.simulation.controllers._pods import Pods, RemovalCause, is_mirror
 from kubesched.simulation.controllers._release import Release, ReleaseOptions
 from kubesched.simulation.controllers._workloads import DaemonSet, PodMaker
 from kubesched.simulation.controllers._workloads.model import MAX_PODS
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 
 # Stops a preemption plugin that evicts in a cycle. Default preemption ends, since priorities decrease.
 _MAX_REPLACEMENTS = 100

@@ -14,7 +14,7 @@ from kubesched.simulation.controllers._operators import Description, OperatorWor
 from kubesched.simulation.controllers._pods import Owner, Pods
 from kubesched.simulation.controllers._workloads import CONTROLLERS, PodMaker
 from kubesched.simulation.controllers._workloads.model import Model
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._unknown_fields import unknown_fields
 from kubesched.simulation.input._unknown_kinds import why_it_matters
 
@@ -72,23 +72,22 @@ class Release:
 
     def asks(self, source: Source) -> bool:
         """Whether it is a manifest that makes pods or scales them."""
-        version, kind = source.manifest["apiVersion"], source.kind
+        version, kind = source.api_version, source.kind
         return not source.dumped and (
             kind in (Pod.kind, HorizontalPodAutoscaler.kind)
             or (version, kind) in CONTROLLERS
             or (version.rpartition("/")[0], kind) in self._descriptions
-            or is_autoscaler(source.manifest)
+            or is_autoscaler(source)
         )
 
     def _acts(self, source: Source) -> bool:
         """False for a ReplicaSet whose Deployment acts for it."""
-        metadata = source.manifest["metadata"]
-        if (source.manifest["apiVersion"], source.kind) not in CONTROLLERS or "deletionTimestamp" in metadata:
+        if (source.api_version, source.kind) not in CONTROLLERS or "deletionTimestamp" in source.metadata:
             return False
         return not any(
             owner.get("kind") == Deployment.kind
             and self._box.cluster.get(Deployment, owner.get("name", ""), source.namespace)
-            for owner in metadata.get("ownerReferences", ())
+            for owner in source.metadata.get("ownerReferences", ())
         )
 
     def _add_built_in(self, source: Source) -> None:
@@ -97,10 +96,10 @@ class Release:
         with source.naming_errors():
             if stored and (scaled := self._scaled(source, stored, "spec.replicas")) is not stored:
                 self._box.cluster.put(scaled)
-            self._add(CONTROLLERS[source.manifest["apiVersion"], source.kind](source, self._pods))
+            self._add(CONTROLLERS[source.api_version, source.kind](source, self._pods))
 
     def _add_custom(self, source: Source) -> None:
-        group = source.manifest["apiVersion"].rpartition("/")[0]
+        group = source.api_version.rpartition("/")[0]
         if description := self._descriptions.get((group, source.kind)):
             if source.key in self.workloads:
                 raise source.error(f"already defined in {self.workloads[source.key].source.path}")
@@ -115,7 +114,7 @@ class Release:
                         Source(source.path, manifest), self._pods, description, maximum=self._maximum
                     )
                 )
-        elif not is_autoscaler(source.manifest) and (sign := why_it_matters(source.manifest)):
+        elif not is_autoscaler(source) and (sign := why_it_matters(source.read())):
             text = (
                 f"{source.label} has {sign}, and its kind is not simulated. --workload-kinds can describe it."
             )
@@ -167,16 +166,16 @@ class Release:
             settled |= {
                 (owner.get("kind"), each.namespace, owner.get("name"))
                 for each in (*self._box.applied, *unread)
-                if "ownerReferences" in each.manifest["metadata"]
-                if each.kind == Pod.kind or why_it_matters(each.manifest)
-                for owner in each.manifest["metadata"]["ownerReferences"]
+                if "ownerReferences" in each.metadata
+                if each.kind == Pod.kind or why_it_matters(each.read())
+                for owner in each.metadata["ownerReferences"]
             }
         dumps = {each.key: each for each in unread if each.dumped and each.key not in settled}
-        yield from (each for each in dumps.values() if "deletionTimestamp" not in each.manifest["metadata"])
+        yield from (each for each in dumps.values() if "deletionTimestamp" not in each.metadata)
         yield from (each for each in unread if not each.dumped)
 
     def _warn_of_unknown_fields(self, source: Source) -> None:
-        is_workload = (source.manifest["apiVersion"], source.kind) in CONTROLLERS
+        is_workload = (source.api_version, source.kind) in CONTROLLERS
         if source.dumped or not (is_workload or source.kind == Pod.kind):
             return
         with source.naming_errors():

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from kubesched.config._versions import Emulation, emulate, parse_release
 from kubesched.objects import Node
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 
 
 def kubelet_emulation(sources: Iterable[Source]) -> Emulation:
@@ -14,6 +14,6 @@ def kubelet_emulation(sources: Iterable[Source]) -> Emulation:
     for source in sources:
         with suppress(KeyError, TypeError):  # Hand-written nodes rarely name a version.
             if source.kind == Node.kind:
-                versions.add(parse_release(source.manifest["status"]["nodeInfo"]["kubeletVersion"]))
+                versions.add(parse_release(source.read()["status"]["nodeInfo"]["kubeletVersion"]))
     newest = max(filter(None, versions), default=None)
     return emulate(newest, "the newest kubelet") if newest else Emulation()

@@ -4,8 +4,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,73 +13,13 @@ from kubesched.config._documents import read_documents, read_stream
 from kubesched.config._errors import InputError
 from kubesched.objects import Manifest
 from kubesched.objects._object import without_nulls
-from kubesched.simulation._problems import label
+from kubesched.simulation.input._source import Packed
+from kubesched.simulation.input._source import Source as Source
 
 logger = logging.getLogger(__name__)
 _STDIN, _STDIN_NAME = "-", "standard input"
 _GIVEN = "the objects"
 _SUFFIXES = (".yaml", ".yml", ".json")
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    """An object, and the file that it came from."""
-
-    path: Path | str
-    manifest: Manifest
-
-    @property
-    def api_version(self) -> str:
-        return str(self.manifest["apiVersion"])
-
-    @property
-    def kind(self) -> str:
-        return str(self.manifest["kind"])
-
-    @property
-    def name(self) -> str:
-        return str(self.manifest["metadata"]["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.manifest["metadata"].get("namespace", ""))
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.kind, self.namespace, self.name
-
-    @property
-    def label(self) -> str:
-        return label(*self.key)
-
-    @property
-    def dumped(self) -> bool:
-        """Whether it was exported from a cluster, as by `kubectl get -o yaml`."""
-        return "uid" in self.manifest["metadata"] and "resourceVersion" in self.manifest["metadata"]
-
-    def copy(self) -> "Source":
-        return Source(self.path, without_nulls(self.manifest))
-
-    @contextmanager
-    def naming_errors(self, within: str = "") -> Iterator[None]:
-        """Turn an exception caused by a malformed object into an InputError that names the object.
-
-        `within` is prefixed to field paths, for code that handles only part of the object.
-        """
-        try:
-            yield
-        except InputError:
-            raise
-        except (ValueError, msgspec.MsgspecError) as error:
-            problem = str(error).replace("`$.", f"`{within}")
-            raise self.error(within + problem if problem.startswith("spec.") else problem) from None
-        except KeyError as error:
-            raise self.error(f"the field {error} is missing") from None
-        except (TypeError, AttributeError) as error:
-            raise self.error(f"a field has the wrong type ({error})") from None
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.path}: {self.kind} {self.manifest['metadata']['name']}: {problem}")
 
 
 def read_manifests(names: Iterable[str]) -> list[Source]:
@@ -99,11 +37,11 @@ def _documents(name: str) -> Iterator[tuple[Path | str, Any, str]]:
     """Yields the file, the document, and its position for error messages."""
     files: Iterable[tuple[Path | str, list[Any]]]
     if name == _STDIN:
-        files = [(_STDIN_NAME, read_stream(_STDIN_NAME, sys.stdin.buffer) if sys.stdin else [])]
+        files = [(_STDIN_NAME, read_stream(_STDIN_NAME, sys.stdin.buffer, Packed.of) if sys.stdin else [])]
     elif os.path.isdir(name):  # noqa: PTH112 (never raises)
         files = _folder(Path(name))
     else:
-        files = [(Path(name), read_documents(Path(name)))]
+        files = [(Path(name), read_documents(Path(name), Packed.of))]
     for path, documents in files:
         for number, document in enumerate(documents, 1):
             yield path, document, f" (document {number})" * (len(documents) > 1)
@@ -112,7 +50,7 @@ def _documents(name: str) -> Iterator[tuple[Path | str, Any, str]]:
 def _folder(folder: Path) -> Iterator[tuple[Path, list[Any]]]:
     """Support bundles keep other files beside the objects."""
     for path in _files_in(folder):
-        documents = read_documents(path)
+        documents = read_documents(path, Packed.of)
         if documents and not any(map(_has_type, documents)):
             logger.warning("%s: passed over, since it has neither an apiVersion nor a kind", path)
         else:
@@ -121,10 +59,14 @@ def _folder(folder: Path) -> Iterator[tuple[Path, list[Any]]]:
 
 def _has_type(document: Any) -> bool:
     """Objects in a bare list count too: passing over those would change the answer."""
+    if isinstance(document, Packed):
+        return bool(document.api_version or document.kind)
     if isinstance(document, dict):
         return "apiVersion" in document or "kind" in document or _has_type(document.get("items"))
     return isinstance(document, list) and any(
-        isinstance(each, dict) and not each.keys().isdisjoint(("apiVersion", "metadata")) for each in document
+        isinstance(each, Packed)
+        or (isinstance(each, dict) and not each.keys().isdisjoint(("apiVersion", "metadata")))
+        for each in document
     )
 
 
@@ -143,9 +85,9 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _is_installed(source: Source) -> bool:
     """False for Helm's test, delete and rollback hooks, which `helm template` prints too."""
-    annotations = source.manifest["metadata"].get("annotations")
+    annotations = None if source.dumped else source.metadata.get("annotations")
     hooks = annotations.get("helm.sh/hook") if isinstance(annotations, dict) else None
-    return source.dumped or not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
+    return not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
 
 
 def given_manifests(manifests: Iterable[Mapping[str, Any]]) -> list[Source]:
@@ -174,39 +116,50 @@ def _plain(manifest: object) -> Any:
 def _named(unpacked: Iterable[Source]) -> list[Source]:
     sources = list(unpacked)
     for number, source in enumerate(sources):
-        metadata = source.manifest["metadata"]
-        metadata["name"] = metadata.get("name") or f"{metadata['generateName']}{number}"
+        if not source.metadata.get("name"):
+            source.manifest["metadata"]["name"] = f"{source.metadata['generateName']}{number}"
     return sources
 
 
 def _unpack(path: Path | str, document: Any, where: str = "") -> Iterator[Source]:
-    if not isinstance(document, dict) or not all(
-        isinstance(document.get(key), str) for key in ("apiVersion", "kind")
-    ):
+    version = kind = None
+    if isinstance(document, Packed):
+        version, kind = document.api_version, document.kind
+    elif isinstance(document, dict):
+        version, kind = document.get("apiVersion"), document.get("kind")
+    if not (isinstance(version, str) and isinstance(kind, str)):
         raise InputError(
             f"{path}: a document is not a Kubernetes object: it needs an apiVersion and a kind{where}"
         )
-    kind = document["kind"]
-    if ".config.k8s.io/" in document["apiVersion"]:  # A tool's configuration, such as a Kustomization.
+    if ".config.k8s.io/" in version:  # A tool's configuration, such as a Kustomization.
         return
-    if kind.endswith("List") and isinstance(document.get("items") or [], list):
-        # The API's own lists, such as PodList, leave the type out of their items.
-        implied = (
-            {"apiVersion": document["apiVersion"], "kind": kind.removesuffix("List")}
-            if kind != "List"
-            else {}
-        )
-        for index, item in enumerate(document.get("items") or ()):
-            yield from _unpack(
-                path, {**implied, **item} if isinstance(item, dict) else item, f"{where} (items[{index}])"
-            )
-        return
-    manifest = without_nulls(document)  # This also copies it: admission must not change aliased values.
-    metadata = manifest.get("metadata")
+    if isinstance(document, Packed):
+        yield Source(path, document)
+    elif kind.endswith("List") and isinstance(items := document.get("items") or [], list):
+        for index, item in enumerate(items):
+            typed = item if kind == "List" else _typed(item, version, kind.removesuffix("List"))
+            yield from _unpack(path, typed, f"{where} (items[{index}])")
+    else:
+        yield Source(path, _checked(path, document, where))
+
+
+def _typed(item: Any, version: str, kind: str) -> Any:
+    """The API's own lists, such as PodList, leave the type out of their items."""
+    if isinstance(item, Packed):
+        return item._replace(api_version=item.api_version or version, kind=item.kind or kind)
+    return {"apiVersion": version, "kind": kind, **item} if isinstance(item, dict) else item
+
+
+def _checked(path: Path | str, document: Manifest, where: str) -> Manifest:
+    # This also copies it: admission must not change aliased values.
+    manifest: Manifest = without_nulls(document)
+    for items in (each for each in manifest.values() if isinstance(each, list)):  # It was no List after all.
+        items[:] = [msgspec.json.decode(each.data) if isinstance(each, Packed) else each for each in items]
+    kind, metadata = manifest["kind"], manifest.get("metadata")
     if not isinstance(metadata, dict) or not isinstance(
         metadata.get("name") or metadata.get("generateName"), str
     ):
         raise InputError(f"{path}: a {kind} has no metadata.name{where}")
     if not isinstance(metadata.get("namespace", ""), str):
         raise InputError(f"{path}: a {kind} has a metadata.namespace that is not text{where}")
-    yield Source(path, manifest)
+    return manifest

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from kubesched.config._formats import parse_duration
 from kubesched.objects import Pod
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 
 ARRIVES_AFTER, RUNS_FOR = "kubesched/arrives-after", "kubesched/runs-for"
 _MAX_HOURS = 87_600  # Ten years.
@@ -36,7 +36,7 @@ class Timetable:
         for source in (each for group in timetable.later.values() for each in group):
             source.manifest["metadata"].pop("creationTimestamp", None)
         for source in timetable.sources() if timetable.later else ():
-            key = source.manifest["apiVersion"], *source.key
+            key = source.api_version, *source.key
             if not source.dumped and (first := defined.setdefault(key, source)) is not source:
                 raise source.error(f"already defined in {first.path}")
         return timetable
@@ -48,11 +48,14 @@ class Timetable:
 
     def _read(self, source: Source) -> float:
         """Check its annotations and those of its templates. Returns when it arrives."""
-        own, is_pod = _annotations(source.manifest), source.kind == Pod.kind
+        if source.dumped and not source.mentions(b'"kubesched'):
+            return 0.0
+        manifest = source.read()
+        own, is_pod = _annotations(manifest), source.kind == Pod.kind
         if RUNS_FOR in own and not is_pod:
             self.unread.append((source, f"{RUNS_FOR} is not read there; it belongs on a pod template"))
         self._check(source, own)
-        for template in () if is_pod else _templates(source.manifest.get("spec")):
+        for template in () if is_pod else _templates(manifest.get("spec")):
             self._check(source, inner := _annotations(template))
             if ARRIVES_AFTER in inner and inner[ARRIVES_AFTER] != own.get(ARRIVES_AFTER):
                 self.unread.append((source, f"{ARRIVES_AFTER} is not read on a template; move it to the top"))

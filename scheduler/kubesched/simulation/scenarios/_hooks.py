@@ -6,7 +6,7 @@ from typing import Literal
 from kubesched.objects import Pod
 from kubesched.simulation._kinds import Job, PersistentVolumeClaim
 from kubesched.simulation._sandbox import Sandbox
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 
 _HOOK, _WEIGHT = "helm.sh/hook", "helm.sh/hook-weight"
 
@@ -51,7 +51,7 @@ def _needs(hook: Source) -> Iterator[tuple[str, str, str]]:
 
 
 def _events(source: Source) -> list[str]:
-    return str(source.manifest["metadata"].get("annotations", {}).get(_HOOK, "")).replace(",", " ").split()
+    return str(source.metadata.get("annotations", {}).get(_HOOK, "")).replace(",", " ").split()
 
 
 def _weight(source: Source) -> int:

@@ -16,7 +16,7 @@ from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.controllers._pods import Pods, is_node_local, subject_of, workload_of
 from kubesched.simulation.controllers._successors import copy_of, is_daemon, pin
 from kubesched.simulation.controllers._workloads.daemon_set import DaemonSet, target_of
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.volumes._provisioner import HOSTNAME
 from kubesched.state.cache._node_table import zone_of
 

@@ -13,7 +13,7 @@ from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._manager import Controllers
 from kubesched.simulation.controllers._pods import subject_of
 from kubesched.simulation.controllers._release import ReleaseOptions
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._timing import RUNS_FOR, Timetable
 from kubesched.simulation.scenarios._copies import count_copies, find_original
 from kubesched.simulation.scenarios._drain import Drain

@@ -18,7 +18,7 @@ from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._arrivals import Arrivals
 from kubesched.simulation.controllers._kubelet import refusals, unbound_volume
 from kubesched.simulation.controllers._manager import Controllers
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._timing import RUNS_FOR, Timetable, duration
 from kubesched.simulation.timeline._history import DEVICES, History, Stay
 from kubesched.simulation.timeline._shortcuts import spare_needless_work

@@ -15,8 +15,8 @@ from kubesched.simulation.controllers._operators.gangs import GroupApi, names_a_
 from kubesched.simulation.controllers._pods import Pods, subject_of
 from kubesched.simulation.controllers._workloads.base import PodMaker, scale_down_order
 from kubesched.simulation.controllers._workloads.model import rolling_limits, rolling_step
-from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers
+from kubesched.simulation.input._source import Source
 
 
 @dataclass(frozen=True)

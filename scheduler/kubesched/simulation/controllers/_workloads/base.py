@@ -13,8 +13,8 @@ from kubesched.simulation.admission._validation import missing_limits, validate_
 from kubesched.simulation.controllers._names import digest
 from kubesched.simulation.controllers._pods import Owner, Pods, RemovalCause
 from kubesched.simulation.controllers._workloads.model import Model
-from kubesched.simulation.input._manifests import Source
 from kubesched.simulation.input._overlay import covers
+from kubesched.simulation.input._source import Source
 
 
 class PodMaker(ABC):

@@ -8,7 +8,7 @@ from kubesched.objects import Object, Pod, Selector
 from kubesched.simulation import _kinds
 from kubesched.simulation.controllers._pods import Pods
 from kubesched.simulation.controllers._workloads.base import Workload
-from kubesched.simulation.input._manifests import Source
+from kubesched.simulation.input._source import Source
 from kubesched.simulation.input._timing import RUNS_FOR
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
