@@ -53,7 +53,7 @@ def write(path, output, nodes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=1750)
+    parser.add_argument("--nodes", type=int, default=1850)
     parser.add_argument("--output", choices=FRAMES, default="yaml")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

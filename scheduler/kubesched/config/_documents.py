@@ -25,7 +25,8 @@ _CHUNK = 1 << 20
 
 _JSON_START = re.compile(rb'\s*\{\s*"')
 # A document separator, a comment line or a trailing comma. JSON has none, and kubectl accepts them.
-_YAML_ONLY = re.compile(rb"\n(?:---|[ \t]*#)|,\r?\n\s*[]}]")
+# Patterns that each begin with a literal are searched much faster than their alternation.
+_YAML_ONLY = [re.compile(each) for each in (rb"\n---", rb"\n[ \t]*+#", rb",\r?\n\s*+[]}]")]
 _LOGS_START = b"==== START logs for "
 _LOGS = re.compile(rb"^%b(.+) ====\r?$" % _LOGS_START, re.MULTILINE)
 _DUMP_ADVICE = "give `kubectl cluster-info dump` an --output-directory, and pass that folder"
@@ -117,8 +118,8 @@ def _utf_8(name: str, file: BinaryIO, size: int, max_mib: int) -> bytes:
 
 
 def _parse(name: str, text: bytes, *, locate: bool, pack: Pack | None = None) -> list[tuple[Any, Positions]]:
-    parse = _parse_json if _JSON_START.match(text) and not _YAML_ONLY.search(text) else _parse_yaml
-    return parse(name, text, locate, pack)
+    is_json = _JSON_START.match(text) and not any(each.search(text) for each in _YAML_ONLY)
+    return (_parse_json if is_json else _parse_yaml)(name, text, locate, pack)
 
 
 def _parse_yaml(name: str, text: bytes, locate: bool, pack: Pack | None) -> list[tuple[Any, Positions]]:
@@ -127,7 +128,7 @@ def _parse_yaml(name: str, text: bytes, locate: bool, pack: Pack | None) -> list
 
     if len(text) > _SLOW_YAML_MIB << 20:
         logger.warning(
-            "%s: reading %d MiB of YAML; JSON, as from `kubectl get -o json`, is several times faster",
+            "%s: reading %d MiB of YAML; JSON, as from `kubectl get -o json`, takes about half the time",
             name, len(text) >> 20,
         )  # fmt: skip
     loader = Loader(name, text, locate=locate, item=pack and finished)

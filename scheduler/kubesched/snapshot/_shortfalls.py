@@ -166,7 +166,7 @@ async def shortfalls(
     rewritten = {each.key for each in box.applied if not each.dumped}
     workloads = [each for kind in _WORKLOADS for each in await _read(kind, given, box, named)]
     found, events = [], None
-    for each in _outermost(workloads):
+    for each in workloads if named else _outermost(workloads):
         if each.terminating or each.owner in rewritten or not (each.observed or given.live):
             continue
         if not chosen(each.owner, {**each.labels, **each.spec.template.metadata.labels}):

@@ -139,6 +139,11 @@ def test_a_deployment_held_by_its_quota_gets_no_score_table(run):
     expected = (
         f"Deployment default/web has 2 of its 4 pods: FailedCreate: {QUOTA}. What may help: raise the quota"
     )
+    replica_set = lacking("ReplicaSet", replicas=2, conditions=refusing(QUOTA))
+    owner = {"kind": "Deployment", "name": "web", "uid": "web", "controller": True}
+    objects.append(dumped(replica_set, name="web-h", uid="u", ownerReferences=[owner]))
+    output = run("rs/web-h", objects=objects)
+    assert (output.startswith("ReplicaSet default/web-h has 2 of its 4"), "RANK" in output) == (True, False)
     for arguments in (["deployment/web"], []):
         assert " ".join(run(*arguments, objects=objects).split()) == f"{expected} small."
     assert run("web-0", objects=objects).startswith("default/web-0 is on n")

@@ -89,7 +89,7 @@ def test_large_yaml_gets_advice(read, caplog, monkeypatch):
     read(json.dumps(node("a")))
     assert caplog.messages == []
     read(yaml.safe_dump(node("a")))
-    assert "`kubectl get -o json`, is several times faster" in caplog.text
+    assert "`kubectl get -o json`, takes about half the time" in caplog.text
 
 
 async def test_no_question_unpacks_pods_nodes_or_unrelated_kinds(tmp_path, monkeypatch):

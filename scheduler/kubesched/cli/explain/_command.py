@@ -58,15 +58,15 @@ def _lines(
     foot = ["", *hidden_text(findings.hidden, Formatter(width, 4))] if findings.hidden else []
     if not rows:
         yield "No pod is pending" + " among those that you may read" * bool(findings.hidden) + "."
-    elif len(rows) > 1 and options.node is None:
+    elif len(rows) > 1 and options.node is None and options.pod is None:
         yield from overview(findings, rows, width, size.lines - len(foot))
     else:
         parts = [[*shortfall_text(each, Formatter(width, 8))] for each in findings.shortfalls]
         height = size.lines - len(foot) - sum(len(each) + 1 for each in parts)
-        lacking = {each.workload for each in findings.shortfalls if options.node is None}
+        lacking = findings.shortfalls and options.node is None
         for group in findings.groups:
             assert group.answer
-            if group.workload in lacking and (group.answer.bound_to or not group.exist):
+            if lacking and (group.answer.bound_to or not group.exist):
                 continue  # A healthy pod, or one that was never created, says nothing about the lack.
             subject = Subject(
                 group.answer, group.pods[0], len(group.pods) - 1, configured, options.node, group.obstacle,
