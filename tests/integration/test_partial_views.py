@@ -152,3 +152,19 @@ async def test_pods_are_bound_behind_a_silent_webhook_that_fails_open(
         log = scheduler.log.read_text()
         assert ("Writes are slow" in log) == (seconds != 10)
         assert "Cannot schedule" not in log
+
+
+async def test_what_was_missed_ends_at_the_present_although_the_kind_is_quiet(plane, admin):
+    async with FaultyProxy(plane) as proxy, connect(str(proxy.kubeconfig)) as server:
+
+        async def missed(since):
+            events = [each async for batch in server.missed(Pod, since) for each in batch]
+            return [Pod.from_json(each.data).name for each in events if each.type != "BOOKMARK"]
+
+        version = (await server.list(Pod)).version
+        await admin.create(pod("missed"))
+        await admin.create(node("later"))  # The present version is not a pod's, so it takes a bookmark.
+        assert await missed(version) == ["missed"]
+        assert await status_of(missed(version + "000")) == 410
+        proxy.intercept = lambda request: web.Response() if "watch" in request.query else None
+        assert await status_of(missed(version)) == 410

@@ -67,6 +67,9 @@ class Permissions:
             self._failed(("watch", kind, ""), error)
             raise
 
+    def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        return self._cluster.missed(kind, version)  # After a failure the caller lists, which is tracked.
+
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         action = request.verb, request.kind, request.subresource
         try:

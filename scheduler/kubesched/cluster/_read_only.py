@@ -20,6 +20,9 @@ class ReadOnly:
     def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         return self._cluster.watch(kind, version)
 
+    def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        return self._cluster.missed(kind, version)
+
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if request.only_reads or (request.verb == "create" and request.kind in self._questions):
             return await self._cluster.send(request, guard)

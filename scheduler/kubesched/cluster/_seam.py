@@ -59,5 +59,11 @@ class Cluster(Protocol):
     def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         """The changes after a version, in batches. It may end at any time; 410 says to list again."""
 
+    def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        """Like `watch`, but it ends once it has given all that had changed at this call, and no sooner.
+
+        410 says that the server cannot do that, and to list again.
+        """
+
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         """Make one attempt. `guard` is called just before the request leaves, and may raise."""

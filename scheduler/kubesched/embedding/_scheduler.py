@@ -166,6 +166,7 @@ class Scheduler:
                 )
                 version = await server.version()
                 engine = self._assemble(stack, server, self._asked or server_emulation(version), metrics)
+                elector = await elector_for(engine)
                 async with engine.watching(delayed=self._config.delay_cache_until_active):
                     if not self._asked:
                         upgrades = follow_upgrades(engine, server.version, version)
@@ -173,7 +174,7 @@ class Scheduler:
                     await _wait_for_cache(engine)
                     self._engine, self._server = engine, server
                     self._started.set()
-                    await serve(engine, elector_for(engine))
+                    await serve(engine, elector)
         except InputError as error:
             self._failure = error
         except Exception as error:
@@ -190,7 +191,7 @@ class Scheduler:
                 stream.close()
 
     def _assemble(
-        self, stack: AsyncExitStack, server: Cluster, chosen: Emulation, metrics: Metrics
+        self, stack: AsyncExitStack, server: ApiServer, chosen: Emulation, metrics: Metrics
     ) -> Engine:
         self._check(chosen.version)
         engine = Engine(
@@ -200,6 +201,7 @@ class Scheduler:
             gates=self._gates,
             version=chosen.version,
             metrics=metrics,
+            round_trip=server.round_trip,
         )
         logger.info("Deciding as %s", chosen)
         engine.reporter.listeners.append(self._publish)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import random
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -43,7 +43,7 @@ from kubesched.state.cache._lock import CycleLock
 from kubesched.state.queue._pending import PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
-_MAX_BINDINGS = 128
+_QUEUED_BINDINGS = 32
 _BURST_SECONDS = 0.01
 _HINT_SECONDS = 0.002
 _NEW_WATCH_SECONDS = 30
@@ -70,6 +70,7 @@ class Engine:
         seed: int | None = None,
         clock: Clock = system_clock,
         any_scheduler_name: bool = False,
+        round_trip: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self.config, self._given_gates = config, dict(gates or {})
         self.cluster, self.metrics = Permissions(cluster), metrics or Metrics()
@@ -82,8 +83,9 @@ class Engine:
 
         # Writing to the API server.
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
-        self.writes = Dispatcher(self.cluster, qps, burst, self._guard)
-        self._events = Dispatcher(self.cluster, qps, burst, self._guard, yields_to=self.writes)
+        dispatcher = partial(Dispatcher, self.cluster, qps, burst, self._guard, round_trip=round_trip)
+        self.writes = dispatcher()
+        self._events = dispatcher(yields_to=self.writes)
         self.client, self.recorder = Client(self.writes), Recorder(self._events, self.metrics.events_shed.inc)
         self.reporter = Reporter(self.client, self.recorder, self.metrics)
 
@@ -103,8 +105,9 @@ class Engine:
 
         # Deciding, and acting on decisions.
         self.decider = Decider(self.cache, self._lock, self.router, self.queue, random.Random(seed))
-        limit = _MAX_BINDINGS if qps < 0 else max(1, min(int(qps), _MAX_BINDINGS))
-        throttle = BindingThrottle(limit, 0 if repeatable else _BURST_SECONDS, self.writes.urgent_backlog)
+        throttle = BindingThrottle(
+            partial(self._binding_limit, qps), 0 if repeatable else _BURST_SECONDS, self.writes.urgent_backlog
+        )
         failures = FailureHandler(self.cache, self.queue, self._lock, handlers, self.reporter)
         self.binder = Binder(
             self.decider, self.client, self.tasks, throttle, handlers, failures, self.reporter
@@ -291,6 +294,11 @@ class Engine:
 
     def _stop_unused_watches(self) -> None:
         self.watches.keep_only({kind for each in self._profile_sets for kind in each.kinds})
+
+    def _binding_limit(self, qps: float) -> int:
+        """The loop rests until half are done, and that half must keep the dispatcher's slots busy."""
+        limit = 2 * (self.writes.concurrency + _QUEUED_BINDINGS)
+        return limit if qps < 0 else max(1, min(int(qps), limit))
 
     def _guard(self) -> None:
         if self.elector:

@@ -16,13 +16,15 @@ _FINISH_SECONDS = 2.5
 _ANSWER_SECONDS = 1.0
 
 
-def elector_for(engine: Engine) -> Elector | None:
+async def elector_for(engine: Engine) -> Elector | None:
+    """Call it before the watches start. If the Lease is free from then on, the first lists are current."""
     config = engine.config
-    return (
-        Elector(engine.cluster, config.leader_election, config.lease_name)
-        if config.leader_election.leader_elect
-        else None
-    )
+    if not config.leader_election.leader_elect:
+        return None
+    elector = Elector(engine.cluster, config.leader_election, config.lease_name)
+    if not engine.watches.started:
+        await elector.look()
+    return elector
 
 
 async def serve(
@@ -60,7 +62,7 @@ async def _take_turns(engine: Engine, elector: Elector, on_synced: Callable[[], 
 
 async def _term(engine: Engine, elector: Elector | None, on_synced: Callable[[], None]) -> None:
     """Schedule until the Lease is lost."""
-    work = _schedule(engine, on_synced, catch_up=elector is not None)
+    work = _schedule(engine, on_synced, catch_up=bool(elector and not elector.follows_nobody))
     scheduling = asyncio.create_task(work, name="scheduling loop")
     others = [asyncio.create_task(watch_progress(engine), name="watchdog")]
     others += [asyncio.create_task(elector.keep(), name="renew the Lease")] if elector else []

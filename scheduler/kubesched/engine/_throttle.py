@@ -19,14 +19,16 @@ class BindingThrottle:
     while many are under way it runs cycles for up to `burst` seconds without yielding.
     """
 
-    def __init__(self, limit: int, burst: float, unanswered: Callable[[], int]) -> None:
+    def __init__(self, limit: Callable[[], int], burst: float, unanswered: Callable[[], int]) -> None:
         """`unanswered` gives the number of writes that wait for the API server."""
-        self._limit, self._burst, self._unanswered = limit, burst, unanswered
+        self._read_limit, self._burst, self._unanswered = limit, burst, unanswered
+        self._limit = limit()
         self._writers: set[object] = set()
         self._room = asyncio.Event()
         self._began, self._cycles = 0.0, 0
 
     async def wait(self) -> None:
+        self._limit = self._read_limit()
         if len(self._writers) < self._limit:
             return
         self._room.clear()

@@ -1,7 +1,7 @@
 """What every Kubernetes object has, and decoding one from JSON."""
 
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, TypeAlias, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
 
 import msgspec
 from msgspec import field
@@ -13,6 +13,7 @@ Manifest: TypeAlias = dict[str, Any]
 # Bounded, since they go into int64 columns.
 Int32: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
 Size: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 62), lt=1 << 62)]
+_MANAGED_FIELDS = b'"managedFields":'
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -43,6 +44,8 @@ class Metadata(Struct, frozen=True):
     finalizers: tuple[str, ...] = ()
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    # Set only while decoding, which thus finds their extent without a second pass.
+    _managed_fields: msgspec.Raw = field(default=cast(Any, None), name="managedFields")
 
 
 class Object(Struct, frozen=True):
@@ -63,12 +66,14 @@ class Object(Struct, frozen=True):
     @classmethod
     def from_json(cls, data: bytes) -> Self:
         """Decode an object. Raises ValueError, naming the field, if it is malformed."""
-        data = _without_managed_fields(data)
         try:
             decoded: Self = _decoder(cls).decode(data)
         except msgspec.ValidationError:
             # Go writes null for some empty lists and maps, and reads null as absent.
             decoded = _decoder(cls).decode(msgspec.json.encode(without_nulls(msgspec.json.decode(data))))
+        if managed := decoded.metadata._managed_fields:
+            force_setattr(decoded.metadata, "_managed_fields", None)
+            data = _without_managed_fields(data, managed)
         force_setattr(decoded, "_json", data)
         return decoded
 
@@ -150,21 +155,13 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-class _Managed(Struct, frozen=True):
-    managed_fields: msgspec.Raw = msgspec.Raw()
-
-
-class _Envelope(Struct, frozen=True):
-    metadata: _Managed = _Managed()
-
-
-_ENVELOPE = msgspec.json.Decoder(_Envelope)
-
-
-def _without_managed_fields(data: bytes) -> bytes:
+def _without_managed_fields(data: bytes, managed: msgspec.Raw) -> bytes:
     """They are often half of an object's bytes, and of no use to a scheduler."""
-    managed = _ENVELOPE.decode(data).metadata.managed_fields
-    return data.replace(b'"managedFields":' + managed, b'"managedFields":null', 1) if managed else data
+    start = data.find(_MANAGED_FIELDS) + len(_MANAGED_FIELDS)
+    if not data.startswith(managed, start):  # Such as with white space. `manifest` drops them then.
+        return data
+    whole = memoryview(data)
+    return b"".join((whole[:start], b"null", whole[start + len(managed) :]))
 
 
 def _decode_custom(kind: type, value: object) -> object:

@@ -12,7 +12,7 @@ from kubesched.objects._object import Object
 from kubesched.objects._pod_parts import PodSpec as PodSpec
 from kubesched.objects._pod_parts import PodStatus
 from kubesched.objects._quantity import Resources
-from kubesched.objects._requests import ResizeRules, pod_requests, scoring_requests
+from kubesched.objects._requests import ResizeRules, plain_requests, pod_requests, scoring_requests
 from kubesched.objects._requirements import LONG
 from kubesched.objects._term_set import Affinities, TermSet, is_large, summed
 
@@ -48,15 +48,19 @@ class Pod(Object, frozen=True):
     def requests(self) -> Resources:
         """What the pod takes from a node, with init containers, sidecars, overhead and resizes."""
         if self._requests is None:
-            force_setattr(self, "_requests", pod_requests(self.spec, self.status, self._resize_rules))
+            plain = plain_requests(self.spec, self.status)
+            total, scoring = plain or (pod_requests(self.spec, self.status, self._resize_rules), None)
+            force_setattr(self, "_requests", total)
+            force_setattr(self, "_scoring_requests", scoring)
         requests: Resources = self._requests
         return requests
 
     @property
     def scoring_requests(self) -> Resources:
         """Like `requests`, but a container that asks for no CPU or memory counts as 100m and 200Mi."""
+        plain = self.requests  # For most pods, that works out both.
         if self._scoring_requests is None:
-            total = scoring_requests(self.spec, self.status, self._resize_rules, self.requests)
+            total = scoring_requests(self.spec, self.status, self._resize_rules, plain)
             force_setattr(self, "_scoring_requests", total)
         requests: Resources = self._scoring_requests
         return requests

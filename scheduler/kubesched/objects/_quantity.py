@@ -1,10 +1,14 @@
 """Kubernetes quantities such as `250m` and `1.5Gi`, and lists of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache
-from typing import NoReturn, Self
+from itertools import repeat
+from typing import NoReturn, Self, TypeAlias
+
+Spelling: TypeAlias = tuple[str, ...]
+"""A resource list's names, and then its quantities."""
 
 # Amounts saturate here, so that sums of a few of them still fit an int64 column.
 MAX_AMOUNT = 1 << 61
@@ -36,15 +40,16 @@ def _ratio(quantity: str | float) -> tuple[int, int]:
 class Resources(dict[str, int]):
     """Read-only amounts by resource name: millicores for `cpu`, whole units otherwise, 0 if absent."""
 
-    __slots__ = ("_milli",)
+    __slots__ = ("_milli", "_spelling")
     # Kubernetes adds thousandths and rounds afterwards: two containers of 1.1Gi hold fractional bytes.
     _milli: Mapping[str, int]
+    _spelling: Spelling | None  # For a list that is short enough to be a cache key.
 
     @classmethod
     def parse(cls, quantities: Mapping[str, str | float]) -> "Resources":
         """Read a resource list as a manifest spells it."""
-        pairs = tuple(zip(quantities, map(str, quantities.values()), strict=True))
-        return _shared(pairs) if len(pairs) <= _MAX_SHARED else _parse(pairs)
+        spelling = *quantities, *map(str, quantities.values())
+        return as_spelled(spelling) if len(quantities) <= _MAX_SHARED else _parse(spelling)
 
     @classmethod
     def _from_milli(cls, milli: Mapping[str, int]) -> Self:
@@ -52,7 +57,7 @@ class Resources(dict[str, int]):
         if max(whole.values(), default=0) > MAX_AMOUNT:
             whole = {name: min(value, MAX_AMOUNT) for name, value in whole.items()}
         resources = cls(whole)
-        resources._milli = milli
+        resources._milli, resources._spelling = milli, None
         return resources
 
     def __missing__(self, name: str) -> int:
@@ -78,9 +83,9 @@ def _thousandths(quantity: str) -> int:
     return value
 
 
-def _parse(quantities: tuple[tuple[str, str], ...]) -> Resources:
-    milli = {}
-    for name, quantity in quantities:
+def _parse(spelling: Spelling) -> Resources:
+    milli, count = {}, len(spelling) // 2
+    for name, quantity in zip(spelling[:count], spelling[count:], strict=True):
         try:
             milli[name] = _thousandths(quantity)
         except ValueError as error:
@@ -88,8 +93,12 @@ def _parse(quantities: tuple[tuple[str, str], ...]) -> Resources:
     return Resources._from_milli(milli)
 
 
-_shared = lru_cache(maxsize=4096)(_parse)  # Replicas share one instance.
+@lru_cache(maxsize=4096)
+def as_spelled(spelling: Spelling) -> Resources:
+    """Replicas share one instance."""
+    resources = _parse(spelling)
+    resources._spelling = spelling
+    return resources
 
 
-def no_resources() -> Resources:
-    return _shared(())
+no_resources: Callable[[], Resources] = repeat(as_spelled(())).__next__  # A pod's decoding calls it often.

@@ -1,15 +1,16 @@
 """How much of each resource a pod takes. Sums are in thousandths, and rounded once at the end."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
-from kubesched.objects._pod_parts import Container, ContainerStatus, PodSpec, PodStatus
-from kubesched.objects._quantity import Resources
+from kubesched.objects._pod_parts import Container, ContainerStatus, PodSpec, PodStatus, ResourceRequirements
+from kubesched.objects._quantity import Resources, Spelling, as_spelled
 
 _Amounts: TypeAlias = Mapping[str, int]
 _Size: TypeAlias = Callable[[Container], _Amounts]
 
+_MAX_PLAIN_CONTAINERS = 16
 _WHEN_MISSING = Resources.parse({"cpu": "100m", "memory": "200Mi"})._milli
 
 
@@ -27,11 +28,36 @@ def is_pod_level(resource: str) -> bool:
     return resource in ("cpu", "memory") or resource.startswith("hugepages-")
 
 
+def plain_requests(spec: PodSpec, status: PodStatus) -> tuple[Resources, Resources] | None:
+    """Both totals, for most pods: a few containers, and no resize under way. Replicas share the result."""
+    containers = spec.containers + spec.init_containers
+    if spec.resources or spec.overhead or status.resources or len(containers) > _MAX_PLAIN_CONTAINERS:
+        return None
+    sizes = {each.name: each.resources.requests for each in containers}
+    for shown in status.container_statuses + status.init_container_statuses:
+        size, allocated, actual = sizes.get(shown.name), shown.allocated_resources, shown.resources
+        if (allocated and allocated is not size) or (actual and actual.requests is not size):
+            return None
+    spellings = [each._spelling for each in sizes.values()]
+    if None in spellings or len(sizes) < len(containers) or _resize_is_infeasible(status):
+        return None
+    return _plain_totals(tuple([each.restart_policy for each in spec.init_containers]), *spellings)
+
+
+@lru_cache(maxsize=4096)
+def _plain_totals(init_policies: tuple[str, ...], *spellings: Spelling) -> tuple[Resources, Resources]:
+    count = len(spellings) - len(init_policies)
+    containers = tuple(
+        Container(resources=ResourceRequirements(as_spelled(spelling)), restart_policy=policy)
+        for spelling, policy in zip(spellings, ("",) * count + init_policies, strict=True)
+    )
+    spec = PodSpec(containers[:count], containers[count:])
+    requests, scoring = (_sum(spec, _desired, _desired, each) for each in ({}, _WHEN_MISSING))
+    total = Resources._from_milli(requests)
+    return total, total if scoring == requests else Resources._from_milli(scoring)
+
+
 def pod_requests(spec: PodSpec, status: PodStatus, rules: ResizeRules) -> Resources:
-    if len(spec.containers) == 1 and not (spec.init_containers or spec.resources or spec.overhead):
-        requests = spec.containers[0].resources.requests
-        if not (status.container_statuses or status.resources) or _is_settled(requests, status):
-            return requests
     return _total(spec, status, rules, {})
 
 
@@ -129,18 +155,12 @@ def _statuses(status: PodStatus) -> Mapping[str, ContainerStatus]:
     return {each.name: each for each in reversed(status.container_statuses + status.init_container_statuses)}
 
 
-def _shows(status: PodStatus | ContainerStatus, requests: Resources) -> bool:
+def _shows(status: ContainerStatus, requests: Resources) -> bool:
     """Whether every size that the status gives is this one."""
     allocated, actual = status.allocated_resources, status.resources.requests if status.resources else None
     return (not allocated or allocated._milli == requests._milli) and (
         not actual or actual._milli == requests._milli
     )
-
-
-def _is_settled(requests: Resources, status: PodStatus) -> bool:
-    """For a pod of one container: whether no resize is under way, so that all rules agree."""
-    shown = all(_shows(each, requests) for each in status.container_statuses)
-    return shown and _shows(status, requests) and not _resize_is_infeasible(status)
 
 
 def _has_resized_container(spec: PodSpec, status: PodStatus) -> bool:

@@ -121,6 +121,17 @@ async def test_burst_then_qps():
     assert [time for time, _ in wire.sent] == [0, 0, 0, 0.1, 0.2, 0.3]
 
 
+@pytest.mark.parametrize(
+    ("qps", "round_trip", "at_once"), [(5000, 0, 32), (5000, 0.2, 232), (50, 0.2, 42), (-1, 5, 512)]
+)
+async def test_a_distant_server_gets_more_requests_at_once(qps, round_trip, at_once):
+    wire = Wire(delay=1)
+    dispatcher = Dispatcher(wire, qps=qps, burst=1000, round_trip=lambda: round_trip)
+    async with running(dispatcher):
+        await asyncio.gather(*(dispatcher.submit(write("p")) for _ in range(600)))
+    assert sum(time == 0 for time, _ in wire.sent) == at_once
+
+
 async def test_one_key_goes_in_order_and_others_side_by_side():
     wire = Wire(delay=1)
     dispatcher = Dispatcher(wire, qps=-1, burst=1)

@@ -22,6 +22,7 @@ class Replica:
 
     def __init__(self, cluster, election):
         self.cluster, self.list, self.watch = cluster, cluster.list, cluster.watch
+        self.missed = cluster.missed
         self.lease_reachable = True
         self.connecting = self.admitting = 0
         """How long a binding takes before it leaves, and then in the API server."""

@@ -26,7 +26,11 @@ class Link:
         self.lease_reachable = True
         self.flowing = asyncio.Event()
         self.flowing.set()
-        self.list = cluster.list
+        self.missed, self.lists_of_pods = cluster.missed, 0
+
+    async def list(self, kind, token=""):
+        self.lists_of_pods += kind is Pod
+        return await self.cluster.list(kind, token)
 
     async def watch(self, kind, version):
         async for batch in self.cluster.watch(kind, version):
@@ -52,6 +56,7 @@ class Replica:
         self.task = asyncio.create_task(self._run())
 
     async def _run(self):
+        await self.elector.look()
         async with self.engine.watching(delayed=self.engine.config.delay_cache_until_active):
             await serve(self.engine, self.elector)
 
@@ -142,7 +147,10 @@ async def test_the_guard_reads_the_clock_afresh(cluster):
         elector.check()
 
 
-async def test_a_new_leader_catches_up_before_its_first_decision(cluster, start):
+@pytest.mark.parametrize(("others", "lists"), [(0, 2), (300, 1)])
+async def test_a_new_leader_catches_up_before_its_first_decision(cluster, start, others, lists):
+    for index in range(others):
+        cluster.put(pod(f"other-{index}", schedulerName="other"))
     async with start:
         leader, standby = await start(), await start()
         for index in range(8):
@@ -155,6 +163,24 @@ async def test_a_new_leader_catches_up_before_its_first_decision(cluster, start)
         await leader.stop()
         await asyncio.sleep(5)
         assert (standby.elector.leading, standby.engine.cache.pod_count, bound(cluster)) == (True, 4, 4)
+        assert standby.link.lists_of_pods == lists
+
+
+async def test_a_replica_that_finds_the_lease_absent_or_released_lists_once(cluster, start):
+    async with start:
+        for _ in range(2):
+            replica = await start()
+            assert (replica.elector.leading, replica.link.lists_of_pods) == (True, 1)
+            await replica.stop()
+
+
+async def test_a_lease_that_was_taken_and_released_meanwhile_does_not_count_as_free(cluster, start):
+    late = Elector(cluster, Configuration().leader_election, "lock", asyncio.get_running_loop().time)
+    await late.look()
+    async with start:
+        await (await start()).stop()
+    await late.acquire()
+    assert not late.follows_nobody
 
 
 @pytest.mark.parametrize("deleted", [False, True])

@@ -11,7 +11,7 @@ from tests.support.rig import scheduling
 
 @pytest.mark.looptime
 async def test_at_the_limit_the_loop_rests_until_half_is_answered():
-    throttle, writes = BindingThrottle(8, 0, lambda: 8), [ExitStack() for _ in range(8)]
+    throttle, writes = BindingThrottle(lambda: 8, 0, lambda: 8), [ExitStack() for _ in range(8)]
     for write in writes:
         write.enter_context(throttle.writing())
     resting = asyncio.create_task(throttle.wait())
@@ -24,7 +24,7 @@ async def test_at_the_limit_the_loop_rests_until_half_is_answered():
 
 @pytest.mark.parametrize(("out", "burst", "cycles"), [(0, 99, 1), (8, 99, 8), (15, 99, 1), (8, 0, 1)])
 def test_a_burst_needs_a_busy_server_and_stays_within_the_limit(out, burst, cycles):
-    throttle = BindingThrottle(16, burst, lambda: out)
+    throttle = BindingThrottle(lambda: 16, burst, lambda: out)
     with ExitStack() as writes:
         for _ in range(out):
             writes.enter_context(throttle.writing())

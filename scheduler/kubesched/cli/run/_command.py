@@ -17,6 +17,7 @@ from kubesched.cli.run._signals import until_signalled
 from kubesched.cli.run._startup import run_settings
 from kubesched.cluster._read_only import ReadOnly
 from kubesched.cluster.http._connect import connect
+from kubesched.cluster.writes._elector import Elector
 from kubesched.config._versions import Emulation
 from kubesched.dry_run._shadow import DryRun
 from kubesched.engine import _leadership
@@ -53,7 +54,7 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings, asked: E
         cluster = ReadOnly(server, (TokenReview, SubjectAccessReview)) if options.dry_run else server
         engine = Engine(
             settings.config, cluster, plugins=settings.plugins, gates=settings.gates, metrics=metrics,
-            version=chosen.version, any_scheduler_name=bool(options.dry_run),
+            version=chosen.version, any_scheduler_name=bool(options.dry_run), round_trip=server.round_trip,
         )  # fmt: skip
         engine.queue.policy.max_unschedulable = options.pod_max_in_unschedulable_pods_duration
         dry_run = None
@@ -66,6 +67,7 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings, asked: E
             "Dry run" if dry_run else "Scheduling", ", ".join(engine.profiles),
             server.host, release.git_version, chosen,
         )  # fmt: skip
+        elector = None if dry_run else await _leadership.elector_for(engine)
         delayed = settings.config.delay_cache_until_active and not dry_run
         async with engine.watching(delayed=delayed, deliver=dry_run.receive if dry_run else None):
             engine.tasks.in_background(follow_configuration(options, settings, engine), "reload")
@@ -79,12 +81,12 @@ async def _schedule(options: argparse.Namespace, settings: RunSettings, asked: E
                 on_synced()
                 await dry_run.run()
             else:
-                await _lead(engine, on_synced)
+                await _lead(engine, elector, on_synced)
 
 
-async def _lead(engine: Engine, on_synced: Callable[[], None]) -> None:
+async def _lead(engine: Engine, elector: Elector | None, on_synced: Callable[[], None]) -> None:
     try:
-        await _leadership.serve(engine, _leadership.elector_for(engine), on_synced)
+        await _leadership.serve(engine, elector, on_synced)
     except StalledError as error:
         logger.error("Scheduling has stopped, and /livez fails until a restart: %s", error)
         await asyncio.Event().wait()  # The endpoints stay up, so that /debug/tasks can show the cause.

@@ -4,6 +4,7 @@ import copy
 import random
 import re
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -38,7 +39,9 @@ _SEND_SECONDS = 15
 _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 # A quiet kind gets no bookmarks. So the server is asked to end each watch soon: a longer silence is a fault.
 _WATCH_SECONDS = (30, 45)
+_BOOKMARK_SECONDS = 3  # The server sends a bookmark two seconds before it ends a watch.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
+_MODIFIED = b'{"type":"MODIFIED","object":'
 _PLAIN_SEGMENT = re.compile(r"[a-z0-9.-]+")
 # How the API server words a 404 about one object. An ingress says "404 page not found", or sends HTML.
 _OWN_NOT_FOUND = re.compile(r'" not found|could not find the requested resource|^admission webhook ')
@@ -55,12 +58,17 @@ class _List(Struct, frozen=True):
     kind: str = ""
 
 
+class _Versioned(Struct, frozen=True):
+    metadata: _ListMeta
+
+
 class _Line(Struct, frozen=True):
     type: str
     object: msgspec.Raw
 
 
 _LIST, _LINE = msgspec.json.Decoder(_List), msgspec.json.Decoder(_Line)
+_VERSIONED = msgspec.json.Decoder(_Versioned)
 
 
 class ApiServer:
@@ -88,6 +96,9 @@ class ApiServer:
     async def close(self) -> None:
         await self._rest.close()
 
+    def round_trip(self) -> float:
+        return self._rest.round_trip
+
     async def version(self) -> Version | None:
         """The version that the server acts as. Raises InputError unless it answers."""
         return (await self.reach()).acts_as
@@ -111,19 +122,39 @@ class ApiServer:
                     raise
         raise ApiError(404, f"{describe_kind(kind)} are not served")
 
-    async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+    def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        return self._watch(kind, version, random.SystemRandom().randint(*_WATCH_SECONDS))
+
+    async def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        """A list of one object gives the present version. An event or a bookmark shows when it is reached."""
+        present = (await self._page(kind, self._version(kind), "", 1)).version
+        advancing = (version + present).isdecimal() and int(version) <= int(present)
+        while advancing and version != present:
+            advancing = False
+            async with aclosing(self._watch(kind, version, _BOOKMARK_SECONDS)) as batches:
+                async for batch in batches:
+                    if batch:
+                        yield batch
+                        version = _VERSIONED.decode(batch[-1].data).metadata.resource_version
+                        if version.isdecimal() and int(version) >= int(present):
+                            return
+                        advancing |= any(each.type != "BOOKMARK" for each in batch)
+        if not advancing:  # Such as a server without a watch cache, or one restored from a backup.
+            raise ApiError(410, "the watch did not reach the present version")
+
+    async def _watch(
+        self, kind: type[Object], version: str, seconds: int
+    ) -> AsyncGenerator[Sequence[WatchEvent], None]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
         api = self._version(kind)
-        target = _collection(
-            kind, api, {**query, "timeoutSeconds": random.SystemRandom().randint(*_WATCH_SECONDS)}
-        )
+        target = _collection(kind, api, {**query, "timeoutSeconds": seconds})
         try:
             async with await self._rest.open(target, _WATCH_TIMEOUT) as response:
                 yield ()  # It is open.
                 rest = b""
                 while chunk := await response.content.read(1 << 17):
                     *lines, rest = (rest + chunk).split(b"\n")
-                    events = [WatchEvent(line.type, bytes(line.object)) for line in map(_LINE.decode, lines)]
+                    events = [*map(_event, lines)]
                     if events and events[-1].type == "ERROR":  # An error is always a stream's last event.
                         yield events[:-1]
                         failure = msgspec.json.decode(events[-1].data, type=FailureStatus)
@@ -234,6 +265,14 @@ class ApiServer:
         if error.status == 404:
             return ApiError(502, f"a 404 that the API server does not confirm, as from a proxy: {error}")
         return error
+
+
+def _event(line: bytes) -> WatchEvent:
+    """Most lines are cut, not parsed. The object is checked when it is decoded."""
+    if line.startswith(_MODIFIED) and line.endswith(b"}}"):
+        return WatchEvent("MODIFIED", line[len(_MODIFIED) : -1])
+    parsed = _LINE.decode(line)
+    return WatchEvent(parsed.type, bytes(parsed.object))
 
 
 def _path(kind: type[Object], api: str, namespace: str = "", name: str = "", subresource: str = "") -> str:

@@ -1,5 +1,6 @@
 """Authenticated requests to the API server, whose every failure is an ApiError."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -28,13 +29,20 @@ class RestClient:
         self._credentials, self._on_reply = credentials, on_reply
         self._transport = Transport(credentials)
         self.host = self._transport.host
+        self.round_trip = 0.0
+        """The fastest request so far. Unlike an average, it shows the server's distance and not its load."""
 
     async def close(self) -> None:
         await self._credentials.rotating.close()
         await self._transport.close()
 
     async def fetch(self, call: Call) -> bytes:
-        return (await self._authorized(call.method, partial(self._transport.exchange, call))).body
+        began = time.monotonic()
+        reply = await self._authorized(call.method, partial(self._transport.exchange, call))
+        seconds = time.monotonic() - began
+        if not 0 < self.round_trip < seconds:
+            self.round_trip = seconds
+        return reply.body
 
     async def open(self, target: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         response: aiohttp.ClientResponse

@@ -1,7 +1,7 @@
 """Reading a whole list, page by page, from a server that throttles, fails or expires continue tokens."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from itertools import count
 
 from kubesched.cluster._seam import Cluster, Page
@@ -19,7 +19,7 @@ async def pages(
     *,
     max_throttled: float = 10,
     on_retry: Callable[[ApiError], object] = lambda error: None,
-) -> AsyncIterator[tuple[Page, bool]]:
+) -> AsyncGenerator[tuple[Page, bool], None]:
     """Each page, and whether it is the first. Raises ApiError rather than end early.
 
     When a continue token expires, a first page comes again: discard the earlier ones. The server's offer to

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import Generic, TypeAlias, TypeVar
 import msgspec
 
 from kubesched.cluster._permissions import is_denial
-from kubesched.cluster._seam import Cluster
+from kubesched.cluster._seam import Cluster, WatchEvent
 from kubesched.cluster.informer._pager import pages
 from kubesched.framework._handle import ApiError, Kind
 from kubesched.objects import Struct
@@ -24,6 +24,7 @@ _Key: TypeAlias = tuple[str, str]
 _FIRST_DELAY, _MAX_DELAY = 0.1, 3.0
 _UNSERVED_DELAY = 10.0
 _AT_ONCE = 100
+_QUICKLY_LISTED = 200  # For more objects it pays to ask only for what has changed, which takes a second.
 T = TypeVar("T")
 
 
@@ -42,11 +43,11 @@ _IDENTIFIED = msgspec.json.Decoder(_Identified)
 
 
 @dataclass
-class _Difference:
+class _Difference(Generic[Kind]):
     """How a complete list differs from the copy. Objects that are unchanged take no room in it."""
 
     gone: set[_Key]
-    changed: deque[bytes] = field(default_factory=deque)
+    changed: deque[Kind] = field(default_factory=deque)
     version: str = ""
     served: bool = True
     forbidden: bool = False
@@ -98,11 +99,13 @@ class Reflector(Generic[Kind]):
         while True:
             began, pause = now(), delay
             try:
-                if self._must_list or self._await_next_list:
+                if self._await_next_list and not self._must_list and len(self.objects) > _QUICKLY_LISTED:
+                    await self._replay()
+                elif self._must_list or self._await_next_list:
                     await self._list()
                 if not self._must_list:
                     async with self._until_catch_up():
-                        await self._watch()
+                        await self._follow(self._cluster.watch(self.kind, self.version))
             except ApiError as error:
                 # Also 504: a server that was restored from a backup has not reached our version.
                 self._must_list |= error.status in (404, 410, 504)
@@ -141,10 +144,21 @@ class Reflector(Generic[Kind]):
         finally:
             self._scope = None
 
-    async def _list(self) -> None:
-        self._must_list, difference = True, None
+    def _begin_catching_up(self) -> None:
+        self._must_list = True  # Until it has succeeded.
         self._await_this_list += self._await_next_list
         self._await_next_list = []
+
+    async def _replay(self) -> None:
+        self._begin_catching_up()
+        async with self._until_catch_up():
+            await self._follow(self._cluster.missed(self.kind, self.version))
+            self._must_list = False
+            self._release_waiters()
+
+    async def _list(self) -> None:
+        self._begin_catching_up()
+        difference = None
         async with self._until_catch_up():
             difference = await self._fetch()
         if difference is None:
@@ -157,15 +171,16 @@ class Reflector(Generic[Kind]):
         self._must_list = not self._readable
         self._release_waiters()
 
-    async def _fetch(self) -> _Difference:
+    async def _fetch(self) -> _Difference[Kind]:
         try:
             listing = pages(self._cluster, self.kind, max_throttled=math.inf, on_retry=self._report)
-            async for page, first in listing:
-                if first:
-                    difference = _Difference(await self._keys(), version=page.version)
-                async for items in _in_turns(page.items):
-                    for data in items:
-                        self._compare(data, difference)
+            async with aclosing(listing):
+                async for page, first in listing:
+                    if first:
+                        difference = _Difference[Kind](await self._keys(), version=page.version)
+                    async for items in _in_turns(page.items):
+                        for data in items:
+                            self._compare(data, difference)
         except ApiError as error:
             if self.optional and is_denial(error):
                 return _Difference(await self._keys(), version=self.version, forbidden=True)
@@ -180,7 +195,7 @@ class Reflector(Generic[Kind]):
             keys.update(some)
         return keys
 
-    def _compare(self, data: bytes, difference: _Difference) -> None:
+    def _compare(self, data: bytes, difference: _Difference[Kind]) -> None:
         if self.objects:
             listed = _IDENTIFIED.decode(data)
             key = listed.metadata.namespace, listed.metadata.name
@@ -192,9 +207,10 @@ class Reflector(Generic[Kind]):
                 and (not known.fallback_versions or api_version_of(known) == listed.api_version)
             ):
                 return
-        difference.changed.append(data)
+        if new := self._decoded(data):  # At once: the JSON as it comes is larger than what is kept.
+            difference.changed.append(new)
 
-    async def _apply(self, difference: _Difference) -> None:
+    async def _apply(self, difference: _Difference[Kind]) -> None:
         # Binding cycles go on meanwhile, so a kind counts as served only while all of its objects are there.
         if difference.forbidden or not difference.served:
             self._set_access(difference)
@@ -214,15 +230,16 @@ class Reflector(Generic[Kind]):
         while self._await_this_list:
             self._await_this_list.pop().set()
 
-    async def _watch(self) -> None:
-        async with aclosing(self._cluster.watch(self.kind, self.version)) as batches:
+    async def _follow(self, batches: AsyncGenerator[Sequence[WatchEvent], None]) -> None:
+        async with aclosing(batches):
             async for batch in batches:
                 self.problem = None
                 for type, data in batch:
-                    if type in ("ADDED", "MODIFIED"):
-                        self.version = self._put(data)
+                    if type in ("ADDED", "MODIFIED") and (new := self._decoded(data)):
+                        self._put(new)
+                        self.version = new.metadata.resource_version
                         continue
-                    identity = _IDENTIFIED.decode(data).metadata
+                    identity = _identity(data)
                     self.version = identity.resource_version
                     if type == "DELETED" and (
                         old := self.objects.pop((identity.namespace, identity.name), None)
@@ -230,21 +247,22 @@ class Reflector(Generic[Kind]):
                         self._on_change(old, None)
                 await asyncio.sleep(0)  # Buffered data would not yield by itself.
 
-    def _put(self, data: bytes) -> str:
+    def _decoded(self, data: bytes) -> Kind | None:
         try:
-            new = self.kind.from_json(data)
+            return self.kind.from_json(data)
         except ValueError as error:
-            identity = _IDENTIFIED.decode(data).metadata
+            identity = _identity(data)
             name = f"{identity.namespace}/{identity.name}".lstrip("/")
             logger.error("Passing over this version of %s %s: %s", self.kind.kind, name, error)
-            return identity.resource_version
+            return None
+
+    def _put(self, new: Kind) -> None:
         key = new.metadata.namespace, new.metadata.name
         old, self.objects[key] = self.objects.get(key), new
         if old and old.metadata.uid != new.metadata.uid:
             self._on_change(old, None)
             old = None
         self._on_change(old, new)
-        return new.metadata.resource_version
 
     def _report(self, error: ApiError) -> None:
         if not self._readable:  # Its plugins stay off, so a new leader has nothing to wait for.
@@ -256,10 +274,17 @@ class Reflector(Generic[Kind]):
                 self.problem_since = asyncio.get_running_loop().time()
             self.problem = error
 
-    def _set_access(self, difference: _Difference) -> None:
+    def _set_access(self, difference: _Difference[Kind]) -> None:
         if (difference.served, difference.forbidden) != (self.served, self.forbidden):
             self.served, self.forbidden = difference.served, difference.forbidden
             self._on_access()
+
+
+def _identity(data: bytes) -> _Identity:
+    try:
+        return _IDENTIFIED.decode(data).metadata
+    except msgspec.DecodeError as error:
+        raise ApiError(0, f"garbled object: {error}") from None
 
 
 async def _in_turns(items: Iterable[T], size: int = _AT_ONCE) -> AsyncIterator[list[T]]:

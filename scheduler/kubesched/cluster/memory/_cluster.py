@@ -43,6 +43,12 @@ class _Changes:
             self.forgotten = self.history.popleft()[0]
         self.changed.set()
 
+    def after(self, version: int) -> list[WatchEvent]:
+        if version < self.forgotten:
+            raise ApiError(410, "too old resource version")
+        unseen = [event for _, event in takewhile(lambda entry: entry[0] > version, reversed(self.history))]
+        return unseen[::-1]
+
 
 @dataclass
 class _Collection:
@@ -135,15 +141,15 @@ class MemoryCluster:
     async def watch(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         changes, seen = self._of(kind).changes_for(kind.field_selector), int(version)
         while True:
-            if seen < changes.forgotten:
-                raise ApiError(410, "too old resource version")
-            unseen = [*takewhile(lambda entry, seen=seen: entry[0] > seen, reversed(changes.history))]  # type: ignore[misc]
-            if unseen:
-                seen = unseen[0][0]
-                yield [event for _, event in reversed(unseen)]
+            if unseen := changes.after(seen):
+                seen = changes.history[-1][0]
+                yield unseen
             else:
                 changes.changed.clear()
                 await changes.changed.wait()
+
+    async def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
+        yield self._of(kind).changes_for(kind.field_selector).after(int(version))
 
     async def send(self, request: Request, guard: Callable[[], None] | None = None) -> bytes:
         if guard:

@@ -9,7 +9,8 @@ from kubesched.cluster._seam import MAX_WRITE_SECONDS, Cluster, Request
 from kubesched.cluster.writes._elector import Elector
 from kubesched.framework._handle import ApiError
 
-_CONCURRENCY = 32
+_MIN_SLOTS, _MAX_SLOTS = 32, 512  # Each takes a connection.
+_MAX_RATE = 1000  # Pods are decided no faster.
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 30.0
 _MAX_YIELD_SECONDS, _YIELD_STEP_SECONDS = 1.0, 0.02
@@ -38,6 +39,33 @@ class TokenBucket:
             return False
         self._tokens -= 1
         return True
+
+
+class _Slots:
+    """How many requests may be in flight. A distant server gets as many more as are on the wire."""
+
+    def __init__(self, qps: float, round_trip: Callable[[], float]) -> None:
+        self._rate, self._round_trip = _MAX_RATE if qps < 0 else min(qps, _MAX_RATE), round_trip
+        self._taken, self._freed = 0, asyncio.Event()
+
+    @property
+    def limit(self) -> int:
+        return min(_MIN_SLOTS + int(self._rate * self._round_trip()), _MAX_SLOTS)
+
+    @property
+    def free(self) -> int:
+        """Negative if the limit has fallen."""
+        return self.limit - self._taken
+
+    async def acquire(self) -> None:
+        while self.free <= 0:
+            self._freed.clear()
+            await self._freed.wait()
+        self._taken += 1
+
+    def release(self) -> None:
+        self._taken -= 1
+        self._freed.set()
 
 
 class _DelayedError(ApiError):
@@ -75,6 +103,7 @@ class Dispatcher:
         guard: Callable[[], None] | None = None,
         *,
         yields_to: "Dispatcher | None" = None,
+        round_trip: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
         self.elector: Elector | None = None
@@ -86,7 +115,7 @@ class Dispatcher:
         self._background: deque[_Write] = deque()
         self._turn = 0
         self._ready = asyncio.Event()
-        self._slots = asyncio.Semaphore(_CONCURRENCY)
+        self._slots = _Slots(qps, round_trip)
         self._drained = asyncio.Event()
         self._drained.set()
 
@@ -94,6 +123,10 @@ class Dispatcher:
     def backlog(self) -> int:
         """How many keys have a request unanswered."""
         return len(self._chains)
+
+    @property
+    def concurrency(self) -> int:
+        return self._slots.limit
 
     def urgent_backlog(self) -> int:
         """The same, leaving out the keys whose last request is a background one."""
@@ -146,7 +179,7 @@ class Dispatcher:
 
     def _gives_way(self) -> bool:
         other = self._yields_to
-        if other is None or not (other._urgent and other._slots.locked()):
+        if other is None or not (other._urgent and other._slots.free <= 0):
             return False
         lane = self._lane()
         return lane is not None and self._loop.time() < lane[0].submitted + _MAX_YIELD_SECONDS
@@ -185,7 +218,7 @@ class Dispatcher:
         """Under a backlog a task keeps its slot for the next request, which spares turns of the loop."""
         try:
             await self._send(write)
-            while self._slots.locked() and (lane := self._lane()):
+            while self._slots.free == 0 and (lane := self._lane()):
                 if self._gives_way() or not self._bucket.take_nowait():
                     break
                 await self._send(self._next(lane))

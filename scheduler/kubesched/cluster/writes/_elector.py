@@ -68,6 +68,9 @@ class Elector:
         self._changed = 0.0
         self._valid_until = -math.inf
         self._problem = ""
+        self._vacant_at: str | None = None  # The version of a Lease that `look` found free; "" if absent.
+        self.follows_nobody = False
+        """Whether, on taking the Lease, it is certain that nobody has led since `look`."""
         self._expires = -math.inf  # No rival leads before this.
         self._extended_until = -math.inf
         self._margin = min(1.0, (settings.lease_duration - settings.renew_deadline) / 2)
@@ -114,11 +117,22 @@ class Elector:
     def _long_duration(self) -> float:
         return MAX_WRITE_SECONDS + self._settings.retry_period + 2 * self._margin
 
+    async def look(self) -> None:
+        """Note whether the Lease is free. Errors are left for `acquire` to report."""
+        with suppress(ApiError, TimeoutError, ValueError):
+            async with asyncio.timeout(self._settings.retry_period):
+                lease = await self._read()
+                if not (lease and lease.spec.holder_identity):
+                    self._vacant_at = _version(lease)
+
     async def acquire(self) -> None:
         rng = random.Random(self.identity)
         self._valid_until = -math.inf
         while True:
-            if await self._try(self._settings.renew_deadline):
+            self.follows_nobody = False
+            won = await self._try(self._settings.renew_deadline)
+            self._vacant_at = None
+            if won:
                 return
             await asyncio.sleep(self._settings.retry_period * rng.uniform(1, 1.2))
 
@@ -178,6 +192,7 @@ class Elector:
             held = last.holder_identity not in ("", self.identity)
             if held and self._clock() < self._changed + last.lease_duration_seconds:
                 return False
+            self.follows_nobody = self._vacant_at == _version(lease)
             claim |= {
                 "acquireTime": _now(),
                 "leaseTransitions": lease.spec.lease_transitions + 1 if lease else 0,
@@ -223,6 +238,10 @@ class Elector:
         if not expected and problem != self._problem:
             logger.warning("Cannot get or renew the Lease %s: %s", self.name, problem)
         self._problem = problem
+
+
+def _version(lease: Lease | None) -> str:
+    return lease.metadata.resource_version if lease else ""
 
 
 def _now() -> str:
