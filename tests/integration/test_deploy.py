@@ -15,8 +15,8 @@ from tests.support.deployment import DEPLOY, ROOT, audited, kubectl, start_repli
 from tests.support.endpoints import Endpoints, token_of
 
 ACCOUNT = "system:serviceaccount:kubesched:kubesched"
-# One plugin sorts, and batch has a role of its own.
-LEFT_OUT = {"PrioritySort", "JobSort", "VolcanoGangs", "FairQueues"}
+# One plugin sorts, batch has a role of its own, and this API server is older than declared features.
+LEFT_OUT = {"PrioritySort", "JobSort", "VolcanoGangs", "FairQueues", "NodeDeclaredFeatures"}
 GRANTED_BUT_NOT_EXERCISED = {
     # After a lost reply or a conflict.
     ("", "pods", "get"),

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -15,8 +16,9 @@ from kubesched.cluster.http._connect import connect
 from kubesched.cluster.informer import _reflector
 from kubesched.cluster.informer._pager import pages
 from kubesched.objects import Node, Object, Pod
-from tests.support.admin import eventually
+from tests.support.admin import Admin, eventually
 from tests.support.builders import enabling, manifest, node, pod
+from tests.support.controlplane import ControlPlane
 from tests.support.deployment import ROOT
 from tests.support.proxy import FaultyProxy, status
 
@@ -154,17 +156,37 @@ async def test_pods_are_bound_behind_a_silent_webhook_that_fails_open(
         assert "Cannot schedule" not in log
 
 
-async def test_what_was_missed_ends_at_the_present_although_the_kind_is_quiet(plane, admin):
-    async with FaultyProxy(plane) as proxy, connect(str(proxy.kubeconfig)) as server:
+async def missed_pods(server, since):
+    events = [each async for batch in server.missed(Pod, since) for each in batch]
+    return [Pod.from_json(each.data).name for each in events if each.type != "BOOKMARK"]
 
-        async def missed(since):
-            events = [each async for batch in server.missed(Pod, since) for each in batch]
-            return [Pod.from_json(each.data).name for each in events if each.type != "BOOKMARK"]
 
+async def test_what_was_missed_is_given_whole_or_not_at_all(plane, admin):
+    async with connect(str(plane.kubeconfig)) as server:
         version = (await server.list(Pod)).version
         await admin.create(pod("missed"))
-        await admin.create(node("later"))  # The present version is not a pod's, so it takes a bookmark.
-        assert await missed(version) == ["missed"]
-        assert await status_of(missed(version + "000")) == 410
-        proxy.intercept = lambda request: web.Response() if "watch" in request.query else None
-        assert await status_of(missed(version)) == 410
+        await admin.create(node("later"))  # This etcd does not tell the cache of pods about that version.
+        assert await status_of(missed_pods(server, version)) == 410
+        assert await status_of(missed_pods(server, version + "000")) == 410
+        catching_up = asyncio.create_task(missed_pods(server, version))
+        await asyncio.sleep(0.3)
+        await admin.create(pod("next"))
+        assert await catching_up == ["missed", "next"]
+
+
+@pytest.mark.extended
+async def test_a_bookmark_shows_that_nothing_more_was_missed():
+    class Notifying(ControlPlane):
+        etcd_flags = ("--experimental-watch-progress-notify-interval=100ms",)
+
+    with Notifying() as plane:
+        async with Admin(plane) as admin, connect(str(plane.kubeconfig)) as server:
+            version = (await server.list(Pod)).version
+            await admin.create(pod("missed"))
+            await admin.create(node("later"))
+
+            async def caught_up():
+                with suppress(ApiError):  # The server's own writes may have moved the present on.
+                    return await missed_pods(server, version)
+
+            assert await eventually(caught_up) == ["missed"]

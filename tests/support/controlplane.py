@@ -29,6 +29,8 @@ def free_port():
 class ControlPlane:
     """A context manager. Every process that it starts ends with it."""
 
+    etcd_flags = ()
+
     def __init__(self, version=binaries.VERSION, *, flags=()):
         self.bin = binaries.kubernetes(version)
         self.folder = Path(tempfile.mkdtemp(prefix="kubesched-"))
@@ -141,7 +143,7 @@ class ControlPlane:
             "etcd", self.bin / "etcd", f"--data-dir={self.folder / 'etcd'}", "--unsafe-no-fsync",
             f"--listen-client-urls={self._etcd}", f"--advertise-client-urls={self._etcd}",
             f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}",
-            f"--initial-cluster=default={peer}",
+            f"--initial-cluster=default={peer}", *self.etcd_flags,
         )  # fmt: skip
 
     def _answers(self, path):

@@ -41,6 +41,7 @@ _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _WATCH_SECONDS = (30, 45)
 _BOOKMARK_SECONDS = 3  # The server sends a bookmark two seconds before it ends a watch.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
+_NO_OBJECT = "kubesched/none,!kubesched/none"
 _MODIFIED = b'{"type":"MODIFIED","object":'
 _PLAIN_SEGMENT = re.compile(r"[a-z0-9.-]+")
 # How the API server words a 404 about one object. An ingress says "404 page not found", or sends HTML.
@@ -127,20 +128,32 @@ class ApiServer:
 
     async def missed(self, kind: type[Object], version: str) -> AsyncGenerator[Sequence[WatchEvent], None]:
         """A list of one object gives the present version. An event or a bookmark shows when it is reached."""
-        present = (await self._page(kind, self._version(kind), "", 1)).version
-        advancing = (version + present).isdecimal() and int(version) <= int(present)
-        while advancing and version != present:
+        present = await self._version_of_list(kind, {"limit": 1})
+        if version == present:
+            return
+        # With an old etcd, the server's cache learns of later versions only from the kind's own events.
+        cached = await self._version_of_list(kind, {"resourceVersion": 0, "labelSelector": _NO_OBJECT})
+        seconds = _BOOKMARK_SECONDS if _has_reached(cached, present) else 1
+        advancing = _has_reached(present, version)  # If not, the server was restored from a backup.
+        while advancing:
             advancing = False
-            async with aclosing(self._watch(kind, version, _BOOKMARK_SECONDS)) as batches:
+            async with aclosing(self._watch(kind, version, seconds)) as batches:
                 async for batch in batches:
-                    if batch:
-                        yield batch
-                        version = _VERSIONED.decode(batch[-1].data).metadata.resource_version
-                        if version.isdecimal() and int(version) >= int(present):
-                            return
-                        advancing |= any(each.type != "BOOKMARK" for each in batch)
-        if not advancing:  # Such as a server without a watch cache, or one restored from a backup.
-            raise ApiError(410, "the watch did not reach the present version")
+                    if not batch:
+                        continue
+                    yield batch
+                    version = _VERSIONED.decode(batch[-1].data).metadata.resource_version
+                    if _has_reached(version, present):
+                        return
+                    advancing |= any(each.type != "BOOKMARK" for each in batch)
+        raise ApiError(410, "the watch did not reach the present version")
+
+    async def _version_of_list(self, kind: type[Object], query: Mapping[str, object]) -> str:
+        try:
+            reply = await self._get(_collection(kind, self._version(kind), query))
+            return _VERSIONED.decode(reply).metadata.resource_version
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"garbled list: {error}") from None
 
     async def _watch(
         self, kind: type[Object], version: str, seconds: int
@@ -265,6 +278,10 @@ class ApiServer:
         if error.status == 404:
             return ApiError(502, f"a 404 that the API server does not confirm, as from a proxy: {error}")
         return error
+
+
+def _has_reached(version: str, other: str) -> bool:
+    return version.isdecimal() and other.isdecimal() and int(version) >= int(other)
 
 
 def _event(line: bytes) -> WatchEvent:
