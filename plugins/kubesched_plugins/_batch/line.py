@@ -57,6 +57,12 @@ class SortedJobs:
         self._members: set[Job] = set()
         self._first: tuple[object, Job] | None = None  # By these ranks.
 
+    def copy(self) -> "SortedJobs":
+        clone = SortedJobs()
+        clone.by_queue = {queue: jobs.copy() for queue, jobs in self.by_queue.items()}
+        clone._members = self._members.copy()
+        return clone
+
     def add(self, job: Job) -> None:
         if job not in self._members:
             self._members.add(job)

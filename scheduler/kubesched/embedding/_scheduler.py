@@ -15,6 +15,7 @@ from kubesched.cluster._seam import Cluster
 from kubesched.cluster.http._connect import connect
 from kubesched.config._errors import InputError
 from kubesched.config._versions import Emulation, requested
+from kubesched.decision._asking import only_asking
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.embedding._stream import OutcomeStream
 from kubesched.engine._engine import Engine
@@ -142,7 +143,8 @@ class Scheduler:
             return await explain_manifest(engine, self._server, name, namespace)
         pod = engine.reflectors[Pod].objects.get((namespace, name))
         try:
-            return await explain(engine.decider, pod or await engine.client.get(Pod, name, namespace))
+            with only_asking():
+                return await explain(engine.decider, pod or await engine.client.get(Pod, name, namespace))
         except ApiError as error:
             if error.status == 404:
                 raise LookupError(f"there is no pod {namespace}/{name}") from None

@@ -14,6 +14,7 @@ from kubesched.cluster._clock import Clock
 from kubesched.cluster.writes._client import Client
 from kubesched.cluster.writes._recorder import Recorder
 from kubesched.config._gates import Version
+from kubesched.decision._asking import ONLY_ASKING
 from kubesched.decision._decider import Decider
 from kubesched.decision._filtering import Filters
 from kubesched.decision._plugin_transaction import PluginTransaction
@@ -167,6 +168,10 @@ class ProfileHandle:
 
     def is_victim(self, pod: Pod) -> bool:
         return self._services.decider.cache.is_victim(pod)
+
+    @property
+    def only_asking(self) -> bool:
+        return ONLY_ASKING.get()
 
     def activate(self, pods: Iterable[Pod]) -> None:
         for pod in pods:

@@ -211,6 +211,10 @@ class Handle(Protocol):
     def is_victim(self, pod: Pod) -> bool:
         """Whether the pod is on its way out because a scheduler preempted it."""
 
+    @property
+    def only_asking(self) -> bool:
+        """Whether this call answers a question put to a running scheduler, and so must leave no trace."""
+
     def activate(self, pods: Iterable[Pod]) -> None:
         """Have these pending pods tried now, whatever they wait for."""
 

@@ -1,5 +1,6 @@
 """Which job holds nodes. It follows from the cluster's objects, so a new leader comes to the same one."""
 
+import copy
 import heapq
 from collections import deque
 from collections.abc import Set
@@ -40,6 +41,7 @@ class Holder:
         self._too_large: set[Job] = set()
         self._confirmed: deque[Hold] = deque(maxlen=_KEPT_HOLDS)  # Since the last review.
         self._doubted: Job | None = None
+        self._is_copy = False
         self._serials, self._reviewed, self._nodes_version = count(), self._now(), 0
         self.line.listeners.append(self._job_changed)
         self.line.on_new_terms = self._terms_changed
@@ -47,6 +49,18 @@ class Holder:
             for job in jobs:
                 self._job_changed(job)
         handle.observe(Pod, self._pod_changed)
+
+    def for_this_call(self) -> "Holder":
+        """Itself, or for a mere question a copy: when a hold is worked out decides when pods are retried."""
+        if not self._handle.only_asking:
+            return self
+        self.line.catch_up()
+        clone = copy.copy(self)
+        clone._is_copy, clone.hold = True, copy.copy(self.hold)
+        clone._confirmed = deque(map(copy.copy, self._confirmed), _KEPT_HOLDS)
+        clone._candidates, clone._too_large = self._candidates.copy(), self._too_large.copy()
+        clone._later, clone._due = self._later.copy(), self._due.copy()
+        return clone
 
     def attempted(self, job: Job, unit: Unit) -> None:
         """The job is being tried, so whatever kept it from holding may have changed."""
@@ -98,8 +112,8 @@ class Holder:
         if not (self.hold and self.hold.held):
             self._too_large.add(job)
             return self._pass_over(job)
-        if self.hold.held.ready and not was_ready:  # Else an identical pod may be retried in its place.
-            handle.activate([pod])
+        if self.hold.held.ready and not (was_ready or self._is_copy):
+            handle.activate([pod])  # Else an identical pod may be retried in its place.
         return True
 
     async def _hold_for(self, job: Job, unit: Unit) -> Hold | None:
@@ -121,7 +135,7 @@ class Holder:
         return False
 
     def _set(self, job: Job | None, hold: Hold | None) -> None:
-        if self.job and (job is not self.job or hold is None):
+        if self.job and (job is not self.job or hold is None) and not self._is_copy:
             self._handle.wake("NodeHolds")
             # A preemptor's own reason is the lack of room, even if the hold is what kept it from evicting.
             thwarted = self._handle.shared(Policies).thwarted
@@ -134,7 +148,8 @@ class Holder:
         if now > self._reviewed + (_PLAIN_REVIEW_SECONDS if plain else _REVIEW_SECONDS):
             self._reviewed, self.hold = now, None
             self._confirmed.clear()
-            self._ceilings.reset()
+            if not self._is_copy:
+                self._ceilings.reset()
         elif self._nodes_version != self._ceilings.version:
             for job in list(self._too_large):
                 self._admit(job)

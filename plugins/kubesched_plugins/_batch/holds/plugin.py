@@ -72,7 +72,7 @@ class NodeHolds(Plugin):
         return ()
 
     async def pre_filter_unit(self, unit: Unit) -> None:
-        holder, self._obstacle = self._holder, None
+        holder, self._obstacle = self._holder.for_this_call(), None
         holder.kept_out = frozenset()
         holder.attempted(job := holder.line.job_of(unit.pods[0]), unit)
         if self._is_exempt(unit) or not (hold := await holder.ahead_of(job)):
@@ -106,7 +106,7 @@ class NodeHolds(Plugin):
             )
 
     async def explain_pod(self, pod: Pod) -> Sequence[str]:
-        holder = self._holder
+        holder = self._holder.for_this_call()
         job, hold = holder.line.job_of(pod), await holder.ahead_of(None)
         if not (hold and hold.held) or hold.held.ready:
             return []
@@ -120,7 +120,8 @@ class NodeHolds(Plugin):
         ]
 
     async def describe_holds(self) -> Mapping[str, Sequence[str]]:
-        hold, job = await self._holder.ahead_of(None), self._holder.job
+        holder = self._holder.for_this_call()
+        hold, job = await holder.ahead_of(None), holder.job
         if not (job and hold and hold.held) or hold.held.ready:
             return {}
         return {hold.gang or job.name: self._names(hold.held)}

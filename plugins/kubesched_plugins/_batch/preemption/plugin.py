@@ -65,7 +65,8 @@ class JobPreemption(Plugin):
         if not self._protection.is_preemptable(victim):
             return Status.unschedulable(f"are not {PREEMPTABLE}")
         if seconds := self._protection.cooldown_left(victim):
-            self._retry_after(seconds, preemptor)
+            if not self.handle.only_asking:
+                self._retry_after(seconds, preemptor)
             return Status.unschedulable(f"are within their {COOLDOWN}")
         return None
 
@@ -91,7 +92,7 @@ class JobPreemption(Plugin):
             search = VictimSearch(self.handle, unit, policy, self._nominated)
             if found := await search.run(earlier):
                 return await self._plan(job, unit, found, policy)
-            if search.seemed_possible and not policy.over_quota:
+            if search.seemed_possible and not (policy.over_quota or self.handle.only_asking):
                 self._policies.thwarted.append(unit.pods[0])
             refusal = _nothing_found(search, policy)
         return refusal
@@ -103,7 +104,8 @@ class JobPreemption(Plugin):
         victims.sort(key=lambda each: each.node_name in used)
         if not await self._extenders_agree(unit, victims, found.placements):
             return Plan(nominated_node="", status=_refusal("an extender refused the victims"))
-        self._remember(job, victims)
+        if not self.handle.only_asking:
+            self._remember(job, victims)
         spared = {each.uid for each in self.handle.nominees() if policy.yields_to(each)}
         return Plan(victims=victims, placements=found.placements, spared_nominees=spared)
 

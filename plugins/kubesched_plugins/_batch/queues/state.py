@@ -121,7 +121,8 @@ class QueueState:
             self._limits.shares.count(entry, sign)
         if entry.group and entry.pod.node_name:
             self.groups.review(entry.group)
-        if len(self.store) or self.groups.waiting:  # Otherwise the upkeep has nothing to do.
+        # Otherwise the upkeep has nothing to do.
+        if (len(self.store) or self.groups.waiting) and not self._handle.only_asking:
             self.changed.set()
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:

@@ -3,9 +3,11 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
+from kubesched.decision._asking import only_asking
 from kubesched.decision._decider import Decider
 from kubesched.runtime._supervisor import stop
 from kubesched.service.page._source import Source
@@ -38,7 +40,9 @@ class Turns:
 
         async def attempt() -> T:
             decider = self._source.engine.decider
-            return await work(replace(decider, lock=_YieldingLock(self, decider.lock)))
+            # A dry run never schedules, so its plugins may keep what they work out.
+            with nullcontext() if self._source.dry_run else only_asking():
+                return await work(replace(decider, lock=_YieldingLock(self, decider.lock)))
 
         while True:
             task = asyncio.create_task(attempt(), name="work for the page")

@@ -1,9 +1,17 @@
 """Queues, waiting gangs and held nodes."""
 
+import asyncio
+import random
+from functools import partial
+
 import pytest
 
 from kubesched import Plugin
+from kubesched.explanation._explanation import explain
+from kubesched.runtime._supervisor import stop
 from kubesched.service.page import _batch
+from kubesched.service.page._source import Source
+from kubesched.service.page._turns import Turns
 from tests.support.batch import batch, gpu_nodes, job, queue, where
 from tests.support.builders import node
 from tests.support.rig import scheduling
@@ -41,3 +49,29 @@ async def test_a_faulty_plugin_is_named(hook):
         shown = await _batch.batch(rig.engine, rig.engine.decider)
     assert shown["holds"] == []
     assert '"Faulty"' in shown["problems"][0]
+
+
+@pytest.mark.parametrize("seed", [13, 16, *(pytest.param(n, marks=pytest.mark.extended) for n in range(8))])
+async def test_a_reader_changes_no_placement_even_if_cancelled_at_any_point(seed):
+    async def history(read):
+        rng, cuts, jobs, placements = random.Random(seed), random.Random(seed), [], []
+        async with batch(*gpu_nodes("abcd"), queue("x"), queue("y")) as rig:
+            for step in range(16):
+                if jobs and rng.random() < 0.35:
+                    await rig.remove(*filter(rig.get, jobs.pop(rng.randrange(len(jobs)))[::-1]))
+                else:
+                    size, gpus, team = rng.randint(1, 3), rng.choice((4, 8)), rng.choice("xy")
+                    jobs.append(job(f"j{step:02}", size, gpus, group={"queue": team}))
+                    await rig.put(*jobs[-1])
+                await asyncio.sleep(30)
+                work = [partial(explain, pod=each.pod) for each in rig.engine.queue]
+                for each in [*work, partial(_batch.batch, rig.engine)] if read else ():
+                    task = asyncio.create_task(Turns(Source(rig.engine)).run(each))
+                    for _ in range(cuts.randint(1, 60)):
+                        await asyncio.sleep(0)
+                    await stop([task])
+                await rig.settle()
+                placements.append({pod.name: pod.node_name for pod in rig.engine.cache.pods()})
+        return placements
+
+    assert await history(read=True) == await history(read=False)
