@@ -42,7 +42,7 @@ function recordOf(pod, decisions) {
     "div.part",
     make("h3", queries.overview.data.dryRun ? "Its binding, as kubesched judged it " : "Last decision ", title(last)),
     account(last),
-    some("attempts", earlier, 2, (each) => make("p.clamped", title(each), each.gist && make("span.faint", `: ${each.gist}`))),
+    some("attempts", earlier, 2, (each) => make("p.clamped", title(each), each.gist && make("span.faint", ` \u00b7 ${each.gist}`))),
   );
 }
 
