@@ -1,8 +1,11 @@
 import pytest
+import yaml
 
-from kubesched import InputError, Scheduler, Snapshot
+from kubesched import InputError, Pod, Scheduler, Snapshot
 from kubesched.testing import node, pod
+from tests.integration.test_explain import account
 from tests.support.builders import manifest
+from tests.support.examples import EXAMPLES
 
 URGENT = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)
 
@@ -35,3 +38,17 @@ async def test_a_scheduler_explains_a_manifest_with_the_servers_defaults(plane, 
         with pytest.raises(InputError, match="a Scheduler explains pods"):
             await scheduler.explain(node("b"))
     assert await admin.get(limited) is None
+
+
+async def test_under_the_schedulers_own_role_it_names_the_defaults_that_it_cannot_read(plane, admin):
+    objects = yaml.safe_load_all((EXAMPLES / "deploy/base/rbac.yaml").read_text())
+    rules = [rule for each in objects if each["kind"] == "ClusterRole" for rule in each["rules"]]
+    role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "embedded", rules=rules)
+    await admin.create(node("a"), URGENT)
+    async with Scheduler(kubeconfig=await account(plane, admin, role), leader_elect=False) as scheduler:
+        new = pod("new", runtimeClassName="gvisor", schedulerName="kubesched")
+        answer = await scheduler.explain(Pod.from_manifest(new))
+        with pytest.raises(InputError, match="there is no PriorityClass 'urgant'"):
+            await scheduler.explain(pod("new", priorityClassName="urgant"))
+    assert (answer.node, answer.untried) == ("a", False)
+    assert any("reading runtimeclasses is forbidden" in each for each in answer.warnings)

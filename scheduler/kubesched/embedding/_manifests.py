@@ -15,6 +15,8 @@ from kubesched.simulation.input._live import LiveCluster
 from kubesched.simulation.input._manifests import one_manifest
 from kubesched.simulation.input._unknown_fields import unknown_fields
 
+_CLASS_FIELDS = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeClassName"}
+
 
 async def explain_manifest(
     engine: Engine, server: ApiServer, manifest: Mapping[str, Any], namespace: str
@@ -35,7 +37,9 @@ async def explain_manifest(
             known = engine.reflectors[Pod].objects.get((pod.namespace, pod.name))
             metadata["uid"] = known.uid if known else str(uuid4())
             metadata.pop("resourceVersion", None)
-            Admission(defaults).admit(source.manifest, again=bool(defaults.forbidden))
+            # A class that cannot be read must not count as one that does not exist.
+            named = (_CLASS_FIELDS.get(kind.kind) in source.manifest["spec"] for kind in defaults.forbidden)
+            Admission(defaults).admit(source.manifest, again=any(named))
             pod = Pod.from_manifest(source.manifest)
     answer = await explain(engine.decider, pod)
     answer.untried &= source.dumped

@@ -129,10 +129,10 @@ class Scheduler:
             stream.close()
         return self._follow(stream)
 
-    async def explain(self, name: str | Mapping[str, Any], namespace: str = "default") -> Explanation:
+    async def explain(self, name: str | Pod | Mapping[str, Any], namespace: str = "default") -> Explanation:
         """Judge a pod on every node, and change nothing. A bound pod is judged as if it were pending.
 
-        In place of a name, give the manifest of a pod, which need not exist.
+        In place of a name, give a Pod or the manifest of one, which need not exist.
         """
         engine = self._engine
         if engine is None or not engine.watches.started:
@@ -140,7 +140,8 @@ class Scheduler:
         if not isinstance(name, str):
             from kubesched.embedding._manifests import explain_manifest  # Few programs need it.
 
-            return await explain_manifest(engine, self._server, name, namespace)
+            manifest = name.manifest() if isinstance(name, Pod) else name
+            return await explain_manifest(engine, self._server, manifest, namespace)
         pod = engine.reflectors[Pod].objects.get((namespace, name))
         try:
             with only_asking():

@@ -64,6 +64,11 @@ def test_the_main_cause_is_that_of_the_nearest_miss(run):
     assert "needs 2 example.com/gpu; it has only 1" in output
 
 
+def test_one_pod_that_fits_does_not_speak_for_all(run):
+    output = run(objects=[node("n"), *replicas("web", 9, "3"), pod("x")])
+    assert ("one of them fits n now" in output, "none: it fits n" in output) == (True, True)
+
+
 def test_identical_bare_pods_share_a_row_and_keep_their_entries(run):
     objects = [node("n"), pod("other", "8"), *(pod(f"bare-{at}", "9") for at in range(3))]
     assert run(objects=objects).splitlines()[3].split()[:4] == ["3", "-", "bare-0", "(+2)"]

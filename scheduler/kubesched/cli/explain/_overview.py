@@ -118,6 +118,8 @@ def _verdict(group: Group, answer: Explanation, partial: bool) -> tuple[str, str
     if answer.untried and (answer.node or not answer.causes):
         return "no scheduler has taken it", f"run {group.pods[0].spec.scheduler_name}"
     if answer.node and not group.obstacle:
+        if len(group.pods) > 1:
+            return f"one of them fits {answer.node}{' now' * group.exist}", "`simulate` tries them all"
         return f"none{' now' * group.exist}: it fits {answer.node}", ""
     if answer.nominated_node:
         fix = f"wait: preemption makes room on {answer.nominated_node}"
