@@ -194,7 +194,7 @@ class Scheduler:
                 stream.close()
 
     def _assemble(
-        self, stack: AsyncExitStack, server: ApiServer, chosen: Emulation, metrics: Metrics
+        self, stack: AsyncExitStack, server: "ApiServer", chosen: Emulation, metrics: Metrics
     ) -> Engine:
         self._check(chosen.version)
         engine = Engine(
