@@ -66,10 +66,16 @@ class Inputs:
         on_placed: Callable[[Sandbox, Report], Awaitable[None]] | None = None,
     ) -> Report:
         """Needs a `VirtualLoop`. The scenario's release and timetable are taken from here."""
-        timetable = Timetable.of(each.copy() for each in self.sources)
-        scenario = replace(scenario, release=self.release, timetable=timetable)
+        async with self.prepared(scenario) as (box, completed):
+            return await simulate(box, completed, on_progress, on_placed and partial(on_placed, box))
+
+    @asynccontextmanager
+    async def prepared(self, scenario: Scenario) -> AsyncIterator[tuple[Sandbox, Scenario]]:
+        """The arguments for `simulate`, for a caller that goes on to use the sandbox."""
+        sources = [each.copy() for each in self.sources]
+        timetable = Timetable.of(sources) if scenario.timed else Timetable(sources)
         async with self._sandbox(timetable.present, whole=True) as box:
-            return await simulate(box, scenario, on_progress, on_placed and partial(on_placed, box))
+            yield box, replace(scenario, release=self.release, timetable=timetable)
 
     def _sandbox(self, sources: Sequence[Source], whole: bool) -> AbstractAsyncContextManager[Sandbox]:
         return sandbox(

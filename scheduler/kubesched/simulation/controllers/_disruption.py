@@ -1,8 +1,10 @@
 """PodDisruptionBudgets as the disruption controller works them out, and the Eviction API's use of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeAlias
 
 from kubesched.config._errors import counted
 from kubesched.objects import Manifest, Pod, Selector
@@ -14,6 +16,7 @@ from kubesched.simulation.controllers._workloads.model import share
 
 _WITHOUT_SCALE = ("Job", "DaemonSet", "Node")
 _WITH_SCALE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_Selecting: TypeAlias = tuple[PodDisruptionBudget, Selector]
 
 
 @dataclass
@@ -32,9 +35,12 @@ class Disruptions:
 
     def __init__(self, box: Sandbox) -> None:
         self._box = box
-        self._budgets: defaultdict[str, list[tuple[PodDisruptionBudget, Selector]]] = defaultdict(list)
+        # By namespace, and then by one label that a budget's pods must have, if there is one.
+        self._budgets: dict[str, dict[tuple[str, str] | None, list[_Selecting]]] = {}
         for each in map(PodDisruptionBudget.from_manifest, box.read(PodDisruptionBudget)):
-            self._budgets[each.namespace].append((each, Selector.compile(each.spec.selector)))
+            needed = next(iter(each.spec.selector.match_labels.items()), None) if each.spec.selector else None
+            filed = self._budgets.setdefault(each.namespace, {}).setdefault(needed, [])
+            filed.append((each, Selector.compile(each.spec.selector)))
         covered = [pod for pod in box.pods if pod.namespace in self._budgets]
         # A pod that is described without a phase is taken to be running well.
         unready = [pod for pod in covered if pod.node_name and not _is_ready(pod)]
@@ -42,37 +48,53 @@ class Disruptions:
         self._sizes: defaultdict[Owner | None, int] = defaultdict(int)
         for pod in covered:
             self._sizes[workload_of(pod)] += not (pod.finished or pod.terminating)
-        self._members: dict[str, list[Pod]] = {}
+        self._members: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """By budget, the names of the pods that it has selected at any time."""
         self._states: dict[str, Budget] = {}
+        self._seen = 0
+        self._file(covered)
 
-    def sync(self) -> None:
-        """Work the budgets out again, from the pods as they are now."""
+    def sync(self, made: Mapping[str, tuple[str, str]]) -> None:
+        """Work the budgets out again, from the pods as they are now. `made` is as in `Pods`."""
         self._states.clear()
-        self._members = {namespace: [] for namespace in self._budgets}
-        for pod in self._box.pods:
-            if pod.namespace in self._members:
-                self._members[pod.namespace].append(pod)
+        new = islice(made.values(), self._seen, None)
+        self._file(filter(None, (self._box.pod(*key) for key in new)))
+        self._seen = len(made)
 
     def evict(self, pod: Pod) -> Sequence[Budget]:
         """Ask to evict the pod, and take it from its budget. Returns the budgets that refuse, if any do."""
+        budgets = self.guarding(pod)
+        if len(budgets) != 1 or budgets[0].allowed <= 0:
+            return budgets
+        budgets[0].allowed -= 1
+        budgets[0].healthy -= pod.uid not in self._unready
+        return ()
+
+    def guarding(self, pod: Pod) -> Sequence[Budget]:
+        """The budgets that have a say in the pod's eviction."""
         if pod.finished or (pod.uid in self._unready and pod.status.phase == "Pending"):
             return ()
-        own = self._budgets.get(pod.namespace, ())
-        budgets = [self._state(each, selector) for each, selector in own if selector.matches(pod.labels)]
-        if len(budgets) != 1:
-            return budgets
-        (budget,), ready = budgets, pod.uid not in self._unready
-        if not ready and (budget.evicts_unready or budget.healthy >= budget.desired > 0):
-            return ()
-        if budget.allowed <= 0:
-            return budgets
-        budget.allowed -= 1
-        budget.healthy -= ready
-        return ()
+        budgets = [self._state(*each) for each in self._selecting(pod)]
+        if len(budgets) == 1 and pod.uid in self._unready:
+            (budget,) = budgets
+            if budget.evicts_unready or budget.healthy >= budget.desired > 0:
+                return ()
+        return budgets
+
+    def _selecting(self, pod: Pod) -> list[_Selecting]:
+        filed = self._budgets.get(pod.namespace, {})
+        likely = (each for key in (None, *pod.labels.items()) for each in filed.get(key, ()))
+        return [(budget, selector) for budget, selector in likely if selector.matches(pod.labels)]
+
+    def _file(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            for budget, _ in self._selecting(pod):
+                self._members[budget.key][pod.name] = None
 
     def _state(self, budget: PodDisruptionBudget, selector: Selector) -> Budget:
         if budget.key not in self._states:
-            pods = [pod for pod in self._members[budget.namespace] if selector.matches(pod.labels)]
+            present = (self._box.pod(name, budget.namespace) for name in self._members[budget.key])
+            pods = [pod for pod in present if pod and selector.matches(pod.labels)]
             self._states[budget.key] = self._work_out(budget, pods)
         return self._states[budget.key]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kubesched.config._errors import InputError
 from kubesched.objects import Manifest, Node, Pod
-from kubesched.simulation._kinds import PersistentVolumeClaim, controller_of, from_template
+from kubesched.simulation._kinds import PersistentVolumeClaim, from_template
 from kubesched.simulation._problems import RefusedError
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.admission._validation import missing_limits
@@ -14,6 +14,7 @@ from kubesched.simulation.controllers._deletion import delete
 from kubesched.simulation.controllers._kubelet import unbound_volume
 from kubesched.simulation.controllers._pods import Pods, RemovalCause, is_mirror, workload_of
 from kubesched.simulation.controllers._release import Release, ReleaseOptions
+from kubesched.simulation.controllers._successors import why_lost
 from kubesched.simulation.controllers._workloads import DaemonSet, PodMaker
 from kubesched.simulation.controllers._workloads.model import MAX_PODS
 from kubesched.simulation.input._source import Source
@@ -123,14 +124,7 @@ class Controllers:
             self.start([workload]) if workload.pod_succeeded(pod) else self.stop(workload)
 
     def why_lost(self, pod: Pod) -> str:
-        """Why nothing would replace the pod if it were evicted, or the empty string."""
-        if pod.controller is None:
-            return "it has no controller"
-        job = controller_of(self._box.cluster, pod) if pod.controller.kind == "Job" else None
-        if not job or "podFailurePolicy" in job["spec"]:
-            return ""
-        spent = job.get("status", {}).get("failed", 0) >= job["spec"].get("backoffLimit", 6)
-        return "its Job has no retry left under backoffLimit" if spent else ""
+        return why_lost(self._box, pod)
 
     async def step(self) -> bool:
         """One round. Returns whether it changed anything."""

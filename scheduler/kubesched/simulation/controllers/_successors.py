@@ -35,6 +35,17 @@ def successor_of(box: Sandbox, pod: Pod, name: str) -> Manifest:
     return successor | {"spec": new}
 
 
+def why_lost(box: Sandbox, pod: Pod) -> str:
+    """Why nothing would replace the pod if it were evicted, or the empty string."""
+    if pod.controller is None:
+        return "it has no controller"
+    job = controller_of(box.cluster, pod) if pod.controller.kind == "Job" else None
+    if not job or "podFailurePolicy" in job["spec"]:
+        return ""
+    spent = job.get("status", {}).get("failed", 0) >= job["spec"].get("backoffLimit", 6)
+    return "its Job has no retry left under backoffLimit" if spent else ""
+
+
 def keep_injected(spec: Manifest, earlier: Manifest) -> None:
     """Add the containers and volumes that an earlier pod has and this one lacks."""
     for field in (*_CONTAINERS, "volumes"):

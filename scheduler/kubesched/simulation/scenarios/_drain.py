@@ -1,12 +1,12 @@
 """Draining nodes as `kubectl drain --ignore-daemonsets` does, and removing them."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from kubesched.cluster.memory._cluster import merge
 from kubesched.config._errors import some
 from kubesched.decision._transaction import transaction
-from kubesched.objects import Node, Pod
+from kubesched.objects import Node, Pod, Taint
 from kubesched.simulation._kinds import CSINode, ResourceSlice, StatefulSet, controller_kind, controller_of
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._disruption import Budget, Disruptions
@@ -15,48 +15,84 @@ from kubesched.simulation.controllers._pods import by_workload, is_node_local, i
 from kubesched.simulation.controllers._workloads.daemon_set import target_of
 from kubesched.simulation.scenarios._driver import Driver
 
-_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class Drain:
-    """Cordons all the nodes at once. What would block a real drain is reported, and then moved anyway."""
+    """Cordons all the nodes at once, and then empties each group of them in turn.
+
+    What would block a real drain is reported, and then moved anyway.
+    """
 
     def __init__(
-        self, box: Sandbox, controllers: Controllers, drained: Sequence[Node], removed: Sequence[Node]
+        self,
+        box: Sandbox,
+        controllers: Controllers,
+        groups: Sequence[Sequence[Node]],
+        removed: Sequence[Node] = (),
     ) -> None:
-        self._box, self._controllers = box, controllers
+        self._box, self._controllers, self._groups = box, controllers, groups
         self._removed = {node.name: node for node in removed}
-        self._nodes = {node.name: node for node in drained} | self._removed
+        self._nodes = {node.name: node for group in groups for node in group}
         self._disruptions = Disruptions(box) if self._nodes else None
+        self._turns: deque[Sequence[Pod]] = deque()
         self._left: list[Pod] = []
         self._lost: list[Pod] = []
         self._refusals: dict[str, Sequence[Budget]] = {}
         for node in self._nodes.values():
             manifest = node.manifest()
             taints = [
-                each for each in manifest.get("spec", {}).get("taints", ()) if each["key"] != _CORDON["key"]
+                each for each in manifest.get("spec", {}).get("taints", ()) if each["key"] != CORDON.key
             ]
-            box.cluster.put(merge(manifest, {"spec": {"unschedulable": True, "taints": [*taints, _CORDON]}}))
+            cordon = {"key": CORDON.key, "effect": CORDON.effect}
+            box.cluster.put(merge(manifest, {"spec": {"unschedulable": True, "taints": [*taints, cordon]}}))
 
-    def begin(self) -> None:
-        """Evict the pods that no budget holds back."""
-        self._left = self._movable(self._nodes)
-        for name, pods in by_workload(filter(_has_empty_dir, self._left)).items():
+    def begin(self, only: Sequence[Pod] | None = None) -> None:
+        """Evict the first group's pods that no budget holds back. With `only`, those go, one at a time."""
+        self._turns += self._by_group() if only is None else [[pod] for pod in only]
+        pods = [pod for turn in self._turns for pod in turn]
+        self._report_data_loss(pods)
+        self._evict_next()
+
+    def uncordon(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._box.cluster.put(self._nodes.pop(name).manifest())
+
+    def _by_group(self) -> list[list[Pod]]:
+        turns: list[list[Pod]] = []
+        turn_of: dict[str, list[Pod]] = {}
+        for group in self._groups:
+            turns.append([])
+            for node in group:
+                turn_of.setdefault(node.name, turns[-1])
+        for pod in self._movable(self._nodes):
+            turn_of[pod.node_name].append(pod)
+        return turns
+
+    def _report_data_loss(self, leaving: Sequence[Pod]) -> None:
+        for name, pods in by_workload(filter(has_empty_dir, leaving)).items():
             text = (
                 f"The emptyDir of {_names(pods)} would be lost, so a real drain needs --delete-emptydir-data."
             )
             self._box.problems.add("drain-empty-dir", name, text)
-        self._lost = list(filter(self._controllers.why_lost, self._left))
+        self._lost = list(filter(self._controllers.why_lost, leaving))
         for name, pods in by_workload(self._lost).items():
             text = f"No controller would make {_names(pods)} again, so a real drain needs --force."
             if pods[0].controller:
                 text = f"Evicting {_names(pods)} ends its work: {self._controllers.why_lost(pods[0])}."
             self._box.problems.add("pod-lost", name, text)
-        self._evict_allowed()
+
+    def _evict_next(self) -> bool:
+        """A group's turn comes when no earlier pod can leave. Returns whether any pod left."""
+        while not (self._left and self._evict_allowed()):
+            if not self._turns:
+                return False
+            self._left += self._turns.popleft()
+        return True
 
     async def finish(self, driver: Driver) -> None:
         """Retry the refused evictions as successors become ready, and then delete the nodes that go."""
-        while self._left and self._evict_allowed():
+        while self._evict_next():
             await self._box.catch_up()
             await driver.run()
         if self._left:
@@ -72,7 +108,7 @@ class Drain:
     async def report(self) -> None:
         if self._nodes:
             self._report_returns()
-            self._report_stalled_sets()
+            self.report_stalled_sets()
             await self._report_lost_without_room()
 
     async def _report_lost_without_room(self) -> None:
@@ -89,7 +125,7 @@ class Drain:
                 "unschedulable", name, f"If made again, {_names(pods)} would find no node."
             )
 
-    def _report_stalled_sets(self) -> None:
+    def report_stalled_sets(self) -> None:
         """An ordered StatefulSet replaces a pod only when all those before it are ready."""
         drained = (each.pod for each in self._controllers.pods.removed if each.cause == "drained")
         evicted = by_workload(pod for pod in drained if controller_kind(pod) is StatefulSet)
@@ -123,7 +159,7 @@ class Drain:
         """Returns whether any pod left."""
         if self._disruptions is None:
             return False
-        self._disruptions.sync()
+        self._disruptions.sync(self._controllers.pods.made)
         present = [
             pod
             for pod in self._left
@@ -174,7 +210,7 @@ class Drain:
             self._box.engine.queue.activate(pending.pod.uid)
 
 
-def _has_empty_dir(pod: Pod) -> bool:
+def has_empty_dir(pod: Pod) -> bool:
     return bool(pod.spec.volumes) and any(
         "emptyDir" in each or each.keys() == {"name"} for each in pod.manifest()["spec"]["volumes"]
     )

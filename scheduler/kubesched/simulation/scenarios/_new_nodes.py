@@ -21,7 +21,7 @@ from kubesched.simulation.volumes._provisioner import HOSTNAME
 from kubesched.state.cache._node_table import zone_of
 
 # The keys of taints that describe one node's current state, or that stay only until it has started up.
-_TRANSIENT_TAINT = re.compile(
+TRANSIENT_TAINT = re.compile(
     r"^(node\.kubernetes\.io/|node\.cloudprovider\.kubernetes\.io/|karpenter\.sh/(disrupt|unregistered)"
     r"|(startup|status|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/|readiness\.k8s\.io/"
     r"|ToBeDeletedBy|DeletionCandidateOf)|(not-?ready|uninitialized|startup)$"
@@ -43,7 +43,8 @@ async def add_nodes(
         stays = not (pod.finished or pod.uid in controllers.deleted_pods)
         if stays and is_node_local(pod) and workload_of(pod) not in controllers.workloads:
             copied[target_of(pod)].append(pod)
-    _name_missing_daemon_sets(box, written, copied)
+    described = [pool[0] for pool, number in pools if number and not box.cluster.get(Node, pool[0].name)]
+    _name_missing_daemon_sets(box, [*written, *described], copied)
     shares = [share for pool, number in pools for share in _shares(pool, number)]
     per_node = [
         len(copied[model.name]) + sum(each.runs_on(model) for each in daemon_sets) for model, _ in shares
@@ -68,26 +69,24 @@ def _shares(pool: Sequence[Node], number: int) -> list[tuple[Node, int]]:
     for node in pool:
         zones[zone_of(node)].append(node)
     ordered = sorted(zones, key=lambda zone: (len(zones[zone]), zone))
-    models = [
-        min(zones[zone], key=lambda node: (_is_unwell(node), len(node.spec.taints))) for zone in ordered
-    ]
+    models = [min(zones[zone], key=lambda node: (is_unwell(node), len(node.spec.taints))) for zone in ordered]
     turns = Counter(islice(cycle(range(len(models))), number))
     return [(_healed(models[index], pool), share) for index, share in turns.items()]
 
 
-def _is_unwell(node: Node) -> bool:
+def is_unwell(node: Node) -> bool:
     unready = any(each.type == "Ready" and each.status != "True" for each in node.status.conditions)
     return unready or any(
-        _TRANSIENT_TAINT.search(each.key) and "unschedulable" not in each.key for each in node.spec.taints
+        TRANSIENT_TAINT.search(each.key) and "unschedulable" not in each.key for each in node.spec.taints
     )
 
 
 def _healed(model: Node, pool: Sequence[Node]) -> Node:
     """A node that is still starting up may lack devices, and have taints that no list could foresee."""
     peers = (
-        each for each in pool if not _is_unwell(each) and each.labels.get(_TYPE) == model.labels.get(_TYPE)
+        each for each in pool if not is_unwell(each) and each.labels.get(_TYPE) == model.labels.get(_TYPE)
     )
-    if not _is_unwell(model) or not (peer := next(peers, None)):
+    if not is_unwell(model) or not (peer := next(peers, None)):
         return model
     healthy = peer.manifest()
     return Node.from_manifest(
@@ -140,7 +139,7 @@ def _node_objects(box: Sandbox, model: Node, own_names: set[str]) -> Iterator[Ma
     """The node as it would be on joining, then its CSINode, ResourceSlices and storage capacities."""
     node = model.manifest()
     taints = [
-        each for each in node.get("spec", {}).get("taints", ()) if not _TRANSIENT_TAINT.search(each["key"])
+        each for each in node.get("spec", {}).get("taints", ()) if not TRANSIENT_TAINT.search(each["key"])
     ]
     status = {key: value for key, value in node["status"].items() if key in ("capacity", "allocatable")}
     yield {**node, "spec": {"taints": taints}, "status": status}

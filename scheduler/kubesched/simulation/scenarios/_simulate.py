@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 
 from kubesched.config._constants import MAX_COPIES
 from kubesched.config._errors import InputError
@@ -30,12 +31,20 @@ _MAX_NEW_NODES = 100_000
 
 
 @dataclass(frozen=True)
+class Stage:
+    """Evict these pods one at a time, each given as name and namespace, and then uncordon these nodes."""
+
+    evicted: Sequence[tuple[str, str]]
+    uncordoned: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Scenario:
     """Nodes are given by name or by a selector."""
 
     drained: Sequence[str] = ()
-    added: Sequence[tuple[str, int]] = ()
-    """Nodes, and how many more like them."""
+    added: Sequence[tuple[str | Node, int]] = ()
+    """Nodes, and how many more like them. A Node need not be in the cluster."""
     copies_of: str | None = None
     max_copies: int = MAX_COPIES
     removed: Sequence[str] = ()
@@ -46,6 +55,12 @@ class Scenario:
     allowed: Sequence[Allowance] = ()
     explained: int = 50
     """How many workloads get every cause of their pods' failure. The others get the scheduler's message."""
+    stages: Sequence[Stage] = ()
+    """Run after the release and the drain. The nodes of all stages are cordoned first."""
+    timed: bool = True
+    """Whether pods that say for how long they run come to an end."""
+    cron_jobs: bool = True
+    """Whether a dump's CronJobs run, where nothing else is asked."""
 
     def __post_init__(self) -> None:
         for like, count in self.added:
@@ -86,7 +101,7 @@ class _Run:
         self.controllers = Controllers(box, scenario.release)
         timetable = scenario.timetable
         name_unread(box, timetable)
-        timed = timetable.timed or any(RUNS_FOR in pod.annotations for pod in box.pods)
+        timed = scenario.timed and (timetable.timed or any(RUNS_FOR in pod.annotations for pod in box.pods))
         self._timeline = Timeline(box, self.controllers, timetable) if timed else None
         self.driver = (
             TimedDriver(box, self.controllers, on_progress, self._timeline)
@@ -103,9 +118,11 @@ class _Run:
     async def report(self) -> Report:
         box, scenario, controllers = self._box, self._scenario, self.controllers
         # 1. The cluster as the release finds it.
-        drained, removed = self._nodes(scenario.drained), self._nodes(scenario.removed)
+        drained, removed = (
+            [find_nodes(box, each) for each in wanted] for wanted in (scenario.drained, scenario.removed)
+        )
         held_back = await self._prepare_cluster()
-        drain = Drain(box, controllers, drained, removed)
+        drain = Drain(box, controllers, [*drained, *removed], [*chain(*removed)])
         outcomes = Outcomes(box, controllers, everything=self._everything, explained=scenario.explained)
         dumped = (each for each in controllers.workloads.values() if each.source.dumped)
         controllers.start(each for each in dumped if not each.waits_for_its_time)
@@ -135,8 +152,9 @@ class _Run:
             find_original(box, scenario.copies_of)  # Report a wrong name before the long run.
         await self._schedule()
         await drain.finish(self.driver)
+        await self._run_stages()
         # 4. What runs beside the release. A dump's CronJobs run only if nothing else is asked.
-        workloads = controllers.workloads.values() if self._everything else given
+        workloads = controllers.workloads.values() if self._everything and scenario.cron_jobs else given
         periodic = [each for each in workloads if each.waits_for_its_time]
         if isinstance(self.driver, TimedDriver):
             controllers.start(periodic)
@@ -149,13 +167,28 @@ class _Run:
         await drain.report()
         return await self._conclude(outcomes)
 
-    def _nodes(self, wanted: Sequence[str]) -> list[Node]:
-        return [node for each in wanted for node in find_nodes(self._box, each)]
+    async def _run_stages(self) -> None:
+        box, stages = self._box, self._scenario.stages
+        nodes = [find_nodes(box, name) for stage in stages for name in stage.uncordoned]
+        drain = Drain(box, self.controllers, nodes)
+        for stage in stages:
+            await box.catch_up()
+            drain.begin([pod for key in stage.evicted if (pod := box.pod(*key))])
+            await box.catch_up()
+            await self.driver.run()
+            await drain.finish(self.driver)
+            drain.report_stalled_sets()
+            drain.uncordon(stage.uncordoned)
+            await box.catch_up()
+            await self.driver.run()
 
     async def _prepare_cluster(self) -> list[Source]:
         """Returns the release's own pods, if they have to wait for its hooks."""
         box, controllers = self._box, self.controllers
-        pools = [(find_nodes(box, wanted), number) for wanted, number in self._scenario.added]
+        pools = [
+            ([like] if isinstance(like, Node) else find_nodes(box, like), number)
+            for like, number in self._scenario.added
+        ]
         for pod in [pod for pod in box.pods if pod.terminating]:
             controllers.pods.remove(pod, "terminating")
         held_back = []
