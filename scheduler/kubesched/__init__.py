@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from kubesched.framework._transaction import Transaction, Unit
     from kubesched.framework._verdicts import Rejection, Rejections, Verdicts
     from kubesched.objects import Node, Pod
+    from kubesched.planning._results import GrowPlan, OutagePlan, RoomPlan, ShrinkPlan
     from kubesched.simulation._problems import Problem
     from kubesched.simulation.scenarios._report import PodResult, Report
     from kubesched.snapshot._explain import Diagnosis
@@ -55,6 +56,7 @@ __all__ = [
     "Explanation",
     "Fix",
     "Gang",
+    "GrowPlan",
     "Handle",
     "InputError",
     "IntArray",
@@ -63,6 +65,7 @@ __all__ = [
     "NodeVerdict",
     "Nodes",
     "Objection",
+    "OutagePlan",
     "Outcome",
     "Plan",
     "Plugin",
@@ -76,10 +79,12 @@ __all__ = [
     "Remedy",
     "Report",
     "Residents",
+    "RoomPlan",
     "Scheduler",
     "SchedulerError",
     "Settings",
     "Shortfall",
+    "ShrinkPlan",
     "Snapshot",
     "Status",
     "Store",
@@ -117,6 +122,7 @@ _MODULES = {
     "framework._transaction": ("Transaction", "Unit"),
     "framework._verdicts": ("Rejection", "Rejections", "Verdicts"),
     "objects": ("Node", "Pod"),
+    "planning._results": ("GrowPlan", "OutagePlan", "RoomPlan", "ShrinkPlan"),
     "simulation._problems": ("Problem",),
     "simulation.scenarios._report": ("PodResult", "Report"),
     "snapshot._explain": ("Diagnosis",),

@@ -53,6 +53,12 @@ def flag_type(parse: Callable[[str], T]) -> Callable[[str], T]:
     return convert
 
 
+def allowance(text: str) -> object:
+    from kubesched.simulation._problems import Allowance
+
+    return Allowance.parse(text)
+
+
 def add_switch(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
     """A flag that is `--flag` or `--flag=false`, as in Go. It is None if it was not given."""
     parser.add_argument(flag, type=flag_type(parse_boolean), nargs="?", const=True, metavar="BOOL", help=help)

@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": "schedule a cluster's pods",
     "explain": "say why a pod is pending, or where it goes and why",
     "simulate": "schedule pods on an in-memory copy of a cluster",
+    "plan": "find which nodes can go, how many to add, what to move, or what an outage does",
     "queues": "show the tree of queues, with their use and shares",
     "ui": "show any cluster's nodes and pending pods, with causes and fixes, in your browser",
     "config": "check, show or migrate a configuration of any version, a Policy or a preset",
@@ -28,6 +29,7 @@ _EPILOG = """\
 examples:
   kubesched explain                           # why are pods pending?
   kubesched simulate --live -f release.yaml   # will this release start?
+  kubesched plan shrink                       # which nodes can go?
   kubesched run --dry-run                     # judge what your scheduler does, and write nothing
 
 `kubesched COMMAND --help` has more."""

@@ -1,4 +1,4 @@
-"""A cluster that is read once, and then explained and simulated any number of times."""
+"""A cluster that is read once, and then explained, simulated and planned for any number of times."""
 
 import asyncio
 import logging
@@ -6,14 +6,24 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 from kubesched.config._constants import MAX_COPIES
 from kubesched.config._errors import InputError
+from kubesched.config._loading import default_configuration
 from kubesched.config._versions import dotted, requested
 from kubesched.embedding._settings import ConfigSource, configure, listed
 from kubesched.explanation._explanation import Explanation
 from kubesched.framework._plugin import Plugin
+from kubesched.objects import Object
+from kubesched.planning._outage import outage
+from kubesched.planning._planner import TIME_BUDGET, OnProgress, Planner
+from kubesched.planning._prices import Prices
+from kubesched.planning._results import GrowPlan, OutagePlan, RoomPlan, ShrinkPlan
+from kubesched.planning.grow._grow import grow
+from kubesched.planning.room._room import room
+from kubesched.planning.shrink._shrink import shrink
+from kubesched.runtime._out_of_tree import enable_everywhere
 from kubesched.simulation._inputs import Inputs
 from kubesched.simulation._problems import Allowance
 from kubesched.simulation._sandbox import kinds_to_list
@@ -34,6 +44,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+PriceSource: TypeAlias = Mapping[str, float] | str | os.PathLike[str]
 
 
 class Snapshot:
@@ -44,7 +55,7 @@ class Snapshot:
 
     def __init__(self, _inputs: Inputs) -> None:
         """Use `load`."""
-        self._inputs = _inputs
+        self._inputs, self._connection = _inputs, Connection()
 
     @classmethod
     async def load(
@@ -84,10 +95,18 @@ class Snapshot:
         async with opened(
             settings, sources, connection if live else None, namespace=namespace, asked=asked, check=check
         ) as given:
-            if given.live:
-                needed, optional = kinds_to_list(check.config, classes, gates, given.emulation.version)
-                await given.live.read_once(needed, {*optional, *SHORTFALL_KINDS})
-        return cls(given)
+            return await cls._of(given, connection, SHORTFALL_KINDS)
+
+    @classmethod
+    async def _of(cls, given: Inputs, connection: Connection, more: Iterable[type[Object]] = ()) -> Self:
+        """Call it while the cluster is connected."""
+        if given.live:
+            config = given.config or enable_everywhere(default_configuration(), given.plugins)
+            needed, optional = kinds_to_list(config, given.plugins, given.gates, given.emulation.version)
+            await given.live.read_once(needed, {*optional, *more})
+        self = cls(given)
+        self._connection = connection
+        return self
 
     @property
     def emulated_version(self) -> str:
@@ -151,13 +170,9 @@ class Snapshot:
         seed: int | None = None,
     ) -> Report:
         """Schedule the pods, with these `objects` applied too. The keywords are the command's flags."""
-        try:
-            allowed = [*map(Allowance.parse, _several(allow))]
-        except ValueError as error:
-            raise InputError(f"allow: {error}") from None
         scenario = Scenario(
             drained=_several(drain), removed=_several(remove_nodes), added=[*(add_nodes or {}).items()],
-            copies_of=copies_of, max_copies=max_copies, strict=strict, allowed=allowed,
+            copies_of=copies_of, max_copies=max_copies, strict=strict, allowed=_allowances(allow),
         )  # fmt: skip
         release = replace(self._inputs.release, deleted=_several(delete), max_replicas=max_replicas)
 
@@ -166,6 +181,92 @@ class Snapshot:
             return await given.with_sources(read_sources(objects)).simulate(scenario)
 
         return await in_own_loop(work, VirtualLoop)
+
+    async def plan_shrink(
+        self,
+        *,
+        nodes: Iterable[str] = (),
+        prices: PriceSource | None = None,
+        headroom: float = 0.0,
+        allow: Iterable[str] = (),
+        time_budget: float = TIME_BUDGET,
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> ShrinkPlan:
+        """The most nodes, or with `prices` the most money, that can go. `headroom` is a share, as 0.15."""
+        planner = self._planner(allow, time_budget, seed, on_progress)
+
+        async def work() -> ShrinkPlan:
+            return await shrink(planner, nodes=_several(nodes), prices=_prices(prices), headroom=headroom)
+
+        return await in_own_loop(work, VirtualLoop)
+
+    async def plan_grow(
+        self,
+        *like: Given,
+        prices: PriceSource | None = None,
+        allow: Iterable[str] = (),
+        time_budget: float = TIME_BUDGET,
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> GrowPlan:
+        """The fewest or cheapest new nodes. A string is a name or a selector, and a Path holds Nodes."""
+        planner = self._planner(allow, time_budget, seed, on_progress)
+
+        async def work() -> GrowPlan:
+            described = read_sources(each for each in like if not isinstance(each, str))
+            named = [each for each in like if isinstance(each, str)]
+            return await grow(planner, [*named, *described], prices=_prices(prices))
+
+        return await in_own_loop(work, VirtualLoop)
+
+    async def plan_room(
+        self,
+        pod: str,
+        *,
+        by: str | None = None,
+        allow: Iterable[str] = (),
+        time_budget: float = TIME_BUDGET,
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> RoomPlan:
+        """The fewest moves after which a pending pod or its gang fits. Free room is summed `by` a label."""
+        planner = self._planner(allow, time_budget, seed, on_progress)
+        return await in_own_loop(lambda: room(planner, pod, by=by), VirtualLoop)
+
+    async def plan_outage(
+        self,
+        by: str,
+        *,
+        allow: Iterable[str] = (),
+        time_budget: float = TIME_BUDGET,
+        seed: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> OutagePlan:
+        """The loss of the nodes with each value of a label, or of each `zone`, `region` or `node`."""
+        planner = self._planner(allow, time_budget, seed, on_progress)
+        return await in_own_loop(lambda: outage(planner, by), VirtualLoop)
+
+    def _planner(
+        self, allow: Iterable[str], seconds: float, seed: int, on_progress: OnProgress | None
+    ) -> Planner:
+        reached = {"kubeconfig": self._connection.kubeconfig, "context": self._connection.context}
+        return Planner(
+            replace(self._inputs, seed=seed), allowed=_allowances(allow), time_budget=seconds,
+            on_progress=on_progress or (lambda *_: None),
+            kubectl_flags=[f"--{flag}={value}" for flag, value in reached.items() if value],
+        )  # fmt: skip
+
+
+def _allowances(given: Iterable[str]) -> list[Allowance]:
+    try:
+        return [*map(Allowance.parse, _several(given))]
+    except ValueError as error:
+        raise InputError(f"allow: {error}") from None
+
+
+def _prices(given: PriceSource | None) -> Prices | None:
+    return None if given is None else Prices(given if isinstance(given, Mapping) else Path(given))
 
 
 def _several(given: Iterable[T]) -> list[T]:

@@ -9,7 +9,7 @@ import pytest
 
 from kubesched.cli._main import main
 from kubesched.cli._output import print_json, table
-from kubesched.cli.simulate._progress import progress_bar
+from kubesched.cli._progress import progress_bar
 from tests.support.examples import EXAMPLES
 from tests.support.in_process import run_command
 
@@ -44,9 +44,9 @@ def test_the_progress_bar_is_for_terminals_and_starts_no_thread(monkeypatch, ter
     errors.isatty = lambda: terminal
     before = set(threading.enumerate())
     with progress_bar() as show:
-        show(1200, 3000)
+        show("Placing pods", 1200, 3000)
         assert set(threading.enumerate()) <= before
-    assert "1,200 of 3,000 pods" in errors.getvalue() if drawn else errors.getvalue() == ""
+    assert "1,200 of 3,000" in errors.getvalue() if drawn else errors.getvalue() == ""
 
 
 @pytest.mark.parametrize(

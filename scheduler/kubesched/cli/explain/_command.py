@@ -5,11 +5,10 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import asdict
 
-from kubesched.cli._offline import print_data, print_text, read_input
+from kubesched.cli._offline import print_data, print_text, read_input, take_pod_from_files
 from kubesched.cli._output import print_coloured, printable
 from kubesched.cli.explain._formatter import Formatter
 from kubesched.cli.explain._overview import overview, rows_of
@@ -22,8 +21,7 @@ _SCREEN = (110, 40)  # When the output is not a terminal.
 
 
 async def run(options: argparse.Namespace) -> int:
-    if options.pod is None and len(options.files) > 1 and _is_no_path(options.files[-1]):
-        options.pod = options.files.pop()  # argparse gave POD to -f, which takes several paths.
+    take_pod_from_files(options)
     size, as_text = shutil.get_terminal_size(_SCREEN), options.output == "table"
     question = Question(
         options.pod, options.namespace or None, options.all_namespaces, options.selector,
@@ -43,12 +41,6 @@ async def run(options: argparse.Namespace) -> int:
         sys.stdout.flush()
         raise findings.denial
     return 0
-
-
-def _is_no_path(argument: str) -> bool:
-    return (
-        argument != "-" and not argument.endswith((".yaml", ".yml", ".json")) and not Path(argument).exists()
-    )
 
 
 def _lines(

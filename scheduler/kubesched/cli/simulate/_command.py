@@ -1,24 +1,19 @@
 """`kubesched simulate`."""
 
 import argparse
-import gc
-import logging
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from kubesched.cli._offline import print_data, print_text, read_input
+from kubesched.cli._offline import batch_settings, print_data, print_text, read_input
 from kubesched.cli._options import check_of
-from kubesched.cli.simulate._progress import progress_bar
+from kubesched.cli._progress import progress_bar
 from kubesched.cli.simulate._text import comparison_text, report_text
 from kubesched.config._errors import InputError
 from kubesched.config._loading import load_draft
-from kubesched.engine.failure import _reporter
 from kubesched.simulation._inputs import Inputs
 from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.scenarios._clock import VirtualLoop
@@ -32,7 +27,7 @@ async def run(options: argparse.Namespace) -> int:
     for flag in ("config", "preset", "scheduler_name", "html"):
         if options.compare and getattr(options, flag):
             raise InputError(f"--{flag.replace('_', '-')} is for one run, so it does not go with --compare")
-    with _batch_settings():
+    with batch_settings():
         async with read_input(options) as given:
             inputs = _compared_inputs(given, options.compare) if options.compare else [given]
             reports = [await _run(side, options) for side in inputs]
@@ -56,19 +51,6 @@ async def run(options: argparse.Namespace) -> int:
     return 0 if all(report.fits for report in reports) else 1
 
 
-@contextmanager
-def _batch_settings() -> Iterator[None]:
-    attempts = logging.getLogger(_reporter.__name__)
-    level, thresholds = attempts.level, gc.get_threshold()
-    attempts.setLevel(logging.CRITICAL)  # Failed attempts are not logged: the report has them.
-    gc.set_threshold(100_000)  # Collect rarely: there is little garbage, and many manifests to traverse.
-    try:
-        yield
-    finally:
-        attempts.setLevel(level)
-        gc.set_threshold(*thresholds)
-
-
 def _compared_inputs(given: Inputs, paths: list[Path]) -> list[Inputs]:
     """One input per configuration. They share a seed, so that only the configurations cause differences."""
     seed = random.getrandbits(32) if given.seed is None else given.seed
@@ -86,7 +68,9 @@ async def _run(given: Inputs, options: argparse.Namespace) -> Report:
         strict=options.strict, allowed=options.allow,
     )  # fmt: skip
     with progress_bar() as show:
-        return await given.simulate(scenario, show, options.html and partial(_write_page, options.html))
+        return await given.simulate(
+            scenario, partial(show, "Placing pods"), options.html and partial(_write_page, options.html)
+        )
 
 
 async def _write_page(path: Path, box: Sandbox, report: Report) -> None:

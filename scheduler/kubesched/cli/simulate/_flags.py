@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kubesched.cli._flags import add_input_flags, flag_type
+from kubesched.cli._flags import add_input_flags, allowance, flag_type
 from kubesched.config._constants import MAX_COPIES
 
 EPILOG = """\
@@ -48,7 +48,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="also exit 1 for a blocked drain, a lost or preempted pod, and anything that was not simulated",
     )  # fmt: skip
     group.add_argument(
-        "--allow", action="append", default=[], type=flag_type(_allowance), metavar="CODE[=NAME]",
+        "--allow", action="append", default=[], type=flag_type(allowance), metavar="CODE[=NAME]",
         help="accept the problems with this code, or only those of the named object; they are still printed",
     )  # fmt: skip
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the result as a page")
@@ -65,9 +65,3 @@ def _addition(text: str) -> tuple[str, int]:
     if not node or not number.isdecimal():
         raise ValueError(f"{text!r} is not a count and a node, as in 3:worker-1")
     return node, int(number)
-
-
-def _allowance(text: str) -> object:
-    from kubesched.simulation._problems import Allowance
-
-    return Allowance.parse(text)

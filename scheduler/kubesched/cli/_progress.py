@@ -9,8 +9,8 @@ _REDRAW_SECONDS = 0.1
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Yields `show(pods_tried, total)`. The bar is erased at the end."""
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields `show(what, done, total)`. The bar is erased at the end."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda *_: None
         return
@@ -18,18 +18,20 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
     from rich.progress import BarColumn, Progress
 
     bar = Progress(
-        BarColumn(), "{task.completed:,} of {task.total:,} pods",
+        "{task.description}", BarColumn(), "{task.completed:,} of {task.total:,}",
         console=(console := Console(stderr=True)), disable=not console.is_interactive, transient=True,
         auto_refresh=False,  # VirtualLoop would mistake the refresh thread for a plugin's, and wait for it.
         redirect_stdout=False, redirect_stderr=False,
     )  # fmt: skip
     task, due = bar.add_task("", visible=False), 0.0
 
-    def show(done: int, total: int) -> None:
+    def show(what: str, done: int, total: int) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _REDRAW_SECONDS
-            bar.update(task, completed=done, total=max(done, total), visible=True, refresh=True)
+            bar.update(
+                task, description=what, completed=done, total=max(done, total), visible=True, refresh=True
+            )
 
     with bar:
         yield show

@@ -1,0 +1,95 @@
+"""Trying evictions and placements with the real scheduler, in a transaction that leaves no trace."""
+
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+from msgspec.structs import replace
+
+from kubesched.decision._decide import Decision, Within
+from kubesched.decision._transaction import Transaction, transaction
+from kubesched.decision.gangs._bounds import Room, shapes_of
+from kubesched.decision.gangs._group import Member
+from kubesched.framework._demand import Demand
+from kubesched.framework._nodes import BoolArray, IntArray
+from kubesched.framework._status import Status
+from kubesched.objects import Pod
+from kubesched.runtime._profile import Profile
+from kubesched.simulation._sandbox import Sandbox
+from kubesched.simulation.controllers._pods import is_node_local
+from kubesched.simulation.scenarios._drain import CORDON
+
+_RULED_OUT = Status.unresolvable("node(s) were ruled out")._from("plan")
+
+
+class Trial(Transaction):
+    def profile(self, pod: Pod) -> Profile:
+        return self.decider.router.named_or_first(pod.spec.scheduler_name)
+
+    def member(self, pod: Pod) -> Member:
+        return Member(pod, self.profile(pod))
+
+    def cordon(self, names: Iterable[str]) -> None:
+        for entry in filter(None, map(self.decider.cache.node, names)):
+            spec = replace(entry.node.spec, unschedulable=True, taints=(*entry.node.spec.taints, CORDON))
+            self.change_node(replace(entry.node, spec=spec))
+
+    async def schedule(self, pod: Pod, allowed: BoolArray | None = None) -> Decision:
+        """Place a pod that has no node, without preemption."""
+        within = None if allowed is None else Within(allowed, _RULED_OUT)
+        return await self.place(self.profile(pod), pod, within=within)
+
+    async def fits(self, pod: Pod, allowed: BoolArray | None = None) -> bool:
+        before = self.checkpoint()
+        found = (await self.schedule(pod, allowed)).node
+        self.rollback(before)
+        return found is not None
+
+    def demands(self, pod: Pod) -> Sequence[Demand]:
+        return shapes_of([self.member(pod)])[pod.uid].demands
+
+    def slots(self, pod: Pod) -> IntArray:
+        """At most how many pods like this one each node could take now."""
+        return Room(shapes_of([self.member(pod)]), self.nodes).slots(pod)
+
+
+@asynccontextmanager
+async def trial(box: Sandbox, seed: int = 0) -> AsyncIterator[Trial]:
+    decider = box.engine.decider
+    async with decider.lock:
+        with transaction(decider):
+            decider.rng.seed(seed)
+            yield Trial(decider)
+
+
+def successor(pod: Pod, unbound: Collection[str] = ()) -> Pod:
+    """The pod as its controller would make it again. It keeps its UID, so evict the pod first.
+
+    It lacks the volumes that would be made anew: ephemeral ones, and those of the `unbound` claims.
+    That errs towards fitting, and the check by `simulate` has the last word.
+    """
+    kept = tuple(
+        each
+        for each in pod.spec.volumes
+        if each.ephemeral is None
+        and not (each.persistent_volume_claim and each.persistent_volume_claim.claim_name in unbound)
+    )
+    if len(kept) == len(pod.spec.volumes):
+        return pod.with_spec(node_name="")
+    return pod.with_spec(node_name="", volumes=kept)
+
+
+def evictable(pods: Iterable[Pod]) -> list[Pod]:
+    """Those that a drain would evict."""
+    return [pod for pod in pods if not is_node_local(pod)]
+
+
+def why_not(decision: Decision) -> str:
+    message = decision.failure.message if decision.failure else ""
+    return message.partition(" preemption: ")[0].removesuffix(".")
+
+
+def lacks_room(verdict: Status) -> bool:
+    """By kube-scheduler's wording, which the plugins keep."""
+    return any(
+        each.startswith(("Insufficient ", "Too many pods", "cannot allocate")) for each in verdict.reasons
+    )

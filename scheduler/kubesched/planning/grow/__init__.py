@@ -1,0 +1,1 @@
+"""The fewest or cheapest new nodes with which everything fits."""

@@ -1,0 +1,1 @@
+"""Choosing nodes to do without. Arithmetic proposes and gives a bound, and the scheduler judges."""

@@ -1,0 +1,1 @@
+"""The fewest moves after which a pending pod or gang fits."""

@@ -1,0 +1,122 @@
+"""Judging a set of nodes to drain: by trials with the real scheduler, and at last by `simulate`."""
+
+from collections.abc import Sequence
+from itertools import count, groupby
+
+import numpy as np
+
+from kubesched.framework._nodes import BoolArray
+from kubesched.objects import Pod
+from kubesched.planning._planner import Baseline, Planner
+from kubesched.planning._trial import Trial, trial
+from kubesched.planning.packing._estimate import Estimator
+from kubesched.planning.packing._model import NOWHERE, Model
+from kubesched.planning.packing._search import Rejection
+from kubesched.simulation._problems import label
+from kubesched.simulation.controllers._pods import subject_of
+from kubesched.simulation.scenarios._report import Report
+from kubesched.simulation.scenarios._simulate import Scenario
+
+# Effort is counted in decisions, and not timed, so that answers repeat.
+_JUDGE, _CONFIRM, _SEARCH = 800, 4000, 15_000
+_JUDGE_TRIALS, _CONFIRM_TRIALS, _JUDGEMENTS = 6, 60, 100
+
+
+class Drains:
+    """The nodes are all cordoned, and then drained in turn. They stay domains for topology spread."""
+
+    def __init__(
+        self, planner: Planner, baseline: Baseline, model: Model, pods: Sequence[Pod], estimator: Estimator
+    ) -> None:
+        self._planner, self._baseline, self._model = planner, baseline, model
+        self._pods, self._estimator = pods, estimator
+        self._names = [each.name for each in baseline.box.engine.cache.node_table.entries]
+        self._runs, self._placements = count(), list[tuple[Pod, str]]()
+        self.judgements = min(_SEARCH // (len(pods) + 1) * 2, _JUDGEMENTS)
+        self.reports: list[Report] = []
+        """Of the last set that was confirmed."""
+
+    def order(self, gone: BoolArray) -> list[int]:
+        return [row for row in self._estimator.drain_order.tolist() if gone[row]]
+
+    async def judge(self, gone: BoolArray) -> Rejection | None:
+        return await self._try(gone, max(min(_JUDGE // self._moving(gone), _JUDGE_TRIALS), 1))
+
+    async def confirm(self, gone: BoolArray) -> Rejection | None:
+        if not gone.any():
+            return None
+        if rejection := await self._try(gone, min(_CONFIRM // self._moving(gone), _CONFIRM_TRIALS)):
+            return rejection
+        scenario, self.reports = Scenario(drained=[self._names[row] for row in self.order(gone)]), []
+        for seed in self._planner.seeds(self._baseline):
+            self.reports.append(report := await self._planner.simulate(scenario, seed))
+            if rejection := self._objections(report, gone):
+                return rejection
+        return None
+
+    async def replay(self, tried: Trial, gone: BoolArray) -> None:
+        """Leave the cluster as the last trial that passed did. That was of the set which was confirmed."""
+        tried.cordon(self._names[row] for row in np.flatnonzero(gone))
+        for pod, node in self._placements if gone.any() else ():
+            tried.evict(pod)
+            if pod.spec.resource_claims:
+                await tried.place(tried.profile(pod), pod, first_choice=node)
+            else:
+                tried.put(pod, node)
+
+    async def _carry_out(self, tried: Trial, gone: BoolArray, run: int) -> Rejection | None:
+        model, crowded, needed = self._model, list[int](), dict[object, int]()
+        queue = self._estimator.sequence(run)
+        queue = queue[np.append(gone, True)[model.homes[queue]]]
+        tried.cordon(self._names[row] for row in np.flatnonzero(gone))
+        for home, turn in groupby(queue.tolist(), key=model.homes.item):
+            self._planner.on_progress(
+                f"Trying without {np.count_nonzero(gone):,} nodes", tried.decisions, len(queue)
+            )
+            pods = [*turn]
+            for index in pods:
+                tried.evict(self._pods[index])
+            for index in pods:
+                pod, margin = self._pods[index], self._estimator.margins[index]
+                decision = await tried.schedule(pod)
+                if decision.node and len(decision.feasible) > margin:
+                    continue
+                if tried.slots(pod) @ model.masks[model.likely[index]] + bool(decision.node) <= margin:
+                    crowded.append(index)
+                elif not decision.node:
+                    crowded.append(index) if home == NOWHERE else needed.setdefault(subject_of(pod), home)
+        # A lack of room in one zone makes spread rules refuse the others too, so that is mended first.
+        return Rejection(crowded) if crowded else Rejection(needed=[*needed.values()]) if needed else None
+
+    def _moving(self, gone: BoolArray) -> int:
+        return int(np.count_nonzero(np.append(gone, True)[self._model.homes])) or 1
+
+    async def _try(self, gone: BoolArray, trials: int) -> Rejection | None:
+        for number in range(trials if gone.any() else 0):
+            async with trial(self._baseline.box, self._planner.seed + next(self._runs)) as tried:
+                if rejection := await self._carry_out(tried, gone, number):
+                    return rejection
+                self._placements = [(each.pod, each.node or "") for each in tried.changes.placements]
+        return None
+
+    def _objections(self, report: Report, gone: BoolArray) -> Rejection | None:
+        pending, problems = self._baseline.newly_pending(report), self._baseline.new_problems(report)
+        if not (pending or problems):
+            return None
+        homes = self._model.homes
+        moved = {
+            self._pods[index].key: index for index in np.flatnonzero(np.append(gone, True)[homes]).tolist()
+        }
+        earlier = {each.successor: each.pod for each in report.removed}
+        keys = [earlier.get(each.pod, each.pod) for each in pending]
+        keys += [
+            (each.preemptor and earlier.get(each.preemptor, each.preemptor)) or "" for each in report.removed
+        ]
+        if lacking := [moved[key] for key in keys if key in moved]:
+            needed = [int(homes[each]) for each in lacking if homes[each] != NOWHERE]
+            return Rejection([each for each in lacking if homes[each] == NOWHERE], needed)
+        named = {each.object for each in problems}
+        involved = (
+            homes[index] for index in moved.values() if label(*subject_of(self._pods[index])) in named
+        )
+        return Rejection(needed=[int(home) for home in involved if home != NOWHERE])
