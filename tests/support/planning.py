@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import highspy
 
+from tests.support import devices
 from tests.support.builders import HOST, REQUIRED, manifest, node, pod, term, workload
 
 TYPE = "node.kubernetes.io/instance-type"
@@ -40,6 +41,21 @@ def with_gpus(made, count):
     resources["requests"][GPU] = str(count)
     resources["limits"] = {GPU: str(count)}
     return made
+
+
+def node_with_claimed_gpu(name):
+    """A node with two devices, and a pod whose own claim holds one."""
+    status = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": name}]}
+    wanted = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    holder, claim = (
+        owned(name, "train", on=name, resourceClaims=wanted, status=status),
+        devices.allocated(name, name, "gpu-0", users=[name]),
+    )
+    holder["metadata"]["uid"] = name
+    claim["metadata"]["ownerReferences"] = [
+        {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}
+    ]
+    return [node(name), devices.resource_slice(name, devices.gpus(2)), holder, claim]
 
 
 def budget(app, **spec):

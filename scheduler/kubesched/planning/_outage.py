@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,7 +41,7 @@ async def outage(planner: Planner, by: str) -> OutagePlan:
             planner.on_progress("Losing each domain", len(results), len(domains))
             skipped = bool(results) and planner.out_of_time()
             results.append(
-                DomainLoss(name, None, len(nodes)) if skipped else await losses.worst(name, nodes, seeds)
+                DomainLoss(name, None, len(nodes)) if skipped else await losses.judge(name, nodes, seeds)
             )
         notes = notes_of(baseline.report)
         if outside := len(baseline.box.nodes) - sum(map(len, domains.values())):
@@ -82,7 +83,9 @@ def _verdict(results: Sequence[DomainLoss]) -> str:
     text = f"The loss of {some(failing)} does not fit." if failing else ""
     if untried:
         return f"{text} The time budget left {counted(len(untried), 'domain')} untried.".strip()
-    return text or f"The loss of any one of {counted(len(results), 'domain')} fits."
+    narrow = [each.domain for each in results if each.narrowly]
+    but = f", but that of {some(narrow)} only if its pods come back in a lucky order" if narrow else ""
+    return text or f"The loss of any one of {counted(len(results), 'domain')} fits{but}."
 
 
 @dataclass
@@ -102,16 +105,22 @@ class _Losses:
     def __init__(self, planner: Planner, baseline: Baseline) -> None:
         self._box, self._mobility = baseline.box, Mobility(planner, baseline.box)
         running = evictable(self._box.engine.cache.pods())
+        self._order = {pod.uid: number for number, pod in enumerate(self._box.pods)}
         self._sizes = Counter(map(workload_of, running))
         self._unready = Counter(workload_of(pod) for pod in running if is_unready(pod))
 
-    async def worst(self, domain: str, nodes: Sequence[str], seeds: Sequence[int]) -> DomainLoss:
-        for seed in seeds:
+    async def judge(self, domain: str, nodes: Sequence[str], seeds: Sequence[int]) -> DomainLoss:
+        """The pods come back in the order that `simulate` takes. If that is close, they are shuffled too."""
+        for shuffled, seed in product((False, True), seeds):
             async with trial(self._box, seed) as tried:
-                outcome = await self._lose(tried, nodes, random.Random(seed) if seed != seeds[0] else None)
+                outcome = await self._lose(tried, nodes, random.Random(seed) if shuffled else None)
+            if not shuffled:
+                reported = outcome
             if outcome.pending or not outcome.close:
                 break
-        return self._result(domain, len(nodes), outcome)
+        return replace(
+            self._result(domain, len(nodes), reported), narrowly=bool(shuffled and outcome.pending)
+        )
 
     async def _lose(self, tried: Trial, nodes: Sequence[str], shuffler: random.Random | None) -> _Outcome:
         outcome, queue = _Outcome(~tried.nodes.named(nodes)), list[Pod]()
@@ -121,6 +130,7 @@ class _Losses:
             queue += evictable(entry.pods)
         for pod in queue:
             tried.evict(pod)
+        queue.sort(key=lambda pod: self._order[pod.uid])
         if shuffler:
             shuffler.shuffle(queue)
         # As in `simulate`, a pod that nothing makes again needs room too, after all the others.

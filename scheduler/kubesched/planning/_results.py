@@ -131,6 +131,8 @@ class DomainLoss(_Record, frozen=True):
     """The pods that nothing makes again."""
     preempted: tuple[str, ...] = ()
     workloads: tuple[Survivors, ...] = ()
+    narrowly: bool = False
+    """It fits, but a pod stayed pending when they came back in another order."""
 
 
 class OutagePlan(Answer, frozen=True, kw_only=True):

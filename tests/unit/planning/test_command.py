@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -6,7 +7,12 @@ import pytest
 
 from kubesched import InputError, Snapshot
 from tests.support.builders import node, pod
+from tests.support.examples import ROOT
 from tests.support.planning import TYPE, owned
+
+SESSIONS = re.findall(
+    r"^```console\n\$ kubesched (.*?)\n(.*?)^```", (ROOT / "docs/plan.md").read_text(), re.M | re.S
+)
 
 CLUSTER = [
     *(node(name, zone=name, labels={TYPE: "m5.large"}) for name in "abc"),
@@ -67,3 +73,9 @@ async def test_python_gets_what_the_json_is_made_of():
     assert await snapshot.plan_outage("zone") == await snapshot.plan_outage("zone")
     with pytest.raises(InputError, match="headroom"):
         await snapshot.plan_shrink(headroom=15)
+
+
+@pytest.mark.parametrize(("arguments", "output"), SESSIONS, ids=[each.split()[1] for each, _ in SESSIONS])
+def test_the_guide_shows_what_is_printed(command, monkeypatch, arguments, output):
+    monkeypatch.chdir(ROOT)
+    assert command(*shlex.split(arguments))[1] == output

@@ -84,6 +84,20 @@ def test_a_gang_comes_back_whole_or_not_at_all(plan):
         assert len(losses(answer)["big"]["pending"]) == pending
 
 
+def test_a_loss_that_fits_only_in_some_orders_says_so(plan):
+    small = [owned(f"small-{number}", "small", on="a") for number in range(2)]
+    objects = [
+        *NODES,
+        pod("b", "2", on="b"),
+        pod("c", "2", on="c"),
+        owned("large", "large", "2", on="a"),
+        *small,
+    ]
+    for ordered, expected in ((objects, (True, True)), (objects[::-1], (False, False))):
+        lost = losses(plan(ordered, "outage", "--by=zone"))["a"]
+        assert (lost["fits"], lost["narrowly"]) == expected
+
+
 def test_domains_that_the_time_budget_leaves_do_not_pass(plan):
     answer = plan(NODES, "outage", "--by=zone", "--time-budget=1ns")
     assert (answer["ok"], [each["fits"] for each in answer["domains"]]) == (False, [True, None, None])

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import devices
 from tests.support.builders import HOST, REQUIRED, manifest, node, pod, term
-from tests.support.planning import GPU, budget, owned, with_gpus
+from tests.support.planning import GPU, budget, node_with_claimed_gpu, owned, with_gpus
 
 
 def moves(answer):
@@ -128,11 +128,7 @@ def test_room_is_also_made_for_a_pod_that_would_take_it_first(plan):
 
 def test_claimed_devices_are_freed(plan):
     objects = [devices.device_class(), devices.claim("p", devices.request(count=2)), devices.consumer("p")]
-    for name in "ab":
-        made = owned(name, name, on=name, resourceClaims=[{"name": "gpu", "resourceClaimName": name}])
-        made["metadata"]["uid"] = name
-        objects += [node(name), devices.resource_slice(name, devices.gpus(2)), made]
-        objects.append(devices.allocated(name, name, "gpu-0", users=[name]))
+    objects += [each for name in "ab" for each in node_with_claimed_gpu(name)]
     answer = plan(objects, "room", "p")
     assert len(answer["moves"]) == 1
     assert answer["fragmentation"]["total"] == {

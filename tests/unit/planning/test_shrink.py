@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import devices, storage
 from tests.support.builders import HOST, REQUIRED, ZONE, configuration, enabling, node, pod, term, workload
-from tests.support.planning import TYPE, budget, owned, running
+from tests.support.planning import TYPE, budget, node_with_claimed_gpu, owned, running
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 ANCHOR = [node("big", "64"), pod("anchor", on="big")]
@@ -112,11 +112,7 @@ def test_anti_affinity_and_spread_hold_while_the_drained_nodes_still_exist(plan)
 
 def test_claimed_devices_move_with_their_pods(plan):
     objects = [devices.device_class()]
-    for name in "abc":
-        made = owned(name, "train", on=name, resourceClaims=[{"name": "gpu", "resourceClaimName": name}])
-        made["metadata"]["uid"] = name
-        objects += [node(name), devices.resource_slice(name, devices.gpus(2)), made]
-        objects.append(devices.allocated(name, name, "gpu-0", users=[name]))
+    objects += [each for name in "abc" for each in node_with_claimed_gpu(name)]
     answer = plan(objects, "shrink")
     assert (len(answer["remove"]), answer["lowerBound"]) == (1, 2)
 

@@ -18,6 +18,7 @@ from kubesched.planning._results import (
 
 _CAUSES = {"volume": "tied to a volume", "room": "no room", "rules": "its rules"}
 _HEADINGS = {"error": "What is wrong", "risk": "What is at risk", "not-simulated": "What was not simulated"}
+_FITS = {True: "yes", False: "no", None: "untried"}
 _BOUND = "Lower bound: even with ideal packing,"
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
 _FOR_LACK_OF_ROOM = ("headroom", "no-room", "too-tight")
@@ -121,7 +122,8 @@ def _fragmentation(found: Fragmentation) -> Table:
 
 def _outage(plan: OutagePlan) -> Iterator[Block]:
     domains = sorted(
-        plan.domains, key=lambda each: (each.fits is not False, not (each.lost or each.preempted))
+        plan.domains,
+        key=lambda each: (each.fits is not False, not (each.narrowly or each.lost or each.preempted)),
     )
     yield Table(
         f"The loss of each {plan.label}",
@@ -130,7 +132,7 @@ def _outage(plan: OutagePlan) -> Iterator[Block]:
             (
                 each.domain,
                 f"{each.nodes:,}",
-                "untried" if each.fits is None else "yes" if each.fits else "no",
+                "narrowly" if each.narrowly else _FITS[each.fits],
                 f"{len(each.pending):,}",
                 f"{sum(pod.cause == 'volume' for pod in each.pending):,}",
                 _survivors(each),

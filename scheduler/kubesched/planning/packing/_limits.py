@@ -58,7 +58,9 @@ class Limits:
             costs = (multipliers @ weights).clip(1e-30)
             order = np.argsort(-worth / costs, kind="stable")
             taken = np.zeros(len(open_))
-            budget = max(float(multipliers @ left), 0) + 1e-20  # Enough for all the nodes that use nothing up.
+            budget = (
+                max(float(multipliers @ left), 0) + 1e-20
+            )  # Enough for all the nodes that use nothing up.
             taken[order] = ((budget - costs[order].cumsum()) / costs[order] + 1).clip(0, 1)
             if (value := float(worth @ taken)) < best:
                 best, yields[open_] = value, worth / costs
