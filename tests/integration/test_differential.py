@@ -150,7 +150,7 @@ async def test_a_few_clusters(admin):
 
 
 async def test_the_differences_that_generated_pods_avoid(admin):
-    """Both are kube-scheduler's slips, and are listed in docs/compatibility.md."""
+    """Both are kube-scheduler's slips, and are listed in docs/reference/compatibility.md."""
     async with comparing(admin, PROFILES) as comparison:
         cluster = (
             node("a"),

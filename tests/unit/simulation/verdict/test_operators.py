@@ -167,7 +167,7 @@ def test_twelve_thousand_gpus_do_not_fit_one_node(simulate):
 
 
 def test_the_manuals_description_adds_a_kind(simulate):
-    manual = (Path(__file__).parents[4] / "docs/simulated-cluster.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/reference/simulated-cluster.md").read_text()
     kinds = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]
     pools = [{"name": "fast", "size": 2, "template": TEMPLATE}, {"name": "slow", "template": TEMPLATE}]
     objects = [node("a"), custom("example.com/v1", "RenderFarm", manager={"template": TEMPLATE}, pools=pools)]

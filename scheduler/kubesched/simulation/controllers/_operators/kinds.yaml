@@ -1,4 +1,5 @@
-# Where operators' objects keep their pod templates, counts and gangs. docs/simulate.md describes the format.
+# Where operators' objects keep their pod templates, counts and gangs.
+# docs/reference/simulated-cluster.md describes the format.
 kinds:
   - group: argoproj.io
     kind: Rollout
