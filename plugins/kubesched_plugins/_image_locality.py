@@ -11,10 +11,16 @@ _MIN_BYTES = 23 << 20
 _MAX_BYTES_PER_IMAGE = 1000 << 20
 # A column of sizes is cached per image, unless the pod has too many images or their names are too long.
 _MAX_COLUMNS, _MAX_NAME = 16, 1024
+_KEPT_IMAGES = 256
 
 
 class ImageLocality(Plugin):
     timeout = None  # It does no I/O, and awaits only to yield to the event loop.
+
+    def setup(self) -> None:
+        self._scaled: dict[
+            str, tuple[IntArray, IntArray | None]
+        ] = {}  # With the sizes that each is from.
 
     async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         containers = pod.spec.init_containers + pod.spec.containers
@@ -23,25 +29,32 @@ class ImageLocality(Plugin):
         if pod.spec.volumes and version >= (1, 36):
             images += [_tagged(volume.image.reference) for volume in pod.spec.volumes if volume.image]
         ordinary = len(images) <= _MAX_COLUMNS and sum(map(len, images)) <= _MAX_COLUMNS * _MAX_NAME
-        present = _by_image(images, nodes) if ordinary else await _by_node(Counter(images), nodes)
+        present = self._by_image(images, nodes) if ordinary else await _by_node(Counter(images), nodes)
         if present is None:
             return np.zeros(len(nodes), np.int64)
         max_bytes = _MAX_BYTES_PER_IMAGE * (len(images) if version >= (1, 37) else len(containers))
-        scores: IntArray = (
-            MAX_SCORE * (np.clip(present, _MIN_BYTES, max_bytes) - _MIN_BYTES) // (max_bytes - _MIN_BYTES)
-        )
+        above = np.maximum(np.minimum(present, max_bytes) - _MIN_BYTES, 0)  # np.clip is four times slower.
+        scores: IntArray = MAX_SCORE * above // (max_bytes - _MIN_BYTES)
         return scores
 
+    def _by_image(self, images: list[str], nodes: Nodes) -> IntArray | None:
+        """The total scaled size of the pod's images on each node. None if no node has any."""
+        cluster, present = nodes.cluster, None
+        for image in images:
+            if (scaled := self._scaled_sizes(cluster, image)) is not None:
+                present = scaled if present is None else present + scaled
+        return None if present is None else nodes.take(present)
 
-def _by_image(images: list[str], nodes: Nodes) -> IntArray | None:
-    """The total scaled size of the pod's images on each node. None if no node has any."""
-    cluster, present = nodes.cluster, None
-    for image in images:
-        sizes = _sizes(cluster, image)
-        if holders := np.count_nonzero(sizes):
-            scaled = _scaled_size(sizes[(sizes > 0).argmax()], int(holders), len(cluster))
-            present = scaled * (nodes.take(sizes) > 0) + (0 if present is None else present)
-    return present
+    def _scaled_sizes(self, cluster: Nodes, image: str) -> IntArray | None:
+        sizes, known = _sizes(cluster, image), self._scaled.get(image)
+        if known is None or known[0] is not sizes:  # `derive` gives the same array until a node changes.
+            if len(self._scaled) >= _KEPT_IMAGES:
+                self._scaled.clear()
+            held, scaled = sizes > 0, None
+            if holders := int(np.count_nonzero(held)):
+                scaled = held * _scaled_size(sizes[held.argmax()], holders, len(cluster))
+            known = self._scaled[image] = sizes, scaled
+        return known[1]
 
 
 async def _by_node(uses: Counter[str], nodes: Nodes) -> IntArray:

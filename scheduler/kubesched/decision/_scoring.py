@@ -66,7 +66,10 @@ async def _weighted(
 
 
 async def _raw(profile: Profile, hook: Hook, state: CycleState, pod: Pod, nodes: View) -> IntArray:
-    raw = await (hook(state, pod, nodes) if hook.columns else _by_node(profile, hook, state, pod, nodes))
+    if not hook.columns:
+        raw = await _by_node(profile, hook, state, pod, nodes)
+    else:
+        raw = await hook(state, pod, nodes) if hook.is_async else hook.plain(state, pod, nodes)
     return _integers(hook, raw, len(nodes))
 
 

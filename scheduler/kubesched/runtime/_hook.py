@@ -50,11 +50,12 @@ class Hook:
         title = point.title().replace("_", "")
         return Hook(plugin, title, method, inspect.iscoroutinefunction(method), columns, timeout)
 
-    async def __call__(self, *args: object) -> Any:
-        if not self.is_async:
-            return self.plain(*args)
-        if self.timeout is None:  # A task of its own would cost more than most such calls do.
-            return await self.under(None, *args)
+    def __call__(self, *args: object) -> Coroutine[Any, Any, Any]:
+        if self.is_async and self.timeout is not None:
+            return self._supervised(*args)
+        return self.under(None, *args)  # A task of its own would cost more than most such calls do.
+
+    async def _supervised(self, *args: object) -> Any:
         supervisor = Supervisor()
         return await supervisor.run(self.under(supervisor, *args), f"{self.point} of {self.plugin}")
 
@@ -70,7 +71,8 @@ class Hook:
             except StopIteration as end:  # Most calls never wait, and need no timer.
                 return end.value
             finally:
-                self.blocked(perf_counter() - began)
+                if (seconds := perf_counter() - began) > BLOCKING_SECONDS:
+                    self.blocked(seconds)
             if supervisor and self.timeout:
                 timer = asyncio.get_running_loop().call_later(self.timeout, self._time_out, supervisor)
             result = await self._resume(coroutine, waits_for)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from kubesched.config._errors import InputError, counted, some
+from kubesched.config._errors import InputError, some
 from kubesched.explanation._pods import Owner, workload_of
 from kubesched.objects import Pod, Selector
 from kubesched.simulation._lookup import find_pods, namespaces_with, parse_selector, split_name
@@ -66,10 +66,7 @@ class Selection:
 
     def pending_pods(self, box: Sandbox) -> list[Pod]:
         matching = [pod for pod in box.pending if self._labels.matches(pod.labels)]
-        chosen = [pod for pod in matching if self._only in (None, pod.namespace)]
-        if box.applied and (left := len(matching) - len(chosen)):
-            box.note(f"The files have {counted(left, 'pending pod')} in other namespaces; -A includes those.")
-        return chosen
+        return [pod for pod in matching if self._only in (None, pod.namespace)]
 
 
 def exists(box: Sandbox, pod: Pod) -> bool:

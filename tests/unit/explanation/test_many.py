@@ -80,7 +80,7 @@ def test_identical_bare_pods_share_a_row_and_keep_their_entries(run):
     [
         ("", "web-0 web-1 db-0"),
         ("-A", "web-0 web-1 db-0"),
-        ("-n shop", "db-0"),
+        ("-n shop", "web-0 web-1 db-0"),  # With files it only gives the default namespace.
         ("-n shop -A", "web-0 web-1 db-0"),
         ("-l app!=db", "web-0 web-1"),
         ("-A deploy/db", "db-0"),

@@ -23,8 +23,10 @@ _SCREEN = (110, 40)  # When the output is not a terminal.
 async def run(options: argparse.Namespace) -> int:
     take_pod_from_files(options)
     size, as_text = shutil.get_terminal_size(_SCREEN), options.output == "table"
+    # With files, -n only says where their objects go.
+    everywhere = options.all_namespaces or bool(options.files and not options.pod)
     question = Question(
-        options.pod, options.namespace or None, options.all_namespaces, options.selector,
+        options.pod, options.namespace or None, everywhere, options.selector,
         in_full=[] if options.node is None else [options.node],
         workloads=None if not as_text else sys.maxsize if options.node else max(size.lines, 4),
     )  # fmt: skip

@@ -9,7 +9,7 @@ from kubesched.cluster._seam import MAX_WRITE_SECONDS, Cluster, Request
 from kubesched.cluster.writes._elector import Elector
 from kubesched.framework._handle import ApiError
 
-_MIN_SLOTS, _MAX_SLOTS = 32, 512  # Each takes a connection.
+_MAX_SLOTS = 512  # Each takes a connection.
 _MAX_RATE = 1000  # Pods are decided no faster.
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 30.0
@@ -44,13 +44,11 @@ class TokenBucket:
 class _Slots:
     """How many requests may be in flight. A distant server gets as many more as are on the wire."""
 
-    def __init__(self, qps: float, round_trip: Callable[[], float]) -> None:
-        self._rate, self._round_trip = _MAX_RATE if qps < 0 else min(qps, _MAX_RATE), round_trip
+    def __init__(self, least: int, qps: float, round_trip: Callable[[], float]) -> None:
+        self._least, self._round_trip = least, round_trip
+        self._rate = _MAX_RATE if qps < 0 else min(qps, _MAX_RATE)
         self._taken, self._freed = 0, asyncio.Event()
-
-    @property
-    def limit(self) -> int:
-        return min(_MIN_SLOTS + int(self._rate * self._round_trip()), _MAX_SLOTS)
+        self.limit = self._wanted()
 
     @property
     def free(self) -> int:
@@ -66,6 +64,12 @@ class _Slots:
     def release(self) -> None:
         self._taken -= 1
         self._freed.set()
+
+    def adjust(self) -> None:
+        self.limit = self._wanted()
+
+    def _wanted(self) -> int:
+        return min(self._least + int(self._rate * self._round_trip()), _MAX_SLOTS)
 
 
 class _DelayedError(ApiError):
@@ -103,6 +107,7 @@ class Dispatcher:
         guard: Callable[[], None] | None = None,
         *,
         yields_to: "Dispatcher | None" = None,
+        slots: int = 32,
         round_trip: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
@@ -115,7 +120,7 @@ class Dispatcher:
         self._background: deque[_Write] = deque()
         self._turn = 0
         self._ready = asyncio.Event()
-        self._slots = _Slots(qps, round_trip)
+        self._slots = _Slots(slots, qps, round_trip)
         self._drained = asyncio.Event()
         self._drained.set()
 
@@ -234,6 +239,7 @@ class Dispatcher:
             if not write.reply.done():
                 write.reply.set_exception(error)
         finally:
+            self._slots.adjust()
             self._finish(write)
 
     async def _attempts(self, write: _Write) -> bytes:

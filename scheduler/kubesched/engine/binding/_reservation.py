@@ -97,8 +97,10 @@ class Reservation:
     async def _until_rejected(self, point: str, hooks: list[Hook], *expected: Code) -> Failure | None:
         with self.profile.timers.point(point) as stopwatch:
             try:
+                arguments = self._state, self.pod, self.pod.node_name
                 for hook in hooks:
-                    if status := hook.status(await self._call(hook), *expected):
+                    result = await hook(*arguments) if hook.is_async else hook.plain(*arguments)
+                    if result is not None and (status := hook.status(result, *expected)):
                         stopwatch.code = status.code
                         if status.code is not Code.WAIT:
                             return Failure.on_chosen_node(status)

@@ -123,8 +123,8 @@ class NodeTable:
             values = derived.values.copy()
             values.resize(len(self.entries), refcheck=False)
             (stale,) = (self.columns["version"][: len(values)] > derived.version).nonzero()
-            for row in stale.tolist():
-                values[row] = compute(self.entries[row].node)
+            nodes = [self.entries[row].node for row in stale.tolist()]
+            values[stale] = np.fromiter(map(compute, nodes), values.dtype, len(nodes))
             derived.values, derived.version = frozen(values), self.version
         return derived.values
 
