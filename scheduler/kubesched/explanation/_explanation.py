@@ -1,6 +1,7 @@
 """A decision as plain data, which stays valid when the cache changes."""
 
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Self
 
 import msgspec
@@ -20,6 +21,7 @@ from kubesched.runtime._profile import Profile, held_back
 from kubesched.runtime._router import no_profile
 
 _NEAREST = 3
+_RESOURCES = 16
 
 
 class NodeVerdict(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -77,6 +79,8 @@ class Explanation(msgspec.Struct, rename="camel"):
     """The pod's controller, or the Deployment behind that, as `Kind namespace/name`."""
     untried: bool = False
     """No scheduler has taken the pod: it has neither a node nor a PodScheduled condition, and no gate."""
+    moves_may_help: bool = False
+    """It fits nowhere, but only pods are in its way on some node, and the cluster has enough free in all."""
 
     @classmethod
     def _of(cls, decision: Decision) -> Self:
@@ -124,11 +128,22 @@ async def explain(
             return answer
         async with judged.survey() as survey:
             await _add_causes(answer, survey, [*in_full, pod.node_name])
+            answer.moves_may_help = not (answer.bound_to or answer.nominated_node) and _is_fragmented(survey)
             if answer.bound_to or not (answer.nearest and with_fixes):
                 return answer
             proposals = await Proposals.of(survey)
     answer.fixes = await fixes(decider, pod, profile, proposals)  # It releases the lock between tries.
     return answer
+
+
+def _is_fragmented(survey: Survey) -> bool:
+    nodes, requests = survey.decision.nodes, survey.decision.pod.requests
+    if len(nodes) < 2 or not survey.counts.all() or not survey.resolvable.any():
+        return False
+    return all(
+        (nodes.allocatable(name) - nodes.requested(name)).clip(0).sum(dtype=float) >= amount
+        for name, amount in islice(requests.items(), _RESOURCES)
+    )
 
 
 def _about(pod: Pod, answer: Explanation, *, gated: bool = False) -> Explanation:

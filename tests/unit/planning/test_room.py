@@ -138,3 +138,17 @@ def test_claimed_devices_are_freed(plan):
         "free": 2,
         "mostOnOneNode": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("running", "wanted", "points"),
+    [("2", "3", True), ("3", "3", False), ("1", "5", False), ("1", "3", False)],
+)
+def test_explain_points_here_only_where_moves_might_help(command, running, wanted, points):
+    objects = [
+        node("a"),
+        node("b"),
+        *(owned(name, name, running, on=name) for name in "ab"),
+        pod("p", wanted),
+    ]
+    assert ("kubesched plan room default/p" in command("explain", "p", "-f", "f", f=objects)[1]) == points

@@ -1,6 +1,8 @@
 """An explanation on one screen."""
 
+import shlex
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from kubesched.cli._output import counted, some
@@ -94,7 +96,7 @@ def _overview(subject: Subject, formatter: Formatter, detail: _Detail) -> list[s
         _causes(answer, formatter, detail),
         _nearest(answer, formatter, detail),
         preemption(subject, formatter),
-        _fixes(answer, formatter, detail),
+        chain(_fixes(answer, formatter, detail), _moves(answer, formatter)),
     )
 
 
@@ -160,6 +162,13 @@ def _fixes(answer: Explanation, formatter: Formatter, detail: _Detail) -> Iterat
             yield from formatter.rows(
                 [*(("-", each) for each in fix.changes), (" ", f"Then it {where}.")], gap=1
             )
+
+
+def _moves(answer: Explanation, formatter: Formatter) -> Iterator[str]:
+    if answer.moves_may_help:
+        yield from formatter.text(
+            f"Moving other pods may help: kubesched plan room {shlex.quote(answer.pod)}"
+        )
 
 
 def _in_full(answer: Explanation, name: str, formatter: Formatter) -> Iterator[str]:
