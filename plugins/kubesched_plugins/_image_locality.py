@@ -18,9 +18,7 @@ class ImageLocality(Plugin):
     timeout = None  # It does no I/O, and awaits only to yield to the event loop.
 
     def setup(self) -> None:
-        self._scaled: dict[
-            str, tuple[IntArray, IntArray | None]
-        ] = {}  # With the sizes that each is from.
+        self._scaled: dict[str, tuple[IntArray, IntArray | None]] = {}  # With the sizes that each is from.
 
     async def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> IntArray:
         containers = pod.spec.init_containers + pod.spec.containers

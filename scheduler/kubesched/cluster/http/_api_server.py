@@ -106,8 +106,12 @@ class ApiServer:
 
     async def reach(self) -> Release:
         """Raises InputError unless the server answers."""
+        first = not self._rest.round_trip
         try:
-            return msgspec.json.decode(await self._get("/version"), type=Release)
+            release = msgspec.json.decode(await self._get("/version"), type=Release)
+            if first:  # That request had to connect, so it does not show the round trip.
+                await self._get("/version")
+            return release
         except (ApiError, ValueError, msgspec.DecodeError) as error:
             why = error if isinstance(error, ApiError) else "the answer is not a Kubernetes API server's"
             raise InputError(f"cannot reach the API server at {self.host}: {why}") from None

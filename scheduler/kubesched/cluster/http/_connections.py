@@ -24,6 +24,7 @@ class Call(NamedTuple):
     content_type: str = "application/json"
     guard: Callable[[], None] | None = None
     """Called at the last moment: connecting can take long, and a process can be frozen meanwhile."""
+    uncompressed: bool = False
 
 
 class Reply(NamedTuple):

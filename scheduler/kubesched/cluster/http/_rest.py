@@ -15,6 +15,7 @@ from kubesched.framework._handle import ApiError
 from kubesched.objects import Struct
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
+_NEAR_SECONDS = 0.003  # Compressing doubles the server's work on a list, and only pays on a slow link.
 
 
 class FailureStatus(Struct, frozen=True):
@@ -46,10 +47,11 @@ class RestClient:
 
     async def open(self, target: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         response: aiohttp.ClientResponse
+        near = 0 < self.round_trip < _NEAR_SECONDS
 
         async def attempt(credential: Credential) -> Reply:
             nonlocal response
-            response = await self._transport.open(target, credential, timeout)
+            response = await self._transport.open(target, credential, timeout, plain=near)
             if response.status < 300:
                 return Reply(response.status, b"")
             async with response:

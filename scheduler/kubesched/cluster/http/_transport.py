@@ -51,9 +51,9 @@ class Transport:
             return await whole(response)
 
     async def open(
-        self, target: str, credential: Credential, timeout: aiohttp.ClientTimeout
+        self, target: str, credential: Credential, timeout: aiohttp.ClientTimeout, *, plain: bool
     ) -> aiohttp.ClientResponse:
-        return await self._follow(Call("GET", target, 0), credential, timeout)
+        return await self._follow(Call("GET", target, 0, uncompressed=plain), credential, timeout)
 
     async def _follow(
         self,
@@ -106,12 +106,15 @@ class Transport:
             body.guard = call.guard
         elif call.guard:
             call.guard()
+        headers = {"Authorization": credential.authorization} if credential.authorization else {}
+        if call.uncompressed:
+            headers["Accept-Encoding"] = "identity"
         try:
             return await self._session(socks).request(
                 call.method,
                 url,
                 data=body,
-                headers={"Authorization": credential.authorization} if credential.authorization else None,
+                headers=headers,
                 timeout=timeout,
                 ssl=credential.tls,  # Connections are pooled by it, so a new certificate gets new ones.
                 proxy=None if socks else proxy,

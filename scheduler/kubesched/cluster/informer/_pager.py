@@ -25,18 +25,29 @@ async def pages(
     When a continue token expires, a first page comes again: discard the earlier ones. The server's offer to
     continue from a newer version is no use, since no watch could bring the earlier pages up to date.
     """
-    token, restarts = "", 0
-    while True:
-        try:
-            page = await _page(cluster, kind, token, max_throttled, on_retry)
-        except ApiError as error:
-            if error.status != 410 or not token or restarts == _RESTARTS:
-                raise
-            token, restarts = "", restarts + 1
-            continue
-        yield page, not token
-        if not (token := page.token):
-            return
+
+    def ask(token: str) -> asyncio.Task[Page]:
+        return asyncio.create_task(_page(cluster, kind, token, max_throttled, on_retry), name="list a page")
+
+    token, restarts, asked = "", 0, None
+    try:
+        while True:
+            try:
+                page = await (asked or _page(cluster, kind, token, max_throttled, on_retry))
+            except ApiError as error:
+                if error.status != 410 or not token or restarts == _RESTARTS:
+                    raise
+                token, restarts, asked = "", restarts + 1, None
+                continue
+            first, token = not token, page.token
+            asked = ask(token) if token else None  # The server encodes it while the caller decodes this one.
+            yield page, first
+            if not token:
+                return
+    finally:
+        if asked:
+            asked.cancel()
+            await asyncio.gather(asked, return_exceptions=True)
 
 
 async def _page(
