@@ -84,7 +84,7 @@ async def test_the_kopf_operator(admin, python):
 
 
 async def test_the_programs_in_the_docs(admin, python):
-    following, serving = blocks("embedding.md")
+    following, serving, _ = blocks("embedding.md")
     await admin.create(node("spot", labels={"spot": "true"}), ours("db", labels={"tier": "db"}))
     program = python("-c", following)
     await eventually(lambda: "default/db: spot was rejected by NoSpot" in program.log.read_text())

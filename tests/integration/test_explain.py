@@ -11,7 +11,7 @@ from tests.support.builders import manifest, node, pod, priority_class
 from tests.support.examples import blocks
 
 RBAC = "rbac.authorization.k8s.io"
-(ROLE,) = [each for each in map(yaml.safe_load, blocks("explain.md", "yaml")) if "rules" in each]
+(ROLE,) = [each for each in map(yaml.safe_load, blocks("reference/input.md", "yaml")) if "rules" in each]
 WRITTEN_BY_SCHEDULERS = [
     ("v1", "Pod"),
     ("v1", "PersistentVolume"),

@@ -15,7 +15,8 @@ def test_the_surface_is_as_recorded():
 
 
 def test_the_reference_has_every_name_with_its_members():
-    rows = re.findall(r"^\| `(\w+)(.*)", (ROOT / "docs/reference/api.md").read_text(), re.M)
+    names = (ROOT / "docs/reference/api.md").read_text().partition("\n## Scheduler\n")[0]
+    rows = re.findall(r"^\| `(\w+)(.*)", names, re.M)
     assert sorted(name for name, _ in rows) == sorted(PUBLIC)
     for name, row in rows:
         code = re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", f"`{name}{row}")))

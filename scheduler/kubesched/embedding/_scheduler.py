@@ -65,7 +65,7 @@ class Scheduler:
         emulated_version: str | None = None,
         preset: str | None = None,
     ) -> None:
-        """Raises InputError for a bad configuration or plugin. docs/embedding.md describes the arguments."""
+        """Raises InputError for a bad configuration or plugin. docs/reference/api.md has the arguments."""
         if prefix and not prefix.startswith("/"):
             raise InputError(f"the prefix must be empty or begin with a slash, not {prefix!r}")
         self._plugins, self._gates = listed(plugins), dict(feature_gates or {})

@@ -43,7 +43,7 @@ class Cause(msgspec.Struct):
     alone: int
     """How many of them have no other cause."""
     code: str = "other"
-    """It stays when the text is reworded. docs/explain.md lists those of the built-in plugins."""
+    """It stays when the text is reworded. docs/reference/output.md lists the built-in ones."""
 
 
 class Explanation(msgspec.Struct, rename="camel"):

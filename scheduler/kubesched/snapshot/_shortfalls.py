@@ -35,7 +35,7 @@ class Shortfall(msgspec.Struct, rename="camel"):
     missing: int
     """In a rollout, pods of the new template may be missing although enough of the old one exist."""
     code: str
-    """It stays when `message` is reworded. docs/explain.md lists them."""
+    """It stays when `message` is reworded. docs/reference/output.md lists them."""
     message: str
     advice: str = ""
     """Unlike a `Fix`, it has not been tried."""

@@ -76,7 +76,7 @@ class Snapshot:
     ) -> Self:
         """Read files, folders and manifests, or with `live` a cluster, or the former over the latter.
 
-        Naming a `kubeconfig`, `context` or `api_client` implies `live`. docs/python.md describes the rest.
+        Naming a `kubeconfig`, `context` or `api_client` implies `live`. docs/reference/api.md has the rest.
         """
         connection = Connection(os.fspath(kubeconfig or ""), context, api_client)
         live = live or connection != Connection()

@@ -9,7 +9,10 @@ from kubesched.config._gates import DEFAULT_GATES
 from tests.support.configs import kubesched, saved
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs/reference/configuration.md").read_text()
+PAGE = "".join(
+    (ROOT / f"docs/reference/{name}.md").read_text()
+    for name in ("configuration", "older-configurations", "compatibility")
+)
 FILES = re.findall(r"^```(?:yaml|json)\n(.*?)^```", PAGE, re.M | re.S)
 SESSIONS = re.findall(r"^```console\n\$ kubesched (config .*?)\n(.*?)^```", PAGE, re.M | re.S)
 

@@ -21,7 +21,9 @@ def test_every_built_in_cause_and_fix_has_a_documented_code():
             elif isinstance(each, ast.Assign) and getattr(each.targets[0], "id", "") == "code":
                 value = each.value
             used |= set(constants(value))
-    tables = (ROOT / "docs/explain.md").read_text().partition("### Codes")[2].partition("[A plugin]")[0]
+    tables = (
+        (ROOT / "docs/reference/output.md").read_text().partition("### Codes")[2].partition("[A plugin]")[0]
+    )
     assert used == set(re.findall(r"`(.*?)`", tables))
 
 

@@ -43,16 +43,11 @@ def test_the_docs_show_real_output(explain, arguments, shown):
     assert (status, output, errors) == (0, shown, "kubesched: decided as Kubernetes 1.34 (the default)\n")
 
 
-def test_the_docs_show_real_json(explain):
-    page = (ROOT / "docs/explain.md").read_text().partition("## JSON")[2]
-    (shown,) = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])["pods"]
+def test_the_docs_have_every_field_of_the_json(explain):
+    table = (ROOT / "docs/reference/output.md").read_text().partition("| Field of a pod |")[2]
+    cells = re.findall(r"(?m)^\| (.*?) \|", table.partition("\n\n")[0])
     (real,) = json.loads(explain("web-4", "-f", "examples/pending.yaml", "-o", "json")[1])["pods"]
-    assert shown.keys() == real.keys()
-    for field, value in shown.items():  # The page keeps only the first of each list.
-        if isinstance(value, dict):
-            assert value.items() <= real[field].items()
-        else:
-            assert value == (real[field][: len(value)] if isinstance(value, list) else real[field])
+    assert set(re.findall(r"`(\w+)`", " ".join(cells))) == real.keys()
 
 
 def deployment(name, replicas, cpu):

@@ -27,5 +27,5 @@ def test_the_entry_point_is_the_examples():
 
 
 def test_every_argument_of_scheduler_is_described():
-    page = (ROOT / "docs/embedding.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     assert [name for name in inspect.signature(Scheduler).parameters if f"| `{name}` |" not in page] == []

@@ -207,7 +207,7 @@ SHOWN = re.findall(
 )
 
 
-@pytest.mark.parametrize("example", range(4))
+@pytest.mark.parametrize("example", range(3))
 def test_the_manual_shows_real_output(command, monkeypatch, example):
     arguments, tail, shown = SHOWN[example]
     monkeypatch.chdir(ROOT)

@@ -20,8 +20,8 @@ SHOP = [EXAMPLES / "simulate/cluster.yaml", EXAMPLES / "simulate/shop.yaml"]
 
 def test_the_example_prints_what_the_page_says(capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(blocks("python.md")[0], {})
-    assert capsys.readouterr().out == blocks("python.md", "text")[0]
+    exec(blocks("embedding.md")[-1], {})
+    assert capsys.readouterr().out == blocks("embedding.md", "text")[0]
 
 
 def test_the_answers_are_the_commands_json():

@@ -11,9 +11,9 @@ import yaml
 from kubesched.simulation._problems import CODES
 from tests.support.builders import configuration, manifest, node, pod, workload
 from tests.support.dumps import dumped, running
+from tests.support.examples import ROOT, blocks
 from tests.support.policy_objects import ADMISSION, namespace, quota, rule, webhook
 
-MANUAL = (Path(__file__).parents[4] / "docs/simulate.md").read_text()
 WEB = workload("Deployment", "web")
 PROMETHEUS = manifest("monitoring.coreos.com/v1", "Prometheus", "metrics", spec={"replicas": 2})
 
@@ -142,7 +142,7 @@ def test_the_page_holds_the_verdict_and_the_problems(simulate):
 
 
 def test_the_manual_has_every_code_under_its_severity():
-    table = MANUAL.partition("### Problems")[2].partition("`--allow CODE`")[0]
+    table = (ROOT / "docs/reference/output.md").read_text().partition("### Problems")[2].partition("\n## ")[0]
     sections = re.split(r"\| \*\*.*\n", table)[1:]
     documented = {
         code: severity
@@ -154,7 +154,7 @@ def test_the_manual_has_every_code_under_its_severity():
 
 
 def test_the_manuals_ci_job_gates_a_release(command):
-    steps = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])["jobs"]["simulate"]["steps"]
+    steps = yaml.safe_load(blocks("simulate.md", "yaml")[0])["jobs"]["simulate"]["steps"]
     (line,) = [
         each["run"].partition("| kubesched")[2] for each in steps if "| kubesched" in each.get("run", "")
     ]
