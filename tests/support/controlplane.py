@@ -139,7 +139,7 @@ class ControlPlane:
 
     def _start_etcd(self):
         peer = f"http://127.0.0.1:{free_port()}"
-        self.etcd = self.start(
+        self.start(
             "etcd", self.bin / "etcd", f"--data-dir={self.folder / 'etcd'}", "--unsafe-no-fsync",
             f"--listen-client-urls={self._etcd}", f"--advertise-client-urls={self._etcd}",
             f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}",

@@ -128,3 +128,9 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", choices=("table", "json", "yaml"), default="table", help="default: table"
     )
     parser.add_argument("--seed", type=int, help="break ties the same way every time")
+
+
+def port_number(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)

@@ -10,8 +10,7 @@ from kubesched.explanation._pods import Owner, workload_of
 from kubesched.objects import Pod, Selector
 from kubesched.simulation._lookup import find_pods, namespaces_with, parse_selector, split_name
 from kubesched.simulation._sandbox import Sandbox
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+from kubesched.simulation.input._overlay import LAST_APPLIED
 
 
 @dataclass(frozen=True)
@@ -104,5 +103,5 @@ def are_alike(pods: Iterable[Pod]) -> bool:
 def _shape(pod: Pod) -> Hashable:
     # Ignore volume names: each replica's token volume has a different one.
     volumes = tuple([replace(each, name="") for each in pod.spec.volumes if each != type(each)(each.name)])
-    annotations = {} if pod.controller else {**pod.annotations, _LAST_APPLIED: ""}  # They may name a gang.
+    annotations = {} if pod.controller else {**pod.annotations, LAST_APPLIED: ""}  # They may name a gang.
     return pod.namespace, repr((replace(pod.spec, volumes=volumes), pod.labels, annotations))

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kubesched import Handle
-from kubesched_plugins._batch.queues.ledger import Ledger, add, queue_named_by
-from kubesched_plugins._batch.queues.limits import Reservation
-from kubesched_plugins._batch.queues.tree import DEFAULT, Branch
-from kubesched_plugins._batch.queues.usage import Usage, canonical
+from kubesched_plugins._batch.queues.accounting.ledger import Ledger, add, queue_named_by
+from kubesched_plugins._batch.queues.accounting.limits import Reservation
+from kubesched_plugins._batch.queues.accounting.tree import DEFAULT, Branch
+from kubesched_plugins._batch.queues.accounting.usage import Usage, canonical
 from kubesched_plugins._gangs.job_sort import JobKey
 from kubesched_plugins._gangs.members import GroupKey
 from kubesched_plugins._gangs.priority import PriorityClasses

@@ -26,14 +26,14 @@ from kubesched import (
 from kubesched_plugins._batch.line import Line, lowest
 from kubesched_plugins._batch.nominees import NominatedRoom
 from kubesched_plugins._batch.preemption.policy import Policies
-from kubesched_plugins._batch.queues.ledger import queue_named_by
-from kubesched_plugins._batch.queues.limits import Request
+from kubesched_plugins._batch.queues.accounting.ledger import queue_named_by
+from kubesched_plugins._batch.queues.accounting.limits import Request
+from kubesched_plugins._batch.queues.accounting.tree import DEFAULT, Queue
+from kubesched_plugins._batch.queues.accounting.usage import MAX_RESOURCES, summed
 from kubesched_plugins._batch.queues.reclaim import policies
 from kubesched_plugins._batch.queues.report import Metrics, describe, standing
 from kubesched_plugins._batch.queues.state import QueueState
-from kubesched_plugins._batch.queues.tree import DEFAULT, Queue
 from kubesched_plugins._batch.queues.upkeep import Upkeep
-from kubesched_plugins._batch.queues.usage import MAX_RESOURCES, summed
 from kubesched_plugins._batch.shapes import needed_pods
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim, ResourceSlice
 from kubesched_plugins._gangs.readers.volcano import VolcanoReader

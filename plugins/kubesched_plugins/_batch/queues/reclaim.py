@@ -14,12 +14,12 @@ import numpy as np
 from kubesched import BoolArray, Handle, Nodes, Pod, Unit
 from kubesched_plugins._batch.holds.ceilings import stays
 from kubesched_plugins._batch.preemption.policy import Policies, Policy, Rank
-from kubesched_plugins._batch.queues.entitlement import Floats
-from kubesched_plugins._batch.queues.ledger import Account, add
-from kubesched_plugins._batch.queues.shares import ROUNDING
+from kubesched_plugins._batch.queues.accounting.entitlement import Floats
+from kubesched_plugins._batch.queues.accounting.ledger import Account, add
+from kubesched_plugins._batch.queues.accounting.shares import ROUNDING
+from kubesched_plugins._batch.queues.accounting.tree import Branch
+from kubesched_plugins._batch.queues.accounting.usage import Usage, judged_part, summed
 from kubesched_plugins._batch.queues.state import QueueState
-from kubesched_plugins._batch.queues.tree import Branch
-from kubesched_plugins._batch.queues.usage import Usage, judged_part, summed
 from kubesched_plugins._batch.shapes import needed_pods
 from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from prometheus_client import Gauge
@@ -10,14 +10,14 @@ from prometheus_client import Gauge
 from kubesched import ApiError, Handle, Pod, QueueInfo
 from kubesched.objects import Manifest, Resources
 from kubesched_plugins._batch.line import Line
+from kubesched_plugins._batch.queues.accounting.tree import Queue
+from kubesched_plugins._batch.queues.accounting.usage import judged_part
 from kubesched_plugins._batch.queues.state import QueueState
-from kubesched_plugins._batch.queues.tree import Queue
-from kubesched_plugins._batch.queues.usage import judged_part
-from kubesched_plugins._objections.wording import quantity
+from kubesched_plugins._objections.wording import quantity, some
 
 logger = logging.getLogger(__name__)
 _PHASES = ("Pending", "Inqueue", "Running", "Unknown", "Completed")
-_MAX_RESOURCES, _NAMED = 64, 3
+_MAX_RESOURCES = 64
 
 
 def describe(state: QueueState, line: Line) -> list[QueueInfo]:
@@ -76,12 +76,12 @@ def standing(state: QueueState, line: Line, pod: Pod) -> Iterator[str]:
     share = f"Its queue, {branch.name}, has a share of {shares.shares()[number]:.2f}"
     yield f"{share}: it uses {used}, and is entitled to {entitled}."
     ahead, waiting = list(line.ahead_of(job)), len(line.jobs.by_queue.get(job.queue, ()))
-    behind = f", behind {_some([each.name for each in ahead])}" if ahead else ""
+    behind = f", behind {some([each.name for each in ahead])}" if ahead else ""
     yield f"It is number {len(ahead) + 1:,} of {max(waiting, len(ahead) + 1):,} in that queue{behind}."
     ranks = state.ranks()
     others = (each for each in line.jobs.by_queue if each in state.tree.branches)
     if first := sorted((each for each in others if ranks[each] < ranks[job.queue]), key=ranks.__getitem__):
-        yield f"Queues that are served before it: {_some(first)}."
+        yield f"Queues that are served before it: {some(first)}."
     branches = [each.name for each in branch.path]
     yield from (
         f"Queue {each.name}: {note}."
@@ -93,10 +93,6 @@ def standing(state: QueueState, line: Line, pod: Pod) -> Iterator[str]:
 
 def _amount(resource: str, amount: float) -> str:
     return f"{amount:.1f}".removesuffix(".0") if "/" in resource else quantity(resource, round(amount))
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
 
 
 class Metrics:

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from kubesched import Handle, Node, Pod
 from kubesched_plugins._batch.line import Line
+from kubesched_plugins._batch.queues.accounting.ledger import Entry, Ledger, queue_named_by
+from kubesched_plugins._batch.queues.accounting.limits import Limits, Request
+from kubesched_plugins._batch.queues.accounting.shares import Ranks, Shares
+from kubesched_plugins._batch.queues.accounting.tree import DEFAULT, Branch, Queue, Tree
+from kubesched_plugins._batch.queues.accounting.usage import MAX_RESOURCES, summed
 from kubesched_plugins._batch.queues.groups import Groups, key_of
-from kubesched_plugins._batch.queues.ledger import Entry, Ledger, queue_named_by
-from kubesched_plugins._batch.queues.limits import Limits, Request
-from kubesched_plugins._batch.queues.shares import Ranks, Shares
-from kubesched_plugins._batch.queues.tree import DEFAULT, Branch, Queue, Tree
-from kubesched_plugins._batch.queues.usage import MAX_RESOURCES, summed
 from kubesched_plugins._gangs.job_sort import JobOrder
 from kubesched_plugins._gangs.readers.volcano import VolcanoReader
 from kubesched_plugins._gangs.readers.volcano_phase import PodGroup

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from kubesched import Handle
 from kubesched_plugins._batch.line import Job, Line
+from kubesched_plugins._batch.queues.accounting.limits import Request
+from kubesched_plugins._batch.queues.accounting.tree import Branch, Tree
+from kubesched_plugins._batch.queues.accounting.usage import Usage, summed
 from kubesched_plugins._batch.queues.groups import key_of
-from kubesched_plugins._batch.queues.limits import Request
 from kubesched_plugins._batch.queues.reclaim import Balance
 from kubesched_plugins._batch.queues.report import Metrics, StatusWriter, describe
 from kubesched_plugins._batch.queues.state import QueueState
-from kubesched_plugins._batch.queues.tree import Branch, Tree
-from kubesched_plugins._batch.queues.usage import Usage, summed
 from kubesched_plugins._gangs.job_sort import JobOrder
 from kubesched_plugins._gangs.members import GroupKey
 from kubesched_plugins._gangs.readers.volcano_phase import Admission, PodGroup

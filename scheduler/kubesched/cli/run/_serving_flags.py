@@ -4,7 +4,7 @@ import argparse
 import ipaddress
 import re
 
-from kubesched.cli._flags import add_switch, flag_type
+from kubesched.cli._flags import add_switch, flag_type, port_number
 from kubesched.config._constants import OPEN_PATHS
 from kubesched.config._formats import parse_duration
 
@@ -28,7 +28,13 @@ WITHOUT_EFFECT = {
 def add_serving_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("serving")
     add = group.add_argument
-    add("--secure-port", type=_port, default=10259, metavar="N", help="0 for no HTTPS (default: %(default)s)")
+    add(
+        "--secure-port",
+        type=port_number,
+        default=10259,
+        metavar="N",
+        help="0 for no HTTPS (default: %(default)s)",
+    )
     add("--bind-address", type=_address, default="0.0.0.0", metavar="IP", help="default: every address")
     add_switch(group, "--permit-port-sharing", "let several processes listen on the port")
     add("--tls-cert-file", metavar="FILE", help="reloaded when it changes (default: self-signed)")
@@ -79,12 +85,6 @@ def add_serving_flags(parser: argparse.ArgumentParser) -> None:
     for names in WITHOUT_EFFECT.values():
         for name in names:
             add(f"--{name}", dest=name, nargs="?", const="true", help=argparse.SUPPRESS)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
 
 
 def _address(text: str) -> str:

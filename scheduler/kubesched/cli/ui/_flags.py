@@ -2,7 +2,7 @@
 
 import argparse
 
-from kubesched.cli._flags import add_engine_options
+from kubesched.cli._flags import add_engine_options, port_number
 
 USUAL_PORT = 10280
 EPILOG = """\
@@ -16,14 +16,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", metavar="FILE", help="default: as for kubectl")
     parser.add_argument("--context", metavar="NAME", help="default: the current one")
     parser.add_argument(
-        "--port", type=_port, help=f"on loopback; default: {USUAL_PORT}, or any free one if that is taken"
+        "--port",
+        type=port_number,
+        help=f"on loopback; default: {USUAL_PORT}, or any free one if that is taken",
     )
     parser.add_argument("--no-browser", action="store_true", help="print the address, and do not open it")
     add_engine_options(parser)
     parser.set_defaults(scheduler_name=None)  # It takes the pods of every scheduler.
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

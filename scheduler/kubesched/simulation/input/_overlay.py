@@ -7,7 +7,7 @@ import msgspec
 
 from kubesched.objects import Manifest, parse_quantity
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MERGED_BY_NAME = ("containers", "initContainers", "volumes")
 _QUANTITIES = ("requests", "limits", "overhead", "sizeLimit", "divisor")
 
@@ -45,7 +45,7 @@ def covers(stored: Any, given: Any, *, admitted: bool = False, quantity: bool = 
 
 def _last_applied(old: Manifest) -> Any:
     try:
-        return msgspec.json.decode(old["metadata"]["annotations"][_LAST_APPLIED])
+        return msgspec.json.decode(old["metadata"]["annotations"][LAST_APPLIED])
     except (KeyError, msgspec.DecodeError):
         return None
 

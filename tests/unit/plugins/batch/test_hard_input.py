@@ -7,7 +7,7 @@ import pytest
 from kubesched import ApiError
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config.v1._schema import Configuration
-from kubesched_plugins._batch.queues.tree import Queue
+from kubesched_plugins._batch.queues.accounting.tree import Queue
 from kubesched_plugins._gangs.readers.volcano_phase import PodGroup
 from tests.support.batch import BATCH, QUEUE_NAME, batch, evicted, job, profile, queue, where, work
 from tests.support.builders import pod

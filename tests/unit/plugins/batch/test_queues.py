@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from kubesched_plugins._batch.queues.tree import Queue
+from kubesched_plugins._batch.queues.accounting.tree import Queue
 from tests.support import devices, groups
 from tests.support.batch import (
     BATCH,

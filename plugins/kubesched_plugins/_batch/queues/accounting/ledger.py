@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from kubesched import Handle, Pod
-from kubesched_plugins._batch.queues.tree import DEFAULT
-from kubesched_plugins._batch.queues.usage import ClaimKey, Meter, Usage, judged_part
+from kubesched_plugins._batch.queues.accounting.tree import DEFAULT
+from kubesched_plugins._batch.queues.accounting.usage import ClaimKey, Meter, Usage, judged_part
 from kubesched_plugins._dynamic_resources.objects import DeviceClass, ResourceClaim
 from kubesched_plugins._gangs.members import GroupKey
 from kubesched_plugins._gangs.priority import SYSTEM_CRITICAL

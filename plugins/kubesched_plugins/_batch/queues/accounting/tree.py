@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from kubesched.objects import Object, Resources, Struct
-from kubesched_plugins._batch.queues.usage import canonical
+from kubesched_plugins._batch.queues.accounting.usage import canonical
 from kubesched_plugins._objections.wording import quantity
 
 ROOT, DEFAULT = "root", "default"

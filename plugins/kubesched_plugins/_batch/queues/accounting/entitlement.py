@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubesched import IntArray
-from kubesched_plugins._batch.queues.tree import Tree
+from kubesched_plugins._batch.queues.accounting.tree import Tree
 
 Floats: TypeAlias = NDArray[np.float64]
 """One for each queue, by its number."""

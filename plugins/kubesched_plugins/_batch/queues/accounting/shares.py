@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from kubesched import Handle, Node
-from kubesched_plugins._batch.queues.entitlement import Division, Floats
-from kubesched_plugins._batch.queues.ledger import Account, Entry, Ledger, add
-from kubesched_plugins._batch.queues.tree import Branch, Tree
-from kubesched_plugins._batch.queues.usage import BASIC, Usage
+from kubesched_plugins._batch.queues.accounting.entitlement import Division, Floats
+from kubesched_plugins._batch.queues.accounting.ledger import Account, Entry, Ledger, add
+from kubesched_plugins._batch.queues.accounting.tree import Branch, Tree
+from kubesched_plugins._batch.queues.accounting.usage import BASIC, Usage
 
 ROUNDING = 1e-9
 _DIVISIONS_KEPT = 256

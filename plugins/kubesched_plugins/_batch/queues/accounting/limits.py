@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubesched import Pod
-from kubesched_plugins._batch.queues.ledger import Entry, Ledger
-from kubesched_plugins._batch.queues.shares import Shares
-from kubesched_plugins._batch.queues.tree import Branch
-from kubesched_plugins._batch.queues.usage import Usage, judged_part, summed
+from kubesched_plugins._batch.queues.accounting.ledger import Entry, Ledger
+from kubesched_plugins._batch.queues.accounting.shares import Shares
+from kubesched_plugins._batch.queues.accounting.tree import Branch
+from kubesched_plugins._batch.queues.accounting.usage import Usage, judged_part, summed
 from kubesched_plugins._gangs.job_sort import JobKey
 from kubesched_plugins._gangs.members import GroupKey
 from kubesched_plugins._objections.wording import quantity

@@ -1,0 +1,1 @@
+"""What each queue has, what it is entitled to, and whether it may take on more."""
