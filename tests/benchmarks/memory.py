@@ -79,6 +79,7 @@ class BenchCluster(MemoryCluster):
                     raise ApiError(410, "too old resource version")
                 for start in range(0, len(batch), _BATCH):
                     yield batch[start : start + _BATCH]
+                    await asyncio.sleep(0)
 
     async def send(self, request, guard=None):
         with self.cpu_clock.stopped():

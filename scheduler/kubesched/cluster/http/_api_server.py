@@ -40,6 +40,7 @@ _LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 # A quiet kind gets no bookmarks. So the server is asked to end each watch soon: a longer silence is a fault.
 _WATCH_SECONDS = (30, 45)
 _BOOKMARK_SECONDS = 3  # The server sends a bookmark two seconds before it ends a watch.
+_WATCH_CHUNK = 1 << 17
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=15, sock_read=55)
 _NO_OBJECT = "kubesched/none,!kubesched/none"
 _MODIFIED = b'{"type":"MODIFIED","object":'
@@ -169,7 +170,7 @@ class ApiServer:
             async with await self._rest.open(target, _WATCH_TIMEOUT) as response:
                 yield ()  # It is open.
                 rest = b""
-                while chunk := await response.content.read(1 << 17):
+                while chunk := await response.content.read(_WATCH_CHUNK):
                     *lines, rest = (rest + chunk).split(b"\n")
                     events = [*map(_event, lines)]
                     if events and events[-1].type == "ERROR":  # An error is always a stream's last event.
@@ -177,6 +178,8 @@ class ApiServer:
                         failure = msgspec.json.decode(events[-1].data, type=FailureStatus)
                         raise ApiError(failure.code, failure.message)
                     yield events
+                    if len(chunk) == _WATCH_CHUNK:  # More is buffered, and reading that would not yield.
+                        await asyncio.sleep(0)
         except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
             raise unanswered(error) from None
         except ApiError as error:

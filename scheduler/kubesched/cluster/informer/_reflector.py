@@ -245,7 +245,6 @@ class Reflector(Generic[Kind]):
                         old := self.objects.pop((identity.namespace, identity.name), None)
                     ):
                         self._on_change(old, None)
-                await asyncio.sleep(0)  # Buffered data would not yield by itself.
 
     def _decoded(self, data: bytes) -> Kind | None:
         try:

@@ -144,6 +144,7 @@ class MemoryCluster:
             if unseen := changes.after(seen):
                 seen = changes.history[-1][0]
                 yield unseen
+                await asyncio.sleep(0)
             else:
                 changes.changed.clear()
                 await changes.changed.wait()
