@@ -1,5 +1,6 @@
 """`Cluster` on a real API server."""
 
+import asyncio
 import copy
 import random
 import re
