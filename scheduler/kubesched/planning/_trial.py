@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kubesched.decision._decide import Decision, Within
 from kubesched.decision._transaction import Transaction, transaction
-from kubesched.decision.gangs._bounds import Room, shapes_of
+from kubesched.decision.gangs._bounds import Room, Shape, shapes_of
 from kubesched.decision.gangs._group import Member
 from kubesched.framework._demand import Demand
 from kubesched.framework._nodes import BoolArray, IntArray
@@ -46,6 +46,17 @@ class Trial(Transaction):
 
     def demands(self, pod: Pod) -> Sequence[Demand]:
         return shapes_of([self.member(pod)])[pod.uid].demands
+
+    def shapes(self, pods: Sequence[Pod]) -> dict[str, Shape]:
+        """By UID, in order. Devices that a pod holds are no demand, so it is asked with them released."""
+        before = self.checkpoint()
+        for pod in pods:
+            if pod.spec.resource_claims:
+                self.evict(pod)
+        replicas_together = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
+        shapes = shapes_of(map(self.member, replicas_together))
+        self.rollback(before)
+        return {pod.uid: shapes[pod.uid] for pod in pods}
 
     def slots(self, pod: Pod) -> IntArray:
         """At most how many pods like this one each node could take now."""

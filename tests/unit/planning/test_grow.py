@@ -23,6 +23,12 @@ def test_the_fewest_nodes_count_their_daemons(plan, simulate):
     assert [simulate(objects, f"--add-nodes={count}:a")["fits"] for count in (4, 5)] == [False, True]
 
 
+def test_pending_pods_do_not_take_the_room_of_a_new_nodes_daemon(plan):
+    waiting = [owned(f"web-{number}", "web", "2") for number in range(4)]
+    answer = plan([*FULL, owned("agent", "agent", kind="DaemonSet", on="a"), *waiting], "grow", "--like=a")
+    assert (answer["ok"], likes(answer), answer["lowerBound"]) == (True, {"a": 4}, 4)
+
+
 def test_nothing_is_added_where_everything_fits(plan):
     answer = plan([node("a"), web(1)], "grow", "--like=a")
     assert (answer["ok"], answer["add"]) == (True, [])
@@ -72,3 +78,11 @@ def test_pods_that_no_such_node_would_help_are_named(plan):
     causes = {each["pod"].removeprefix("default/"): each["cause"] for each in answer["unhelped"]}
     assert causes == {"huge": "room", "picky": "rules", "gated": "rules", "tied": "volume"}
     assert (answer["ok"], likes(answer)) == (False, {"a": 2})
+
+
+def test_a_pod_that_fits_only_without_the_daemons_is_named(plan):
+    answer = plan(
+        [*FULL, owned("agent", "agent", kind="DaemonSet", on="a"), pod("whole", "4")], "grow", "--like=a"
+    )
+    assert (answer["ok"], answer["add"]) == (False, [])
+    assert [(each["pod"], each["cause"]) for each in answer["unhelped"]] == [("default/whole", "room")]

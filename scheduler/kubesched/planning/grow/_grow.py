@@ -1,23 +1,22 @@
-"""A first run has plenty of new nodes, and shows which pods they help. The search then does without most."""
+"""Of plenty of new nodes, the search does without as many as it can. `simulate` is its judge."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from kubesched.config._errors import InputError, counted
-from kubesched.decision.gangs._unit import unit_of
-from kubesched.framework._nodes import BoolArray, IntArray
-from kubesched.objects import Pod
-from kubesched.planning._mobility import volume_reach
-from kubesched.planning._planner import Baseline, Planner, notes_of, problems_of
+from kubesched.framework._nodes import IntArray
+from kubesched.planning._planner import Planner, notes_of, problems_of
 from kubesched.planning._prices import Prices, as_values, instance_type, total
-from kubesched.planning._results import Cause, GrowPlan, NewNode, PendingPod
-from kubesched.planning._trial import Trial, evictable, lacks_room, trial, why_not
-from kubesched.planning.grow._templates import Template, templates
+from kubesched.planning._results import GrowPlan, NewNode, PendingPod
+from kubesched.planning._trial import evictable, trial
+from kubesched.planning.grow._probe import MAX_NEW_NODES, Probe, probe, with_nodes
+from kubesched.planning.grow._templates import templates
+from kubesched.planning.packing._estimate import Choice, Estimator
 from kubesched.planning.packing._limits import Limits
 from kubesched.planning.packing._model import NOWHERE, Model
 from kubesched.planning.packing._search import Rejection, Search
@@ -28,8 +27,9 @@ from kubesched.simulation.scenarios._report import PodResult, Report
 from kubesched.simulation.scenarios._simulate import Scenario
 from kubesched.state.cache._node_table import zone_of
 
-_MAX_NEW_NODES = 10_000
 _JUDGEMENTS, _PODS_TO_SIMULATE = 40, 40_000  # For the search beyond the first answer.
+_ESTIMATES, _CLOSE = 24, 0.1  # It is close if, over so many runs of the estimate, a pod has this risk.
+_PODS_TO_CONFIRM, _MOST_SEEDS = 8000, 40  # When it is close.
 
 
 async def grow(planner: Planner, like: Sequence[str | Source], *, prices: Prices | None = None) -> GrowPlan:
@@ -40,193 +40,133 @@ async def grow(planner: Planner, like: Sequence[str | Source], *, prices: Prices
         waiting = (baseline.pod(each.pod) for each in baseline.report.pods)
         kinds = templates(baseline.box, like, evictable(filter(None, waiting)))
         old = {node.name for node in baseline.box.nodes}
-        costs = [prices.of(each.node) if prices else 1.0 for each in kinds]
-    question = _Question(planner, kinds, costs, prices is not None, old)
-    plenty, most = 1, max(_MAX_NEW_NODES // len(kinds), 1)
-    while True:
-        async with planner.baseline(question.scenario([plenty] * len(kinds))) as probe:
-            helped, unhelped = await question.sort_pending(probe)
-            enough = min(
-                sum(not _is_daemon(each) for each in probe.report.pods), most
-            )  # A node for each pod.
-            if plenty >= enough or not (helped or probe.report.victims):
-                return await _Search(question, probe, plenty).plan([*unhelped, *helped])
-            plenty = min(max(2 * plenty, len(helped) // 8), most)
+    costs = [prices.of(each.node) for each in kinds] if prices else None
+    async with probe(planner, kinds, old) as probed:
+        return await _Grow(planner, probed, costs).plan()
 
 
-@dataclass(frozen=True)
-class _Question:
-    planner: Planner
-    kinds: Sequence[Template]
-    costs: Sequence[float]
-    priced: bool
-    old: set[str]
-    """The names of the cluster's own nodes."""
-
-    def scenario(self, counts: Sequence[int]) -> Scenario:
-        return Scenario(
-            added=[(each.like, count) for each, count in zip(self.kinds, counts, strict=True) if count]
-        )
-
-    def examples(self, probe: Baseline) -> list[int]:
-        """The position of one new node of each kind."""
-        entries = [each for each in probe.box.engine.cache.node_table.entries if each.name not in self.old]
-        rows = {each.name.rpartition("-new-")[0]: each.row for each in entries}
-        return [rows[each.node.name] for each in self.kinds]
-
-    async def sort_pending(self, probe: Baseline) -> tuple[list[PendingPod], list[PendingPod]]:
-        """The pending pods that would fit an empty new node, and those that would not."""
-        helped, unhelped = list[PendingPod](), list[PendingPod]()
-        async with trial(probe.box) as tried:
-            empty = np.isin(np.arange(len(tried.nodes)), self.examples(probe))
-            for pod in [
-                pod for row in np.flatnonzero(empty).tolist() for pod in evictable(tried.nodes[row].pods)
-            ]:
-                tried.evict(pod)
-            for each in probe.pending():
-                cause, message = await _why_unhelped(probe, tried, probe.pod(each.pod), empty)
-                found = PendingPod(
-                    each.pod, each.workload, cause, message or each.message.partition(" preemption: ")[0]
-                )
-                (helped if cause == "room" and not message else unhelped).append(found)
-        return helped, unhelped
-
-
-async def _why_unhelped(
-    probe: Baseline, tried: Trial, pod: Pod | None, empty: BoolArray
-) -> tuple[Cause, str]:
-    """A lack of room with no message if it would fit one of the `empty` nodes."""
-    profile = pod and tried.decider.router.profile_of(pod)
-    if not (pod and profile) or pod.node_name or await profile.gate(pod):
-        return "rules", ""
-    if (unit := await unit_of(tried.decider, profile, pod)).obstacle:
-        return "rules", unit.obstacle.message
-    decision = await tried.decide(profile, pod, exhaustive=True)
-    if decision.node:
-        return "room", ""
-    reasons = [decision.verdicts[row] for row in np.flatnonzero(empty).tolist()]
-    text = "; ".join(dict.fromkeys(each.message for each in reasons)) or why_not(decision)
-    if not all((reach & empty).any() for reach in volume_reach(probe.box, pod, tried.nodes).values()):
-        return "volume", f"On an empty new node: {text}."
-    return "room" if any(map(lacks_room, reasons)) else "rules", f"On an empty new node: {text}."
-
-
-class _Search:
-    def __init__(self, question: _Question, probe: Baseline, plenty: int) -> None:
-        self._question, self._planner, self._probe, self._plenty = question, question.planner, probe, plenty
-        self._pods = [*map(probe.unplaced, probe.placed())]
+class _Grow:
+    def __init__(self, planner: Planner, probed: Probe, prices: Sequence[float] | None) -> None:
+        self._planner, self._probe, self._run, self._prices = planner, probed, probed.run, prices
+        too_large = {each.pod for each in probed.too_large}
+        self._pods = [self._run.unplaced(pod) for pod in self._run.placed() if pod.key not in too_large]
         self._by_subject: defaultdict[str, list[int]] = defaultdict(list)
         for index, pod in enumerate(self._pods):
             self._by_subject[label(*subject_of(pod))].append(index)
+        # How many of these are pending depends on the number of nodes, and more would not help.
+        daemons = {pod.key for pod in probed.waiting_daemons()}
+        self._given_up = {
+            _subject(each)
+            for each in (*probed.too_large, *probed.unhelped)
+            if each.pod in daemons | too_large
+        }
         self._twins: list[IntArray] = []
+        self._seeds = planner.seeds(self._run)
         self._reports: dict[tuple[tuple[int, ...], int], Report] = {}
 
-    async def plan(self, unhelped: Sequence[PendingPod]) -> GrowPlan:
-        question, probe = self._question, self._probe
+    async def plan(self) -> GrowPlan:
         model = await self._model()
         candidates, costs = np.zeros(model.node_count, bool), np.zeros(model.node_count)
-        for group, cost in zip(self._twins, question.costs, strict=True):
-            candidates[group], costs[group] = True, cost
+        for kind, group in enumerate(self._twins):
+            candidates[group], costs[group] = True, self._prices[kind] if self._prices else 1
         values, limits = as_values(costs.tolist()), Limits.of(model, model.allowed, candidates)
         least = float(values @ candidates) - limits.relax(values, np.zeros_like(candidates))[0]
-        judgements = min(_PODS_TO_SIMULATE // (len(probe.box.pods) + 1) + 2, _JUDGEMENTS)
         search = Search(self._planner, model, limits, values, self._twins)
-        spared = await search.run(self._judge, self._confirm, judgements)
-        if spared is None:
-            return GrowPlan(
-                ok=False,
-                verdict="No number of such nodes passed the checks.",
-                add=(),
-                lower_bound=0,
-                unhelped=tuple(unhelped),
-                problems=problems_of([probe.report, *[*self._reports.values()][-1:]]),
-            )
-        return self._result(self._counts(spared), least, unhelped)
+        judgements = min(_PODS_TO_SIMULATE // (len(self._run.box.pods) + 1) + 2, _JUDGEMENTS)
+        if spared := await search.run(self._judge, partial(self._confirm, search.estimator), judgements):
+            return self._result(self._counts(spared), max(least, 0))
+        return GrowPlan(
+            ok=False,
+            verdict="No number of such nodes passed the checks.",
+            add=(),
+            lower_bound=0,
+            unhelped=(*self._probe.too_large, *self._probe.unhelped),
+            problems=problems_of([self._run.report, *[*self._reports.values()][-1:]]),
+        )
 
     async def _model(self) -> Model:
         """The cluster's own nodes, and for each kind as many empty ones as could be of use."""
-        question, probe = self._question, self._probe
-        async with trial(probe.box) as tried:
-            for pod in self._pods:
+        async with trial(self._run.box) as tried:
+            for pod in self._run.placed():
                 tried.evict(pod)
-            model = await Model.of(probe.box, tried, self._pods, [NOWHERE] * len(self._pods))
-            positions = [row for row, each in enumerate(tried.nodes) if each.name in question.old]
-        for row in question.examples(probe):
+            for daemon in self._probe.waiting_daemons():
+                await tried.schedule(daemon)
+            model = await Model.of(self._run.box, tried, self._pods, [NOWHERE] * len(self._pods))
+            positions = [row for row, each in enumerate(tried.nodes) if each.name in self._probe.old]
+        for row in self._probe.examples():
             shares = (model.amounts / model.free[model.resources, row].clip(1e-9)).max(axis=1)
             # Of more nodes than this, two could always be merged.
             useful = 2 * math.ceil(shares[(shares <= 1) & model.masks[model.allowed, row]].sum()) + 1
-            count = max(self._plenty, min(useful, _MAX_NEW_NODES))
+            count = max(self._probe.plenty, min(useful, MAX_NEW_NODES))
             self._twins.append(np.arange(count) + len(positions))
             positions += [row] * count
         return model.with_nodes(np.array(positions, np.int64))
 
-    def _counts(self, spared: BoolArray) -> tuple[int, ...]:
-        return tuple(int(np.count_nonzero(~spared[group])) for group in self._twins)
+    def _counts(self, spared: Choice) -> tuple[int, ...]:
+        return tuple(int(np.count_nonzero(~spared.gone[group])) for group in self._twins)
 
-    async def _judge(self, spared: BoolArray) -> Rejection | None:
-        return await self._check(spared, self._planner.seeds(self._probe)[:1])
+    async def _judge(self, spared: Choice) -> Rejection | None:
+        return await self._check(spared, self._seeds[:1])
 
-    async def _confirm(self, spared: BoolArray) -> Rejection | None:
-        return await self._check(spared, self._planner.seeds(self._probe))
+    async def _confirm(self, estimator: Estimator, spared: Choice) -> Rejection | None:
+        """Where a pod may get the last room for it, the tie-breaks matter, so there are more seeds."""
+        planner, effort = self._planner, len(self._pods) + len(self._run.box.pods) // 5 + 1
+        self._seeds = planner.seeds(self._run)
+        more = min(_PODS_TO_CONFIRM // effort, _MOST_SEEDS, len(self._pods) // 2)
+        if more > len(self._seeds) and estimator.estimate([spared], _ESTIMATES).risk.max() > _CLOSE:
+            self._seeds = (
+                self._seeds if planner.out_of_time() else tuple(range(planner.seed, planner.seed + more))
+            )
+        return await self._check(spared, self._seeds)
 
-    async def _check(self, spared: BoolArray, seeds: Sequence[int]) -> Rejection | None:
+    async def _check(self, spared: Choice, seeds: Sequence[int]) -> Rejection | None:
         counts = self._counts(spared)
         for seed in seeds:
             if (report := self._reports.get((counts, seed))) is None:
-                report = await self._planner.simulate(self._question.scenario(counts), seed)
+                report = await self._planner.simulate(with_nodes(self._probe.kinds, counts), seed)
                 self._reports[counts, seed] = report
-            # A daemon that does not fit a new node would not fit any number of them.
-            pending = [each for each in self._probe.newly_pending(report) if not _is_daemon(each)]
-            if pending or self._probe.new_problems(report):
-                names = [each.workload or f"Pod {each.pod}" for each in pending]
+            names = [
+                name for name in map(_subject, self._run.newly_pending(report)) if name not in self._given_up
+            ]
+            if names or any(each.object not in self._given_up for each in self._run.new_problems(report)):
                 return Rejection([pod for name in names for pod in self._by_subject[name][:1]])
         return None
 
-    def _result(self, counts: tuple[int, ...], least: float, unhelped: Sequence[PendingPod]) -> GrowPlan:
-        question, seeds = self._question, self._planner.seeds(self._probe)
-        reports = [self._reports[counts, seed] for seed in seeds]
-        pending = {each.pod: each for each in reports[0].pods if not each.node}
-        known = {each.workload or each.pod: each for each in unhelped}
-        left = [
-            replace(known[each.workload or key], pod=key)
-            for key, each in pending.items()
-            if (each.workload or key) in known
-        ]
-        add = [
-            NewNode(
-                each.node.name,
-                instance_type(each.node),
-                zone_of(each.node)[1] or None,
-                cost if question.priced else None,
-            )
-            for each, cost, count in zip(question.kinds, question.costs, counts, strict=True)
-            for _ in range(count)
-        ]
-        cost, fits = total([each.price or 0 for each in add]), all(each.fits for each in reports)
-        if fits:
-            verdict = (
-                f"Everything fits with {counted(len(add), 'new node')}."
-                if add
-                else "Everything fits already."
-            )
-        else:
-            rest = f"The rest fits with {counted(len(add), 'new node')}." if add else "No new node is of use."
-            verdict = f"No such nodes make everything fit. {rest}"
+    def _result(self, counts: tuple[int, ...], least: float) -> GrowPlan:
+        reports, add = [self._reports[counts, seed] for seed in self._seeds], list[NewNode]()
+        for kind, (node, _) in enumerate(self._probe.kinds):
+            price = self._prices[kind] if self._prices else None
+            add += [NewNode(node.name, instance_type(node), zone_of(node)[1] or None, price)] * counts[kind]
+        cost = total([each.price or 0 for each in add]) if self._prices else None
+        fits = all(each.fits for each in reports) and not self._probe.too_large
         return GrowPlan(
             ok=fits,
-            verdict=verdict,
+            verdict=_verdict(len(add), fits=fits),
             add=tuple(add),
-            lower_bound=min(max(round(least, 6), 0), cost)
-            if question.priced
-            else min(max(math.ceil(least), 0), len(add)),
-            cost=cost if question.priced else None,
-            unhelped=tuple(left),
-            seeds=seeds,
+            lower_bound=min(math.ceil(least), len(add)) if cost is None else min(round(least, 6), cost),
+            cost=cost,
+            unhelped=self._unhelped(reports[0]),
+            seeds=self._seeds,
             timed_out=self._planner.timed_out,
             problems=problems_of(reports),
             notes=tuple(notes_of(reports[0])),
         )
 
+    def _unhelped(self, report: Report) -> tuple[PendingPod, ...]:
+        """By the names that they have in this run, with the reasons from the probe."""
+        probed = self._probe
+        known = {_subject(each): each for each in (*probed.helped, *probed.unhelped, *probed.too_large)}
+        pending = (each for each in report.pods if not each.node and _subject(each) in known)
+        found = {each.pod: replace(known[_subject(each)], pod=each.pod) for each in pending}
+        return tuple(({each.pod: each for each in probed.too_large} | found).values())
 
-def _is_daemon(result: PodResult) -> bool:
-    return (result.workload or "").startswith("DaemonSet ")
+
+def _subject(pod: PodResult | PendingPod) -> str:
+    return pod.workload or f"Pod {pod.pod}"
+
+
+def _verdict(added: int, *, fits: bool) -> str:
+    if fits:
+        return f"Everything fits with {counted(added, 'new node')}." if added else "Everything fits already."
+    rest = f"The rest fits with {counted(added, 'new node')}." if added else "No new node is of use."
+    return f"No such nodes make everything fit. {rest}"

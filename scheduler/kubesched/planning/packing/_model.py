@@ -12,7 +12,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kubesched.decision.gangs._bounds import Room, Shape, shapes_of
+from kubesched.decision.gangs._bounds import Room, Shape
 from kubesched.framework._demand import UNLIMITED, Demand
 from kubesched.framework._nodes import BoolArray, IntArray, Nodes
 from kubesched.objects import Pod
@@ -52,7 +52,7 @@ class Model:
     @classmethod
     async def of(cls, box: Sandbox, trial: Trial, pods: Sequence[Pod], homes: Sequence[int]) -> Self:
         """The pods are `successor`s. Those without a home must have been evicted."""
-        nodes, shapes = trial.nodes, _shapes(trial, pods)
+        nodes, shapes = trial.nodes, [*trial.shapes(pods).values()]
         room, counts = Room({}, nodes), Counter(shapes)
         users = Counter[Hashable]()
         free: dict[Hashable, IntArray] = {name: np.zeros(len(nodes), np.int64) for name in _SCORED}
@@ -120,6 +120,10 @@ class Model:
         _, first, which = np.unique(columns, axis=0, return_index=True, return_inverse=True)
         return first, which.reshape(-1)
 
+    def moving(self, gone: BoolArray) -> IntArray:
+        """The pods that need a node if these nodes go."""
+        return np.flatnonzero(np.append(gone, True)[self.homes])
+
     def amount_of(self, resource: int) -> FloatArray:
         """By pod."""
         amounts: FloatArray = (self.amounts * (self.resources == resource)).sum(axis=1)
@@ -145,18 +149,6 @@ class Model:
             slots = self.slots(pod)[self.masks[self.likely[pod]] & kept]
             found[kind] = np.count_nonzero(slots), slots.sum()
         return found[which, 0], found[which, 1]
-
-
-def _shapes(trial: Trial, pods: Sequence[Pod]) -> list[Shape]:
-    """Devices that a pod holds are no demand of its own, so it is asked with them released."""
-    before = trial.checkpoint()
-    for pod in pods:
-        if pod.spec.resource_claims:
-            trial.evict(pod)
-    replicas_together = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
-    shapes = shapes_of(map(trial.member, replicas_together))
-    trial.rollback(before)
-    return [shapes[pod.uid] for pod in pods]
 
 
 def _near_home(mask: BoolArray, pod: Pod, home: int, nodes: Nodes) -> BoolArray:

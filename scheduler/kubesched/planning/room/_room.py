@@ -1,5 +1,6 @@
 """Finding the pod, searching, and checking the moves through `simulate`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -85,6 +86,16 @@ async def _held_back(tried: Trial, pod: Pod, unit: SchedulingUnit) -> str:
     return held_back(gate) if gate else unit.obstacle.message if unit.obstacle else ""
 
 
+def _lacking(tried: Trial, pods: Sequence[Pod]) -> str:
+    """A resource of which the pods need more than is free on all nodes together. Moves do not change that."""
+    needs, free = Counter[str](), dict[str, float]()
+    for demand in (each for pod in pods for each in tried.demands(pod)):
+        if isinstance(name := demand.resource, str):
+            needs[name] += demand.amount
+            free[name] = demand.free(tried.nodes).clip(0).sum(dtype=float)
+    return next((name for name in needs if needs[name] > free[name]), "")
+
+
 @dataclass
 class _Room:
     planner: Planner
@@ -110,6 +121,9 @@ class _Room:
             notes += [
                 each.warning(self.pod) for each in unread_markings(self.tried.profile(self.pod), self.pod)
             ]
+        if lacking := _lacking(self.tried, self._members()):
+            verdict = f"No move would help {self.pod.key}: the cluster has too little {lacking} free in all."
+            return replace(plan, verdict=verdict, notes=tuple(notes))
         for _ in range(_MAX_RIVAL_ROUNDS):
             rivals = len(self._rivals)
             if (steps := await self._search(mobility, movable)) or rivals == len(self._rivals):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kubesched.decision.gangs._bounds import Room
 from kubesched.framework._nodes import BoolArray
 from kubesched.objects import Pod
 from kubesched.planning._planner import Planner
@@ -64,6 +65,8 @@ class MoveSearch:
 
     def __post_init__(self) -> None:
         self._limit = self.tried.decisions + _DECISIONS
+        self._shapes = self.tried.shapes([*map(successor, self.movable.values())])
+        self._examples = {shape: self.movable[uid] for uid, shape in self._shapes.items()}
 
     def _exhausted(self) -> bool:
         exhausted = self.tried.decisions > self._limit or self.planner.out_of_time()
@@ -129,11 +132,22 @@ class MoveSearch:
             return
         wanted = sum(each.requests == pod.requests for each in goal.pods)
         moved = {each.uid for each in moves}
+        last_stage, room, unreserved = (
+            len(goal.done) + 1 == self.stages,
+            Room(self._shapes, tried.nodes),
+            self._unreserved(goal),
+        )
+        destinations = {
+            shape: np.flatnonzero(room.slots(example) * unreserved)[:2].tolist()
+            for shape, example in (self._examples if last_stage else {}).items()
+        }
 
         def movable(row: int) -> list[Pod]:
-            return [
+            """In the last stage, only those that another node has room for."""
+            pods = (
                 each for each in tried.nodes[row].pods if each.uid in self.movable and each.uid not in moved
-            ]
+            )
+            return [each for each in pods if destinations.get(self._shapes[each.uid]) not in ([], [row])]
 
         async with aclosing(openings(tried, pod, wanted, goal.allowed, movable)) as found:
             async for opening in found:

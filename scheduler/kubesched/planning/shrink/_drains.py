@@ -9,7 +9,7 @@ from kubesched.framework._nodes import BoolArray
 from kubesched.objects import Pod
 from kubesched.planning._planner import Baseline, Planner
 from kubesched.planning._trial import Trial, trial
-from kubesched.planning.packing._estimate import Estimator
+from kubesched.planning.packing._estimate import Choice, Estimator
 from kubesched.planning.packing._model import NOWHERE, Model
 from kubesched.planning.packing._search import Rejection
 from kubesched.simulation._problems import label
@@ -18,8 +18,8 @@ from kubesched.simulation.scenarios._report import Report
 from kubesched.simulation.scenarios._simulate import Scenario
 
 # Effort is counted in decisions, and not timed, so that answers repeat.
-_JUDGE, _CONFIRM, _SEARCH = 800, 4000, 15_000
-_JUDGE_TRIALS, _CONFIRM_TRIALS, _JUDGEMENTS = 6, 60, 100
+_JUDGE, _CONFIRM, _SEARCH = 1600, 12_000, 15_000
+_JUDGE_TRIALS, _CONFIRM_TRIALS, _JUDGEMENTS = 10, 100, 100
 
 
 class Drains:
@@ -36,21 +36,21 @@ class Drains:
         self.reports: list[Report] = []
         """Of the last set that was confirmed."""
 
-    def order(self, gone: BoolArray) -> list[int]:
-        return [row for row in self._estimator.drain_order.tolist() if gone[row]]
+    async def judge(self, choice: Choice) -> Rejection | None:
+        return await self._try(choice, max(min(_JUDGE // self._moving(choice), _JUDGE_TRIALS), 1))
 
-    async def judge(self, gone: BoolArray) -> Rejection | None:
-        return await self._try(gone, max(min(_JUDGE // self._moving(gone), _JUDGE_TRIALS), 1))
-
-    async def confirm(self, gone: BoolArray) -> Rejection | None:
-        if not gone.any():
+    async def confirm(self, choice: Choice) -> Rejection | None:
+        if not choice.gone.any():
             return None
-        if rejection := await self._try(gone, min(_CONFIRM // self._moving(gone), _CONFIRM_TRIALS)):
+        moving = self._moving(choice)
+        # With thousands of pods, the margins stand in for more trials.
+        trials = min(_CONFIRM // moving, _CONFIRM_TRIALS, 5 * moving) if moving < _CONFIRM // 4 else 0
+        if rejection := await self._try(choice, trials):
             return rejection
-        scenario, self.reports = Scenario(drained=[self._names[row] for row in self.order(gone)]), []
+        scenario, self.reports = Scenario(drained=[self._names[row] for row in choice.order]), []
         for seed in self._planner.seeds(self._baseline):
             self.reports.append(report := await self._planner.simulate(scenario, seed))
-            if rejection := self._objections(report, gone):
+            if rejection := self._objections(report, choice):
                 return rejection
         return None
 
@@ -64,14 +64,13 @@ class Drains:
             else:
                 tried.put(pod, node)
 
-    async def _carry_out(self, tried: Trial, gone: BoolArray, run: int) -> Rejection | None:
+    async def _carry_out(self, tried: Trial, choice: Choice, run: int) -> Rejection | None:
         model, crowded, needed = self._model, list[int](), dict[object, int]()
-        queue = self._estimator.sequence(run)
-        queue = queue[np.append(gone, True)[model.homes[queue]]]
-        tried.cordon(self._names[row] for row in np.flatnonzero(gone))
+        queue = self._estimator.queue(choice, run)
+        tried.cordon(self._names[row] for row in choice.order)
         for home, turn in groupby(queue.tolist(), key=model.homes.item):
             self._planner.on_progress(
-                f"Trying without {np.count_nonzero(gone):,} nodes", tried.decisions, len(queue)
+                f"Trying without {len(choice.order):,} nodes", tried.decisions, len(queue)
             )
             pods = [*turn]
             for index in pods:
@@ -88,25 +87,25 @@ class Drains:
         # A lack of room in one zone makes spread rules refuse the others too, so that is mended first.
         return Rejection(crowded) if crowded else Rejection(needed=[*needed.values()]) if needed else None
 
-    def _moving(self, gone: BoolArray) -> int:
-        return int(np.count_nonzero(np.append(gone, True)[self._model.homes])) or 1
+    def _moving(self, choice: Choice) -> int:
+        return len(self._model.moving(choice.gone)) or 1
 
-    async def _try(self, gone: BoolArray, trials: int) -> Rejection | None:
-        for number in range(trials if gone.any() else 0):
+    async def _try(self, choice: Choice, trials: int) -> Rejection | None:
+        for number in range(trials if choice.gone.any() else 0):
+            if number >= _JUDGE_TRIALS and self._planner.out_of_time():
+                break
             async with trial(self._baseline.box, self._planner.seed + next(self._runs)) as tried:
-                if rejection := await self._carry_out(tried, gone, number):
+                if rejection := await self._carry_out(tried, choice, number):
                     return rejection
                 self._placements = [(each.pod, each.node or "") for each in tried.changes.placements]
         return None
 
-    def _objections(self, report: Report, gone: BoolArray) -> Rejection | None:
+    def _objections(self, report: Report, choice: Choice) -> Rejection | None:
         pending, problems = self._baseline.newly_pending(report), self._baseline.new_problems(report)
         if not (pending or problems):
             return None
         homes = self._model.homes
-        moved = {
-            self._pods[index].key: index for index in np.flatnonzero(np.append(gone, True)[homes]).tolist()
-        }
+        moved = {self._pods[index].key: index for index in self._model.moving(choice.gone).tolist()}
         earlier = {each.successor: each.pod for each in report.removed}
         keys = [earlier.get(each.pod, each.pod) for each in pending]
         keys += [

@@ -78,7 +78,7 @@ class _Shrink:
         search = Search(planner, model, Limits.of(model, model.likely, candidates, kept_free), values)
         drains = Drains(planner, self._baseline, model, pods, search.estimator)
         found = await search.run(drains.judge, drains.confirm, drains.judgements)
-        gone = nothing if found is None else found
+        gone = found.gone if found else nothing
 
         for resource, (weights, room) in reserves:
             text = f"Without it too, less than {self._headroom * 100:g}% of the {resource} would be free."
@@ -87,7 +87,7 @@ class _Shrink:
         await self._try_each(
             [row for row in np.flatnonzero(~gone).tolist() if row not in self._kept], gone, drains
         )
-        return self._result(drains, gone, np.array(costs), most)
+        return self._result(drains, found.order.tolist() if found else [], np.array(costs), most)
 
     async def _find_obstacles(self, wanted: Sequence[str]) -> None:
         mobility = Mobility(self._planner, self._box)
@@ -132,8 +132,8 @@ class _Shrink:
                         break
                 tried.rollback(before)
 
-    def _result(self, drains: Drains, gone: BoolArray, costs: FloatArray, most: float) -> ShrinkPlan:
-        entries, rows = self._entries, drains.order(gone)
+    def _result(self, drains: Drains, rows: Sequence[int], costs: FloatArray, most: float) -> ShrinkPlan:
+        entries, gone = self._entries, np.isin(np.arange(len(costs)), rows)
         names = [entries[row].name for row in rows]
         cost, saving = total(costs[~gone]), total(costs[gone])
         bound = len(entries) - math.floor(most) if self._prices is None else round(cost + saving - most, 6)
