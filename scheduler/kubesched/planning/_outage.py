@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from msgspec.structs import replace
 
-from kubesched.config._errors import InputError, counted, some, suggestion
+from kubesched.config._errors import counted, some
 from kubesched.decision._decide import Decision, Within
 from kubesched.decision._decide_unit import decide_unit, own_domain
 from kubesched.decision.gangs._group import PodGroupState
@@ -20,14 +20,21 @@ from kubesched.objects import Pod, Taint
 from kubesched.planning._mobility import Mobility, volume_reach
 from kubesched.planning._planner import Baseline, Planner, notes_of, problems_of
 from kubesched.planning._results import Cause, DomainLoss, OutagePlan, PendingPod, Survivors
-from kubesched.planning._trial import Trial, evictable, lacks_room, successor, trial, why_not
+from kubesched.planning._trial import (
+    Trial,
+    depends_on_others,
+    evictable,
+    lacks_room,
+    successor,
+    trial,
+    why_not,
+)
 from kubesched.simulation._problems import label
 from kubesched.simulation.controllers._pods import is_unready, workload_of
 from kubesched.simulation.controllers._successors import why_lost
 from kubesched.simulation.scenarios._simulate import Scenario
-from kubesched.simulation.volumes._provisioner import HOSTNAME, ZONE
+from kubesched.simulation.volumes._provisioner import HOSTNAME
 
-_SHORT_NAMES = {"zone": ZONE, "region": "topology.kubernetes.io/region", "node": HOSTNAME, "host": HOSTNAME}
 _UNREACHABLE = tuple(Taint("node.kubernetes.io/unreachable", each) for each in ("NoSchedule", "NoExecute"))
 _LOST = Status.unresolvable("node(s) were lost")._from("plan")
 
@@ -35,7 +42,7 @@ _LOST = Status.unresolvable("node(s) were lost")._from("plan")
 async def outage(planner: Planner, by: str) -> OutagePlan:
     """`by` is a node label, or `zone`, `region` or `node`."""
     async with planner.baseline(Scenario(cron_jobs=False)) as baseline:
-        key, domains = _domains(baseline, by)
+        domains = _domains(baseline, key := baseline.node_label(by))
         losses, seeds, results = _Losses(planner, baseline), planner.seeds(baseline), list[DomainLoss]()
         for name, nodes in sorted(domains.items()):
             planner.on_progress("Losing each domain", len(results), len(domains))
@@ -62,18 +69,12 @@ async def outage(planner: Planner, by: str) -> OutagePlan:
         )
 
 
-def _domains(baseline: Baseline, by: str) -> tuple[str, dict[str, list[str]]]:
-    nodes = baseline.box.nodes
-    known = {key for node in nodes for key in node.labels}
-    key, domains = by if by in known else _SHORT_NAMES.get(by, by), defaultdict(list)
-    for node in nodes:
+def _domains(baseline: Baseline, key: str) -> dict[str, list[str]]:
+    domains = defaultdict(list)
+    for node in baseline.box.nodes:
         if (value := node.labels.get(key, node.name if key == HOSTNAME else None)) is not None:
             domains[value].append(node.name)
-    if not domains:
-        ending = next((each for each in sorted(known) if each.endswith(f"/{by}")), None)
-        hint = f"; did you mean {ending}?" if ending else suggestion(key, known)
-        raise InputError(f"no node has the label {key}{hint}")
-    return key, domains
+    return domains
 
 
 def _verdict(results: Sequence[DomainLoss]) -> str:
@@ -150,8 +151,7 @@ class _Losses:
                 if pod.uid not in failed and not tried.decider.cache.pod(pod.uid):
                     failed |= await self._place_unit(tried, pod, outcome)
             if len(failed) in (0, len(pods)) or not any(
-                each.pod.affinity_terms or each.pod.spec.topology_spread_constraints
-                for each in failed.values()
+                depends_on_others(each.pod) for each in failed.values()
             ):
                 break
             pods = [pod for pod in pods if pod.uid in failed]

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from kubesched.config._errors import InputError
+from kubesched.config._errors import InputError, suggestion
 from kubesched.objects import Pod
 from kubesched.planning._trial import successor
 from kubesched.simulation._inputs import Inputs
@@ -18,12 +18,14 @@ from kubesched.simulation._sandbox import Sandbox
 from kubesched.simulation.controllers._pods import is_node_local
 from kubesched.simulation.scenarios._report import PodResult, Report
 from kubesched.simulation.scenarios._simulate import Scenario, simulate
+from kubesched.simulation.volumes._provisioner import HOSTNAME, ZONE
 
 TIME_BUDGET = 300.0
 EMPTY_DIR = "drain-empty-dir"
 OnProgress: TypeAlias = Callable[[str, int, int], None]
 """Is told what is being done, how much of that is done, and of how much."""
 
+_SHORT_NAMES = {"zone": ZONE, "region": "topology.kubernetes.io/region", "node": HOSTNAME, "host": HOSTNAME}
 _FEWEST_SEEDS, _MOST_SEEDS = 2, 5
 _PODS_TO_CHECK = 30_000  # Over all seeds. It decides how many there are.
 
@@ -40,6 +42,15 @@ class Baseline:
     def pod(self, key: str) -> Pod | None:
         namespace, _, name = key.partition("/")
         return self.box.pod(name, namespace)
+
+    def node_label(self, given: str) -> str:
+        """It may be given as `zone`, `region` or `node`. Raises InputError if no node has it."""
+        known = {key for node in self.box.nodes for key in (*node.labels, HOSTNAME)}
+        if (key := given if given in known else _SHORT_NAMES.get(given, given)) in known:
+            return key
+        ending = next((each for each in sorted(known) if each.endswith(f"/{given}")), None)
+        hint = f"; did you mean {ending}?" if ending else suggestion(key, known)
+        raise InputError(f"no node has the label {key}{hint}")
 
     def placed(self) -> list[Pod]:
         """The pods that got their node in this run, daemons aside, in the order of the queue."""

@@ -1,6 +1,7 @@
 """Trying evictions and placements with the real scheduler, in a transaction that leaves no trace."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
@@ -37,6 +38,17 @@ class Trial(Transaction):
         """Place a pod that has no node, without preemption."""
         within = None if allowed is None else Within(allowed, _RULED_OUT)
         return await self.place(self.profile(pod), pod, within=within)
+
+    async def schedule_all(self, pods: Iterable[Pod]) -> AsyncGenerator[Decision, None]:
+        """Yields each pod's last decision. One that may need the others is tried again after them."""
+        queue, failures = deque(pods), 0
+        while queue:
+            decision = await self.schedule(pod := queue.popleft())
+            failures = 0 if decision.node else failures + 1
+            if 0 < failures <= len(queue) and depends_on_others(pod):
+                queue.append(pod)
+            else:
+                yield decision
 
     async def fits(self, pod: Pod, allowed: BoolArray | None = None) -> bool:
         before = self.checkpoint()
@@ -87,6 +99,12 @@ def successor(pod: Pod, unbound: Collection[str] = ()) -> Pod:
     if len(kept) == len(pod.spec.volumes):
         return pod.with_spec(node_name="")
     return pod.with_spec(node_name="", volumes=kept)
+
+
+def depends_on_others(pod: Pod) -> bool:
+    """Whether another pod's placement can give it a node."""
+    attracted = any(each.required and not each.anti for each in pod.affinity_terms)
+    return attracted or bool(pod.spec.topology_spread_constraints)
 
 
 def evictable(pods: Iterable[Pod]) -> list[Pod]:

@@ -110,6 +110,13 @@ def test_anti_affinity_and_spread_hold_while_the_drained_nodes_still_exist(plan)
     assert sorted(name[0] for name in plan([*nodes, *spread], "shrink")["kept"]) == ["a", "b"]
 
 
+def test_a_pod_follows_the_one_that_it_must_share_a_node_with(plan):
+    follower = replicas(
+        "follower", "2", "n", affinity={"podAffinity": {REQUIRED: [term(HOST, app="leader")]}}
+    )
+    assert plan([*ANCHOR, node("n"), *follower, *replicas("leader", "1", "n")], "shrink")["remove"] == ["n"]
+
+
 def test_claimed_devices_move_with_their_pods(plan):
     objects = [devices.device_class()]
     objects += [each for name in "abc" for each in node_with_claimed_gpu(name)]

@@ -7,6 +7,7 @@ some nodes, and for large pods when room is counted in whole pods.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -119,9 +120,12 @@ def _rows(model: Model, masks: IntArray) -> Iterator[Row]:
         inside = confined_to(model.masks[mask])
         yield from (resource_row(needs, each) for each in common if (needs := amounts[each] * inside).any())
     first, _ = model.kinds
-    supplies = [model.slots(pod) * model.masks[masks[pod]] for pod in first]
-    for kind in np.argsort([each.sum() for each in supplies], kind="stable")[:_SIZES]:
-        pod = first[kind]
+
+    def slots(pod: int) -> FloatArray:
+        usable: FloatArray = model.slots(pod) * model.masks[masks[pod]]
+        return usable
+
+    for pod in nsmallest(_SIZES, first.tolist(), key=lambda pod: slots(pod).sum()):
         own = zip(model.resources[pod].tolist(), model.amounts[pod], strict=True)
         if multiples := [amounts[resource] // amount for resource, amount in own if resource in amounts]:
-            yield row(np.min(multiples, axis=0) * confined_to(model.masks[masks[pod]]), supplies[kind])
+            yield row(np.min(multiples, axis=0) * confined_to(model.masks[masks[pod]]), slots(pod))

@@ -30,8 +30,7 @@ _MAX_CHECKS, _MAX_RIVAL_ROUNDS, _OBSTACLES = 20, 4, 10
 async def room(planner: Planner, pod: str, *, by: str | None = None) -> RoomPlan:
     """`pod` is NAME, NAMESPACE/NAME or KIND/NAME. Free room is summed up `by` a node label."""
     async with planner.baseline(Scenario(cron_jobs=False)) as baseline:
-        if by and not any(by in node.labels for node in baseline.box.nodes):
-            raise InputError(f"no node has the label {by}")
+        by = baseline.node_label(by) if by else None
         found = _find(baseline, pod, planner.inputs.namespace)
         async with trial(baseline.box, planner.seed) as tried:
             unit = await unit_of(tried.decider, tried.profile(found), found)

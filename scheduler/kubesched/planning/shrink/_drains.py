@@ -1,5 +1,6 @@
 """Judging a set of nodes to drain: by trials with the real scheduler, and at last by `simulate`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count, groupby
 
@@ -13,13 +14,14 @@ from kubesched.planning.packing._estimate import Choice, Estimator
 from kubesched.planning.packing._model import NOWHERE, Model
 from kubesched.planning.packing._search import Rejection
 from kubesched.simulation._problems import label
-from kubesched.simulation.controllers._pods import subject_of
+from kubesched.simulation.controllers._pods import Owner, subject_of
 from kubesched.simulation.scenarios._report import Report
 from kubesched.simulation.scenarios._simulate import Scenario
 
 # Effort is counted in decisions, and not timed, so that answers repeat.
 _JUDGE, _CONFIRM, _SEARCH = 1600, 12_000, 15_000
 _JUDGE_TRIALS, _CONFIRM_TRIALS, _JUDGEMENTS = 10, 100, 100
+_FEW_JUDGEMENTS = 10
 
 
 class Drains:
@@ -57,7 +59,7 @@ class Drains:
     async def replay(self, tried: Trial, gone: BoolArray) -> None:
         """Leave the cluster as the last trial that passed did. That was of the set which was confirmed."""
         tried.cordon(self._names[row] for row in np.flatnonzero(gone))
-        for pod, node in self._placements if gone.any() else ():
+        for pod, node in self._placements:
             tried.evict(pod)
             if pod.spec.resource_claims:
                 await tried.place(tried.profile(pod), pod, first_choice=node)
@@ -65,27 +67,34 @@ class Drains:
                 tried.put(pod, node)
 
     async def _carry_out(self, tried: Trial, choice: Choice, run: int) -> Rejection | None:
-        model, crowded, needed = self._model, list[int](), dict[object, int]()
-        queue = self._estimator.queue(choice, run)
+        model, queue = self._model, self._estimator.queue(choice, run)
+        crowded, refused = list[int](), defaultdict[Owner, list[int]](list)
         tried.cordon(self._names[row] for row in choice.order)
         for home, turn in groupby(queue.tolist(), key=model.homes.item):
             self._planner.on_progress(
                 f"Trying without {len(choice.order):,} nodes", tried.decisions, len(queue)
             )
-            pods = [*turn]
-            for index in pods:
-                tried.evict(self._pods[index])
-            for index in pods:
-                pod, margin = self._pods[index], self._estimator.margins[index]
-                decision = await tried.schedule(pod)
+            indexes = {self._pods[index].uid: index for index in turn}
+            for pod in (pods := [self._pods[index] for index in indexes.values()]):
+                tried.evict(pod)
+            async for decision in tried.schedule_all(pods):
+                pod, index = decision.pod, indexes[decision.pod.uid]
+                margin = self._estimator.margins[index]
                 if decision.node and len(decision.feasible) > margin:
                     continue
-                if tried.slots(pod) @ model.masks[model.likely[index]] + bool(decision.node) <= margin:
+                room = tried.slots(pod) @ model.masks[model.likely[index]] + bool(decision.node)
+                if room <= margin or (home == NOWHERE and not decision.node):
                     crowded.append(index)
                 elif not decision.node:
-                    crowded.append(index) if home == NOWHERE else needed.setdefault(subject_of(pod), home)
+                    refused[subject_of(pod)].append(home)
         # A lack of room in one zone makes spread rules refuse the others too, so that is mended first.
-        return Rejection(crowded) if crowded else Rejection(needed=[*needed.values()]) if needed else None
+        if crowded or not refused:
+            return Rejection(crowded) if crowded else None
+        # One refusal may cause the next. Where trials are cheap, a few nodes are given back at a time.
+        part = 3 if self.judgements > _FEW_JUDGEMENTS else 1
+        return Rejection(
+            needed=[home for homes in refused.values() for home in homes[: len(homes) // part or 1]]
+        )
 
     def _moving(self, choice: Choice) -> int:
         return len(self._model.moving(choice.gone)) or 1
@@ -101,21 +110,16 @@ class Drains:
         return None
 
     def _objections(self, report: Report, choice: Choice) -> Rejection | None:
+        """A pod that stays pending or preempts keeps its node. Other problems keep their workload's nodes."""
         pending, problems = self._baseline.newly_pending(report), self._baseline.new_problems(report)
         if not (pending or problems):
             return None
-        homes = self._model.homes
-        moved = {self._pods[index].key: index for index in self._model.moving(choice.gone).tolist()}
-        earlier = {each.successor: each.pod for each in report.removed}
-        keys = [earlier.get(each.pod, each.pod) for each in pending]
-        keys += [
-            (each.preemptor and earlier.get(each.preemptor, each.preemptor)) or "" for each in report.removed
+        homes, moved = self._model.homes, self._model.moving(choice.gone).tolist()
+        earlier = {each.successor: each.pod for each in report.removed if each.successor}
+        names = [*(each.pod for each in pending), *filter(None, (each.preemptor for each in report.removed))]
+        keys, named = {earlier.get(name, name) for name in names}, {each.object for each in problems}
+        at_fault = [each for each in moved if self._pods[each].key in keys] or [
+            each for each in moved if homes[each] != NOWHERE and label(*subject_of(self._pods[each])) in named
         ]
-        if lacking := [moved[key] for key in keys if key in moved]:
-            needed = [int(homes[each]) for each in lacking if homes[each] != NOWHERE]
-            return Rejection([each for each in lacking if homes[each] == NOWHERE], needed)
-        named = {each.object for each in problems}
-        involved = (
-            homes[index] for index in moved.values() if label(*subject_of(self._pods[index])) in named
-        )
-        return Rejection(needed=[int(home) for home in involved if home != NOWHERE])
+        homeless = [each for each in at_fault if homes[each] == NOWHERE]
+        return Rejection(homeless, [home for home in homes[at_fault].tolist() if home != NOWHERE])

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import aclosing
 
 import numpy as np
 
 from kubesched.config._errors import InputError, counted
-from kubesched.framework._nodes import BoolArray, Nodes
+from kubesched.framework._nodes import Nodes
 from kubesched.objects import Pod
 from kubesched.planning._commands import Kubectl
 from kubesched.planning._mobility import Mobility, Obstacle, volume_reach
 from kubesched.planning._planner import Baseline, Planner, notes_of, problems_of
 from kubesched.planning._prices import Prices, as_values, total
 from kubesched.planning._results import KeptNode, ShrinkPlan
-from kubesched.planning._trial import evictable, successor, trial, why_not
+from kubesched.planning._trial import Trial, evictable, successor, trial, why_not
 from kubesched.planning.packing._limits import Limits, Row
 from kubesched.planning.packing._model import NOWHERE, FloatArray, Model
 from kubesched.planning.packing._search import Search
@@ -70,11 +71,11 @@ class _Shrink:
             model = await Model.of(
                 self._box, tried, pods, [NOWHERE] * len(self._placed) + [row for _, row in homed]
             )
+            if len(pods) <= _TRIED_ALONE:
+                await self._try_each(tried, np.flatnonzero(candidates).tolist(), "Without it")
         most = Limits.of(model, model.allowed, candidates, kept_free).relax(values, nothing)[0]
 
-        if len(pods) <= _TRIED_ALONE:
-            await self._try_each(np.flatnonzero(candidates).tolist(), nothing, None)
-            candidates[[*self._kept]] = False
+        candidates[[*self._kept]] = False
         search = Search(planner, model, Limits.of(model, model.likely, candidates, kept_free), values)
         drains = Drains(planner, self._baseline, model, pods, search.estimator)
         found = await search.run(drains.judge, drains.confirm, drains.judgements)
@@ -84,9 +85,11 @@ class _Shrink:
             text = f"Without it too, less than {self._headroom * 100:g}% of the {resource} would be free."
             for row in np.flatnonzero(~gone & (weights > 0) & (weights > room - weights @ gone)).tolist():
                 self._kept.setdefault(row, Obstacle("headroom", text))
-        await self._try_each(
-            [row for row in np.flatnonzero(~gone).tolist() if row not in self._kept], gone, drains
-        )
+        async with trial(self._box, planner.seed) as tried:
+            if gone.any():
+                await drains.replay(tried, gone)
+            rows = [row for row in np.flatnonzero(~gone).tolist() if row not in self._kept]
+            await self._try_each(tried, rows, "Without it too" if gone.any() else "Without it")
         return self._result(drains, found.order.tolist() if found else [], np.array(costs), most)
 
     async def _find_obstacles(self, wanted: Sequence[str]) -> None:
@@ -111,26 +114,22 @@ class _Shrink:
                 return Obstacle("volume", f"No other node can reach the volume of {pod.key}'s claim {claim}.")
         return None
 
-    async def _try_each(self, rows: Sequence[int], gone: BoolArray, drains: Drains | None) -> None:
-        """Note why each node cannot go as well. With `drains`, those that seem able to are too tight."""
-        async with trial(self._box, self._planner.seed) as tried:
-            if drains and rows:
-                await drains.replay(tried, gone)
-            for done, row in enumerate(rows):
-                self._planner.on_progress("Trying each node", done, len(rows))
-                before, entry = tried.checkpoint(), self._entries[row]
-                tried.cordon([entry.name])
-                leaving = evictable(entry.pods) if drains else self._running[row]
-                for pod in leaving if drains else (*leaving, *self._placed):
-                    tried.evict(pod)
-                for pod in sorted(leaving, key=lambda pod: -_share(pod, entry.allocatable)):
-                    if not (decision := await tried.schedule(successor(pod))).node:
-                        start = "Without it too," if gone.any() else "Without it,"
-                        self._kept[row] = Obstacle(
-                            "no-room", f"{start} {pod.key} finds no node: {why_not(decision)}."
-                        )
+    async def _try_each(self, tried: Trial, rows: Sequence[int], start: str) -> None:
+        """Drain each node in turn from the same state, and keep those of which a pod finds no node."""
+        for done, row in enumerate(rows):
+            self._planner.on_progress("Trying each node", done, len(rows))
+            before, entry = tried.checkpoint(), self._entries[row]
+            tried.cordon([entry.name])
+            leaving = sorted(evictable(entry.pods), key=lambda pod: -_share(pod, entry.allocatable))
+            for pod in leaving:
+                tried.evict(pod)
+            async with aclosing(tried.schedule_all(map(successor, leaving))) as decisions:
+                async for decision in decisions:
+                    if not decision.node:
+                        text = f"{start}, {decision.pod.key} finds no node: {why_not(decision)}."
+                        self._kept[row] = Obstacle("no-room", text)
                         break
-                tried.rollback(before)
+            tried.rollback(before)
 
     def _result(self, drains: Drains, rows: Sequence[int], costs: FloatArray, most: float) -> ShrinkPlan:
         entries, gone = self._entries, np.isin(np.arange(len(costs)), rows)
@@ -147,11 +146,10 @@ class _Shrink:
             notes.append(
                 f"{counted(len(pending), 'pod')} cannot be placed even now, and no room is kept for that."
             )
+        share = f"{len(names):,} of {counted(len(entries), 'node')}"
         return ShrinkPlan(
             ok=bool(names),
-            verdict=f"{len(names):,} of {counted(len(entries), 'node')} can go."
-            if names
-            else "No node can go.",
+            verdict=f"{share} can go." if names else "No node can go.",
             remove=tuple(names),
             keep=tuple(sorted(keep, key=lambda each: each.node)),
             evicted_pods=sum(len(self._running[row]) for row in rows),
