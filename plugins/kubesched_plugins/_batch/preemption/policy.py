@@ -81,7 +81,8 @@ class Policies:
         for uid, (pod, until) in list(self._undeleted.items()):
             placed = self._handle.placed(pod)
             if until < now or placed is None or placed.terminating:
-                del self._undeleted[uid]
+                if not self._handle.only_asking:  # A question may have removed it only tentatively.
+                    del self._undeleted[uid]
             elif self._handle.is_victim(placed):
                 found.append(placed)
         return found

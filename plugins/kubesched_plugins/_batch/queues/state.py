@@ -36,6 +36,7 @@ class QueueState:
         handle.observe(Queue, self._queue_changed)
         handle.observe(Node, self._node_changed)
         handle.observe(PodGroup, self._group_changed)
+        handle.observe_pending(self._pending_changed)
 
     def reset(self) -> None:
         """The tree has changed, or the profiles."""
@@ -134,6 +135,11 @@ class QueueState:
         self.changed.set()
         if old and not (new and old.spec == new.spec):
             self._line.on_new_terms(old.key)
+
+    def _pending_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """A nominee counts against its queue's entitlement, although the ledger does not hold that."""
+        if old and new and old.status.nominated_node_name != new.status.nominated_node_name:
+            self.changed.set()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         alike = old and new and (old.spec, old.status.allocatable) == (new.spec, new.status.allocatable)

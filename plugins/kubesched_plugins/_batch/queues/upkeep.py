@@ -2,17 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
-from itertools import islice
-from typing import NamedTuple
 
 from kubesched import Handle
-from kubesched_plugins._batch.line import Job, Line
+from kubesched_plugins._batch.line import Line
 from kubesched_plugins._batch.queues.accounting.limits import Request
 from kubesched_plugins._batch.queues.accounting.tree import Branch, Tree
 from kubesched_plugins._batch.queues.accounting.usage import Usage, summed
 from kubesched_plugins._batch.queues.groups import key_of
-from kubesched_plugins._batch.queues.reclaim import Balance
+from kubesched_plugins._batch.queues.prompts import Prompts
 from kubesched_plugins._batch.queues.report import Metrics, StatusWriter, describe
 from kubesched_plugins._batch.queues.state import QueueState
 from kubesched_plugins._gangs.job_sort import JobOrder
@@ -21,18 +18,7 @@ from kubesched_plugins._gangs.readers.volcano_phase import Admission, PodGroup
 from kubesched_plugins._shared.pacing import Pacer
 
 logger = logging.getLogger(__name__)
-_PAUSE_SECONDS, _PROMPT_SECONDS = 1.0, 8.0
-_PROMPTED_AMONG = 20
-"""How many of a queue's first jobs are looked at for one that may claim."""
-
-
-class _Prompt(NamedTuple):
-    """The last time that a queue's job was retried, in case it could reclaim."""
-
-    job: Job
-    time: float
-    excess: Mapping[str, bytes]
-    """By resource, how far each queue was above its entitlement."""
+_PAUSE_SECONDS = 1.0
 
 
 class Upkeep:
@@ -41,7 +27,7 @@ class Upkeep:
         self._line, self._admission = handle.shared(Line), handle.shared(Admission)
         self._writer = StatusWriter(handle, state)
         self._tree: Tree | None = None
-        self._prompts: dict[str, _Prompt] = {}
+        self._prompts = Prompts(handle, state)
         self._told: set[tuple[str, str]] = set()
         self._refused: dict[GroupKey, str] = {}
 
@@ -70,7 +56,8 @@ class Upkeep:
                 self._prompts.clear()
                 self._tell_of_problems()
             self._tree = state.tree if len(state.store) else None
-            self._prompt_claims()
+            if self._tree:
+                self._prompts.retry_claimants()
             queues = describe(state, self._line) if self._tree else []
         self._metrics.show([each for each in queues if each.name in state.tree.branches])
         if self._admission.replaces_volcano:
@@ -120,41 +107,6 @@ class Upkeep:
         accounts = (each for each in state.ledger.accounts.values() if state.shares.branch_of(each) is branch)
         placed = (entry for each in accounts for entry in each.placed.values())
         return summed(each.usage for each in placed if -order.key(each.pod).negated_priority < priority)
-
-    def _prompt_claims(self) -> None:
-        """A job may become entitled through a change that frees no room, and so wakes no pod."""
-        state, now, prompts = self._state, asyncio.get_running_loop().time(), dict[str, _Prompt]()
-        balance, resources = Balance(self._handle, state), state.shares.in_use if self._tree else ()
-        above = {each: balance.above(each).clip(0) for each in resources}
-        excess = {resource: each.tobytes() for resource, each in above.items() if each.any()}
-        for queue, jobs in self._line.jobs.by_queue.items() if excess else ():
-            branch, last = state.tree.branches.get(queue), self._prompts.get(queue)
-            if not (branch and (job := self._claimant(branch, jobs, balance))):
-                continue
-            if last and last.job is job and (last.excess == excess or now < last.time + _PROMPT_SECONDS):
-                prompts[queue] = last
-                if last.excess != excess:
-                    state.changed.set()  # So that a later round does it.
-            else:
-                prompts[queue] = _Prompt(job, now, excess)
-                self._handle.activate([job.pod])
-        self._prompts = prompts
-
-    def _claimant(self, branch: Branch, jobs: list[Job], balance: Balance) -> Job | None:
-        handle, groups, seen = self._handle, self._state.groups, set[object]()
-        for job in islice(jobs, _PROMPTED_AMONG):
-            entry = self._state.ledger.entries.get(job.pod.uid)
-            if entry is None:
-                continue
-            group = groups.get(entry.group) if entry.group else None
-            needed = max(group.spec.min_member if group else 1, 1)
-            size = needed, *entry.judged.items()
-            if size in seen or handle.nominated_node(job.pod) or handle.placed(job.pod):
-                continue
-            seen.add(size)
-            if balance.within(branch, islice(job.pods.values(), needed)):
-                return job
-        return None
 
     def _tell_of_problems(self) -> None:
         told, self._told = self._told, set()

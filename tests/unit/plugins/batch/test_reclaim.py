@@ -2,11 +2,15 @@
 
 import asyncio
 import itertools
+import math
 import random
 
 import pytest
 
 from kubesched import Pod
+from kubesched.decision._asking import only_asking
+from kubesched.decision._transaction import transaction
+from kubesched_plugins._batch.preemption.policy import Evicted, Policies
 from tests.support.batch import batch, evicted, gpu_nodes, job, queue, where, work
 from tests.support.gangs import GPU, gpu_node, gpu_pod
 from tests.support.rig import in_virtual_time
@@ -209,3 +213,60 @@ async def test_victims_do_not_take_back_room_that_was_freed_for_the_sake_of_a_gu
                 rig, [each for each in borrowed if each["metadata"]["name"] == name], 3
             )
         assert (running(rig, "claim"), evicted(rig)) == ([3], victims)
+
+
+def on_host(name):
+    return {"nodeSelector": {"kubernetes.io/hostname": name}}
+
+
+@pytest.mark.parametrize("hindrance", [on_host("none"), {"preemptionPolicy": "Never"}])
+async def test_a_job_that_cannot_claim_does_not_hide_the_next_from_its_entitlement(hindrance):
+    a, waiting = queue("a", deserved=8), [*work("b", 1, 4, **hindrance), *work("b", 1, 4, first=1)]
+    async with batch(gpu_node("x"), a, queue("b"), *work("a", 2, 4, on="x"), *waiting) as rig:
+        await asyncio.sleep(20)
+        assert evicted(rig) == []
+        await rig.patch(a, {"spec": {"deserved": None}})
+        await asyncio.sleep(3)
+        assert running(rig, "b-0", "b-1") == [0, 1]
+
+
+async def test_of_jobs_that_are_alike_and_cannot_claim_only_the_first_is_prompted():
+    a, waiting = queue("a", deserved=8), work("b", 5, 4, **on_host("none"))
+    async with batch(gpu_node("x"), a, queue("b"), *work("a", 2, 4, on="x"), *waiting) as rig:
+        await rig.patch(a, {"spec": {"deserved": None}})
+        await asyncio.sleep(60)
+        assert [rig.attempts(f"b-{index}") for index in range(5)] == [2, 1, 1, 1, 1]
+
+
+async def test_a_running_gang_claims_for_one_more_member_at_a_time():
+    a, elastic = queue("a", deserved=5), job("b", ["x", "x", "x", None, None, None], 1, 3, {"queue": "b"})
+    async with batch(gpu_node("x"), a, queue("b"), *work("a", 5, on="x"), *elastic) as rig:
+        await asyncio.sleep(20)
+        assert evicted(rig) == []
+        await rig.patch(a, {"spec": {"deserved": None}})
+        await asyncio.sleep(3)
+        assert running(rig, "a", "b") == [4, 4]
+
+
+async def test_the_end_of_a_nomination_lets_the_next_job_claim():
+    borrowed = [work("a", 1, 8, first=index, on=name)[0] for index, name in enumerate("xyz")]
+    others = *map(queue, "abc"), *borrowed, *work("c", 1, 8, **on_host("none"))
+    async with batch(*(nodes := gpu_nodes("xyz")), *others, graceful=True) as rig:
+        await rig.put(*work("b", 1, 8, **on_host("x")), *work("b", 1, 8, first=1, **on_host("y")))
+        await rig.patch(nodes[0], {"spec": {"unschedulable": True}})
+        await asyncio.sleep(20)
+        assert evicted(rig) == ["a-0"]
+        rig.engine.queue.activate(rig.pod("b-0").uid)
+        await asyncio.sleep(3)
+        assert evicted(rig) == ["a-0", "a-1"]
+
+
+async def test_a_question_that_removes_a_victim_does_not_make_the_scheduler_forget_it():
+    async with batch(gpu_node("x"), *work("a", 1, on="x")) as rig:
+        handle, victim = rig.engine.router.first.plugins["JobPreemption"].handle, rig.pod("a-0")
+        policies = handle.shared(Policies)
+        policies.remember("job", Evicted([victim], math.inf))
+        with only_asking(), transaction(rig.engine.decider) as tentative:
+            tentative.evict(victim)
+            assert policies.undeleted_victims() == []
+        assert victim.uid in policies._undeleted
