@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import partial
+from heapq import nsmallest
 from typing import Any, ClassVar
 
 from kubesched import Change, Gang, Node, Plugin, Pod, Status, Topics, WakeOn
@@ -17,6 +18,7 @@ from kubesched_plugins._gangs.reader import Reader
 from kubesched_plugins._gangs.reporter import Reporter
 
 logger = logging.getLogger(__name__)
+_SMALL = 32  # Adding up a larger gang's requests for each of its pods would be quadratic.
 
 
 class GangPlugin(Plugin):
@@ -111,12 +113,7 @@ def _events(reader: Reader[Any]) -> Iterator[WakeOn]:
             return []
         gang = reader.describe(group, key)
         complete = meets(reader.members(key).present, gang.min_members, gang.min_per_role)
-        # Where the members ask for as much themselves, the filters' hints are enough.
-        pods = reader.members(key).pods.values()
-        beyond = (
-            sum(each.requests[name] for each in pods) < amount for name, amount in gang.min_resources.items()
-        )
-        return [True] if complete and any(beyond) else []
+        return [True] if complete and _may_need_more(gang, reader.members(key).pods.values()) else []
 
     def by_priority_class(pod: Pod) -> list[str]:
         group = (key := reader.key_of(pod)) and reader.group(key)
@@ -139,6 +136,14 @@ def _events(reader: Reader[Any]) -> Iterator[WakeOn]:
     yield WakeOn(Pod, Change.DELETE | Change.RESOURCES, topics=more_room)
     if reader.priority_classes:
         yield WakeOn(PriorityClass, topics=Topics(by_priority_class, lambda _, old, new: [(new or old).name]))
+
+
+def _may_need_more(gang: Gang, pods: Collection[Pod]) -> bool:
+    """Whether `minResources` may exceed what its minimum asks for. If not, the filters' hints are enough."""
+    return any(
+        len(pods) > _SMALL or sum(nsmallest(gang.min_members, [it.requests[name] for it in pods])) < amount
+        for name, amount in gang.min_resources.items()
+    )
 
 
 def _counts_differently(old: Pod, new: Pod) -> bool:

@@ -319,3 +319,16 @@ async def test_of_gangs_that_are_alike_one_is_retried_and_each_still_follows_its
         await rig.remove(*blockers[1:])
         await asyncio.sleep(5)
         assert running(rig, "g0") == [2]
+
+
+async def test_room_for_min_resources_wakes_a_gang_whose_surplus_member_fits_nowhere():
+    group, needed, surplus = job("g", 2, minimum=1, group={"minResources": {GPU: "16"}})
+    for each, host in ((needed, "x"), (surplus, "none")):
+        each["spec"]["nodeSelector"] = {"kubernetes.io/hostname": host}
+    blocker = gpu_pod("blocker", 8, on="y", schedulerName="other")
+    async with batch(*gpu_nodes("xy"), blocker, group, needed, surplus, names=BATCH[:2]) as rig:
+        await asyncio.sleep(20)
+        assert "minResources" in rig.message("g-0")
+        await rig.remove(blocker)
+        await asyncio.sleep(3)
+        assert running(rig, "g") == [1]
