@@ -2,9 +2,7 @@
 
 import asyncio
 import math
-from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from itertools import islice
 from typing import Any, Protocol
 
 from kubesched.framework._status import Status
@@ -13,12 +11,11 @@ from kubesched.state._columns import check
 from kubesched.state.queue._equivalence import EquivalenceClasses
 from kubesched.state.queue._heap import KeyedPriorityQueue
 from kubesched.state.queue._hint_runner import HintRunner
+from kubesched.state.queue._in_flight import InFlight
 from kubesched.state.queue._named_queues import NamedQueues, QueueChoice
 from kubesched.state.queue._pending import ClusterEvent, PartialKey, PendingPod, Pool, Wake
 from kubesched.state.queue._retry_policy import WOKEN_AT_ONCE, RetryPolicy
 from kubesched.state.queue._unschedulable import RegisteredHint, UnschedulableIndex
-
-_EVENT_LOG = 4096
 
 
 class Rules(Protocol):
@@ -53,9 +50,7 @@ class SchedulingQueue:
         self._active: KeyedPriorityQueue[PendingPod] = KeyedPriorityQueue()
         self._waiting, self._classes = UnschedulableIndex(rules.hints), EquivalenceClasses()
         self._hints = HintRunner(self._waiting, self.policy.deferred_wakeups, self._helped, hint_seconds)
-        self._in_flight: dict[PendingPod, int] = {}  # With the count of events when each was taken.
-        self._events: deque[ClusterEvent] = deque(maxlen=_EVENT_LOG)  # Kept only while pods are in flight.
-        self._event_count = 0
+        self._in_flight = InFlight()
         self._idle: asyncio.Timeout | None = None
 
     def __iter__(self) -> Iterator[PendingPod]:
@@ -168,7 +163,7 @@ class SchedulingQueue:
         With `backoff` it waits at least that long, even if the scheduler is idle. With `woken` it does not
         wait for a change. Of the pods that fail with one `equivalence_key`, only the first is retried.
         """
-        if pending not in self._in_flight:
+        if pending not in self._in_flight.pods:
             return
         pending.rejected_by, pending.pending_on = rejected_by, pending_on
         pending.own_hints = equivalence_key.plugin if isinstance(equivalence_key, PartialKey) else ""
@@ -220,7 +215,7 @@ class SchedulingQueue:
             self._leave(pending)
         for pending in queued:
             self._admit(pending, "ForceActivate", Wake.NOW)
-        for pending in self._in_flight:
+        for pending in self._in_flight.pods:
             pending.wake = Wake.NOW
 
     async def sort_again(self) -> None:
@@ -241,9 +236,7 @@ class SchedulingQueue:
 
     def notify(self, event: ClusterEvent) -> None:
         """Wake the pods that the event could help."""
-        if self._in_flight:
-            self._events.append(event)
-            self._event_count += 1
+        self._in_flight.record(event)
         if self._waiting.counts:
             self._hints.add(event)
         if self._hints.backlog:
@@ -253,10 +246,10 @@ class SchedulingQueue:
         """Recompute every index from the pods, and raise AssertionError where one differs."""
         pods = self._pods.values()
         check(self._sizes == {pool: sum(each.pool is pool for each in pods) for pool in Pool}, "pool sizes")
-        check(self._in_flight.keys() == {each for each in pods if each.pool is Pool.IN_FLIGHT}, "in flight")
+        self._in_flight.validate(pods)
         self._active.heap.validate()
         check(set(self._active.heap) == set(filter(_is_active, pods)), "active pods")
-        self.policy.validate({*pods} - {*self._in_flight, *self._active.heap})
+        self.policy.validate({*pods} - {*self._in_flight.pods, *self._active.heap})
         if self._named:
             check(
                 self._named.all.names.keys() == {each for each in pods if each.pool is Pool.ACTIVE}, "names"
@@ -264,7 +257,6 @@ class SchedulingQueue:
         self._classes.validate(pods)
         waiting = {each for each in pods if each.pool in (Pool.UNSCHEDULABLE, Pool.GATED)}
         self._waiting.validate(waiting, {each for each in waiting if not self._classes.is_represented(each)})
-        check(self._in_flight or not self._events, "event log")
 
     def _helped(self, event: ClusterEvent, pods: dict[PendingPod, bool]) -> None:
         # Nodes and pods change all the time, and what the change wakes usually fails again.
@@ -304,7 +296,8 @@ class SchedulingQueue:
 
     def _take(self, pending: PendingPod) -> PendingPod:
         self._leave(pending)
-        pending.pool, self._in_flight[pending] = Pool.IN_FLIGHT, self._event_count
+        pending.pool = Pool.IN_FLIGHT
+        self._in_flight.add(pending)
         self._sizes[Pool.IN_FLIGHT] += 1
         if pending.wake is not Wake.RATE_LIMITED:  # That stays, so that a failure counts against the limit.
             pending.wake = Wake.NONE
@@ -313,10 +306,8 @@ class SchedulingQueue:
 
     def _missed(self, pending: PendingPod) -> Wake:
         """How the events that arrived while the pod was in flight wake it."""
-        missed = self._event_count - self._in_flight[pending]
-        if missed > len(self._events):
+        if (events := self._in_flight.missed_by(pending)) is None:
             return Wake.AFTER_BACKOFF
-        events = list(islice(reversed(self._events), missed))
         for plugin in sorted(pending.rejected_by, key=lambda name: name not in pending.pending_on):
             for hint in self._rules.hints(pending.pod.spec.scheduler_name, plugin):
                 if self._hints.any_helps(pending, hint, events):
@@ -371,9 +362,7 @@ class SchedulingQueue:
         if _is_active(pending):
             self._active.heap.discard(pending.pod.metadata.uid)
         elif pending.pool is Pool.IN_FLIGHT:
-            del self._in_flight[pending]
-            if not self._in_flight:
-                self._events.clear()
+            self._in_flight.remove(pending)
         else:
             self.policy.discard(pending)
             if pending in self._waiting:
