@@ -157,9 +157,9 @@ def without_nulls(value: Any) -> Any:
 
 def _without_managed_fields(data: bytes, managed: msgspec.Raw) -> bytes:
     """They are often half of an object's bytes, and of no use to a scheduler."""
-    start = data.find(_MANAGED_FIELDS) + len(_MANAGED_FIELDS)
-    if not data.startswith(managed, start):  # Such as with white space. `manifest` drops them then.
-        return data
+    start = (found := data.find(_MANAGED_FIELDS)) + len(_MANAGED_FIELDS)
+    if found < 0 or not data.startswith(managed, start):
+        return data  # Such as with white space. `manifest` drops them then.
     whole = memoryview(data)
     return b"".join((whole[:start], b"null", whole[start + len(managed) :]))
 

@@ -3,13 +3,14 @@
 import asyncio
 import json
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
 from kubesched import ApiError, Plugin, Status
 from kubesched.cluster._seam import Page
 from kubesched.cluster.http._list_body import split_items
+from kubesched.cluster.informer._pager import pages
 from kubesched.cluster.memory._cluster import MemoryCluster
 from kubesched.config.v1._schema import Configuration
 from kubesched.engine._engine import Engine
@@ -232,3 +233,15 @@ async def test_a_list_in_one_piece_is_split_wherever_its_chunks_end(size, indent
     )
     with pytest.raises(json.JSONDecodeError):
         json.loads((await split_items(chunks(body[: len(body) // 2])))[0])
+
+
+@pytest.mark.parametrize("seconds", [1.2, 1.7, 2.2])
+@pytest.mark.parametrize("failure", [None, 403, 500])
+async def test_a_list_that_is_given_up_leaves_no_request_behind(seconds, failure):
+    cluster, before = Paged(*quotas(5 * PAGE)), asyncio.all_tasks()
+    cluster.failures[Quota, str(PAGE)] += [ApiError(failure, "no")] * 9 if failure else []
+    with pytest.raises((TimeoutError, ApiError)):  # noqa: PT012
+        async with asyncio.timeout(seconds), aclosing(pages(cluster, Quota)) as listing:
+            async for _ in listing:
+                await asyncio.sleep(0.5)
+    assert (asyncio.all_tasks(), len(cluster.asked[Quota]) > 1) == (before, True)

@@ -185,3 +185,38 @@ async def test_a_token_cannot_add_headers():
 async def test_an_address_that_is_no_url_is_named():
     with pytest.raises(InputError, match="not a URL"):
         ApiServer(await load_credentials(master="https://127.0.0.1:port"))
+
+
+def whole(body):
+    return [b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body), body]
+
+
+@pytest.mark.parametrize("size", [7, 60, 1000])
+async def test_a_watch_gives_whole_lines_wherever_its_chunks_end(size):
+    objects = [b'{"metadata":{"name":"%d"}}' % index for index in range(4)]
+    forms = (
+        b'{"type":"MODIFIED","object":%b}\n',
+        b'{"type":"MODIFIED","object":%b}\r\n',
+        b'{"object":%b,"type":"MODIFIED"}\n',
+        b'{"type":"MODIFIED","object":%b}',  # The stream was cut before the end of its line.
+    )
+    head, body = whole(b"".join(form % each for form, each in zip(forms, objects, strict=True)))
+    async with answering([head, *(body[at : at + size] for at in range(0, len(body), size))]) as (server, _):
+        events = [each async for batch in server.watch(Pod, "1") for each in batch]
+    assert events == [("MODIFIED", each) for each in objects[:3]]
+
+
+async def test_an_event_without_a_version_while_catching_up_means_listing_again():
+    present = whole(b'{"metadata":{"resourceVersion":"9"}}')
+    async with answering(present, present, whole(b'{"type":"BOOKMARK","object":{}}\n')) as (server, _):
+        with pytest.raises(ApiError) as raised:
+            _ = [batch async for batch in server.missed(Pod, "1")]
+    assert raised.value.status == 410
+
+
+@pytest.mark.parametrize(("round_trip", "compressed"), [(0, True), (0.001, False), (0.05, True)])
+async def test_only_a_server_that_is_known_to_be_near_is_asked_not_to_compress(round_trip, compressed):
+    async with answering(whole(b'{"metadata":{}}')) as (server, seen):
+        server._rest.round_trip = round_trip
+        await server.list(Pod)
+    assert ("gzip" in seen[0][1]) == compressed

@@ -61,3 +61,18 @@ def test_the_manifest_keeps_unmodelled_fields_and_drops_managed_ones():
 
 def test_null_is_absent():
     assert Node.from_json(json.dumps(node("n", taints=None)).encode()).spec.taints == ()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'{"finalizers": [], "metadata": {"managedFields" : []}}',
+        b'{"metadata":{"annotations":{"managedFields":"x"},"managedFields":[{"manager":"m"}]}}',
+        b'{"metadata":{"managedFields":[{"manager":"\\u003c"}]},"spec":{"taints":null}}',
+        b'{"metadata":{"managedFields":null}}',
+    ],
+)
+def test_dropping_managed_fields_changes_nothing_else(data):
+    expected, decoded = {"apiVersion": "v1", "kind": "Node", **json.loads(data)}, Node.from_json(data)
+    del expected["metadata"]["managedFields"]
+    assert (decoded.manifest(), decoded.metadata) == (expected, Node.from_manifest(expected).metadata)

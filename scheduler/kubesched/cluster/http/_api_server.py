@@ -62,7 +62,7 @@ class _List(Struct, frozen=True):
 
 
 class _Versioned(Struct, frozen=True):
-    metadata: _ListMeta
+    metadata: _ListMeta = _ListMeta()
 
 
 class _Line(Struct, frozen=True):

@@ -24,6 +24,8 @@ async def pages(
 
     When a continue token expires, a first page comes again: discard the earlier ones. The server's offer to
     continue from a newer version is no use, since no watch could bring the earlier pages up to date.
+
+    The next page is fetched meanwhile, so use it with `aclosing`.
     """
 
     def ask(token: str) -> asyncio.Task[Page]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from contextlib import aclosing
 from typing import TypeVar
 
 from kubesched.cluster._permissions import is_denial, rbac_rule
@@ -82,10 +83,11 @@ class LiveCluster:
     async def _list(self, kind: type[Object]) -> list[Page] | ApiError:
         listed: list[Page] = []
         try:
-            async for page, first in pages(self._cluster, kind):
-                if first:
-                    listed.clear()
-                listed.append(page)
+            async with aclosing(pages(self._cluster, kind)) as listing:
+                async for page, first in listing:
+                    if first:
+                        listed.clear()
+                    listed.append(page)
         except ApiError as error:
             return error
         return listed
