@@ -70,7 +70,7 @@ class Elector:
         self._problem = ""
         self._vacant_at: str | None = None  # The version of a Lease that `look` found free; "" if absent.
         self.follows_nobody = False
-        """Whether, on taking the Lease, it is certain that nobody has led since `look`."""
+        """Whether nobody has led since `look`, as far as can be known: a deleted Lease leaves no trace."""
         self._expires = -math.inf  # No rival leads before this.
         self._extended_until = -math.inf
         self._margin = min(1.0, (settings.lease_duration - settings.renew_deadline) / 2)
