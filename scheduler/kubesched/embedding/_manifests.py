@@ -19,7 +19,7 @@ _CLASS_FIELDS = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeC
 
 
 async def explain_manifest(
-    engine: Engine, server: ApiServer, manifest: Mapping[str, Any], namespace: str
+    engine: Engine, server: ApiServer, manifest: Mapping[str, Any] | Pod, namespace: str
 ) -> Explanation:
     """A pod that was not read from a cluster first gets the defaults that the API server would give it."""
     source, defaults, warnings = one_manifest(manifest), MemoryCluster(), list[str]()

@@ -140,8 +140,7 @@ class Scheduler:
         if not isinstance(name, str):
             from kubesched.embedding._manifests import explain_manifest  # Few programs need it.
 
-            manifest = name.manifest() if isinstance(name, Pod) else name
-            return await explain_manifest(engine, self._server, manifest, namespace)
+            return await explain_manifest(engine, self._server, name, namespace)
         pod = engine.reflectors[Pod].objects.get((namespace, name))
         try:
             with only_asking():

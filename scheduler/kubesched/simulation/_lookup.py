@@ -37,6 +37,8 @@ def namespaces_with(box: Sandbox, given: str) -> list[str]:
 def find_pods(box: Sandbox, given: str, namespace: str) -> tuple[str, list[Pod]]:
     """Resolve NAME, NAMESPACE/NAME or KIND/NAME to `namespace/name` and the pod, or the workload's pods."""
     prefix, (kind, _, name) = given.rpartition("/")[0], split_name(given)
+    if prefix and kind is None:
+        kind = _operators_kind(box, prefix)
     if prefix and (kind is None or box.pod(name, prefix)):
         kind, namespace = None, prefix
     if kind in (None, Pod.kind) and (found := box.pod(name, namespace)):
@@ -66,6 +68,14 @@ def find_nodes(box: Sandbox, wanted: str) -> list[Node]:
         hint = suggestion(wanted, (node.name for node in box.nodes))
         raise InputError(f"no node has the name or the labels {wanted!r}{hint}")
     return nodes
+
+
+def _operators_kind(box: Sandbox, word: str) -> str | None:
+    """The kind that `rayjob` or `RayJob` stands for. A namespace of that name goes first."""
+    if any(pod.namespace == word for pod in box.pods):
+        return None
+    kinds = {owner[0].lower(): owner[0] for pod in box.pods if (owner := workload_of(pod))}
+    return kinds.get(word.lower()) or (None if word == word.lower() else word)
 
 
 def _names(pod: Pod, kind: str | None) -> list[str]:

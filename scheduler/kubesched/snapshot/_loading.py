@@ -11,6 +11,7 @@ from kubesched.cluster.kubeconfig._context import choose_context
 from kubesched.config._errors import InputError
 from kubesched.config._versions import Emulation
 from kubesched.engine._upgrades import server_emulation
+from kubesched.objects import Object
 from kubesched.runtime._out_of_tree import ConfigCheck
 from kubesched.simulation._inputs import Inputs
 from kubesched.simulation.input._kubelets import kubelet_emulation
@@ -21,8 +22,8 @@ from kubesched.simulation.input._source import Source
 if TYPE_CHECKING:
     from kubernetes_asyncio.client import ApiClient
 
-Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
-"""A file, a folder, or a manifest."""
+Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Object
+"""A file, a folder, a manifest, or an object such as a Pod."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def read_sources(given: Iterable[Given]) -> list[Source]:
     for each in given:
         if isinstance(each, str | os.PathLike):
             paths.append(os.fspath(each))
-        elif isinstance(each, Mapping):
+        elif isinstance(each, Mapping | Object):
             manifests.append(each)
         else:
             hint = "; unpack it with *" if isinstance(each, Iterable) else ""

@@ -38,7 +38,8 @@ class Selection:
             self._labels = parsed
         self.kind, spelt, name = split_name(question.name or "")
         self.name = None if question.name is None else name
-        self.home = spelt or question.namespace or usual_namespace
+        self._usual = question.namespace or usual_namespace
+        self.home = spelt or self._usual
         """The namespace to look in if only one can be read."""
         self._only = spelt or (
             None if question.all_namespaces else self.home if self.name else question.namespace
@@ -52,12 +53,17 @@ class Selection:
     def named_pods(self, box: Sandbox) -> list[Pod]:
         """The pod, or the workload's pods with a pending one first. Raises InputError if there is none."""
         assert self._question.name is not None
-        namespace = self.home
+        namespace = self._usual
         if self._only is None:
-            namespace, *others = namespaces_with(box, self._question.name) or [namespace]
-            if others:
-                places = some([namespace, *others])
-                raise InputError(f"{self._question.name} is in the namespaces {places}; choose one with -n")
+            if not (found := namespaces_with(box, self._question.name)):
+                raise InputError(
+                    f"no namespace has a pod, or a workload with pods, named {self._question.name}"
+                )
+            if len(found) > 1:
+                raise InputError(
+                    f"{self._question.name} is in the namespaces {some(found)}; choose one with -n"
+                )
+            (namespace,) = found
         _, pods = find_pods(box, self._question.name, namespace)
         return sorted(
             pods, key=lambda pod: (pod.finished, bool(pod.node_name), not exists(box, pod), pod.name)

@@ -114,12 +114,14 @@ class Snapshot:
         return dotted(self._inputs.emulation.version)
 
     async def explain(
-        self, pod: str | Mapping[str, Any], *, nodes: Iterable[str] = (), seed: int = 0
+        self, pod: str | Mapping[str, Any] | Object, *, nodes: Iterable[str] = (), seed: int = 0
     ) -> Explanation:
         """Why a pod is pending, or where it goes. These `nodes` get `details` too.
 
         Give NAME, NAMESPACE/NAME, a workload such as `deployment/NAME`, or a pod's or workload's manifest.
         """
+        if not pod:
+            raise InputError("name a pod or a workload; `diagnose` explains all that is pending")
         found = await self.diagnose(pod, nodes=nodes, seed=seed)
         lacks = [f"{it.workload} has {it.pods} of {it.wanted} pods: {it.message}" for it in found.workloads]
         if not found.pods:
@@ -129,7 +131,7 @@ class Snapshot:
 
     async def diagnose(
         self,
-        what: str | Mapping[str, Any] | None = None,
+        what: str | Mapping[str, Any] | Object | None = None,
         *,
         namespace: str | None = None,
         selector: str | None = None,

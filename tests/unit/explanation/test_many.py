@@ -99,11 +99,31 @@ def test_choosing_pods(run, flags, expected):
         ("-l a=(", "not a label selector"),
         ("-l a=b x", "not both"),
         ("-A x", "in the namespaces default, shop"),
+        ("-A y", "no namespace has"),
     ],
 )
 def test_a_bad_choice_gets_one_line(explain, flags, complaint):  # noqa: F811
     status, output, errors = explain(*flags.split(), objects=[pod("x"), pod("x", namespace="shop")])
     assert (status, output, errors.count("\n"), complaint in errors) == (2, "", 1, True)
+
+
+def test_a_namespace_that_does_not_narrow_files_is_remarked_on(explain):  # noqa: F811
+    objects = [pod("x"), pod("y", namespace="shop")]
+    assert "so all are shown" in explain("-n", "shop", objects=objects)[2]
+    assert "so all are shown" not in explain("-n", "shop", objects=objects[1:])[2]
+
+
+@pytest.mark.parametrize(
+    ("asked", "found"), [("rayjob/a", "shop/a-0"), ("RayJob/a", "shop/a-0"), ("x/a", "x/a")]
+)
+def test_an_operators_workload_can_be_named_as_its_row_names_it(run, asked, found):
+    def owned(name, kind):
+        owner = {"apiVersion": "ray.io/v1", "kind": kind, "name": "a", "uid": kind, "controller": True}
+        return dumped(pod(name, namespace="shop"), ownerReferences=[owner])
+
+    objects = [owned("a-0", "RayJob"), owned("a-1", "X"), pod("a", namespace="x")]
+    assert "rayjob/a" in run(objects=objects)
+    assert run(asked, "-n", "shop", "-o", "json", objects=objects)["pods"][0]["pod"] == found
 
 
 def test_yaml_is_the_json(run):

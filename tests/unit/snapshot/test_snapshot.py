@@ -8,7 +8,7 @@ from types import MappingProxyType
 import msgspec
 import pytest
 
-from kubesched import InputError, Plugin, Snapshot
+from kubesched import InputError, Node, Plugin, Pod, Snapshot
 from kubesched.simulation.scenarios._clock import VirtualLoop
 from kubesched.snapshot._threads import in_own_loop
 from kubesched.testing import node, pod
@@ -119,3 +119,24 @@ async def test_a_bad_question_leaves_the_snapshot_usable(settings, error):
     with pytest.raises(InputError, match=error):
         await snapshot.simulate(**settings)
     assert (await snapshot.simulate()).fits
+
+
+async def test_objects_serve_as_manifests():
+    snapshot = await Snapshot.load(Node.from_manifest(node("n")))
+    assert (await snapshot.explain(Pod.from_manifest(pod("p")))).node == "n"
+
+
+async def test_an_operators_manifest_is_explained():
+    template = {"spec": pod("p")["spec"]}
+    spec = {"pytorchReplicaSpecs": {"Worker": {"replicas": 1, "template": template}}}
+    job = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "train"}, "spec": spec}
+    answer = await (await Snapshot.load(node("n"))).explain(job)
+    assert (answer.workload, answer.node) == ("PyTorchJob default/train", "n")
+
+
+async def test_what_is_no_pod_is_not_explained():
+    snapshot, endless = await Snapshot.load(node("n"), pod("p")), pod("q")
+    endless["status"] = endless
+    for given, error in ((None, "name a pod"), (node("m"), "pod of Node m"), (endless, "holds itself")):
+        with pytest.raises(InputError, match=error):
+            await snapshot.explain(given)

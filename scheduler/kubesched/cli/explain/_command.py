@@ -32,6 +32,9 @@ async def run(options: argparse.Namespace) -> int:
     )  # fmt: skip
     async with read_input(options) as given:
         findings = await investigate(given, question)
+    elsewhere = any(each.pods[0].namespace != options.namespace for each in findings.groups)
+    if as_text and options.namespace and everywhere and elsewhere and not options.all_namespaces:
+        findings.remarks.append("With -f, -n is only for objects without a namespace, so all are shown.")
     for remark in findings.remarks:
         print(printable(f"kubesched: {remark}"), file=sys.stderr)
     if not as_text:

@@ -11,7 +11,7 @@ import msgspec
 
 from kubesched.config._documents import read_documents, read_stream
 from kubesched.config._errors import InputError
-from kubesched.objects import Manifest
+from kubesched.objects import Manifest, Object
 from kubesched.objects._object import without_nulls
 from kubesched.simulation.input._source import Packed
 from kubesched.simulation.input._source import Source as Source
@@ -90,12 +90,12 @@ def _is_installed(source: Source) -> bool:
     return not isinstance(hooks, str) or "install" in hooks or "upgrade" in hooks
 
 
-def given_manifests(manifests: Iterable[Mapping[str, Any]]) -> list[Source]:
+def given_manifests(manifests: Iterable[Mapping[str, Any] | Object]) -> list[Source]:
     """Copies of objects that a program made."""
     return _named(source for manifest in manifests for source in _unpack(_GIVEN, _plain(manifest)))
 
 
-def one_manifest(manifest: Mapping[str, Any]) -> Source:
+def one_manifest(manifest: Mapping[str, Any] | Object) -> Source:
     sources = given_manifests([manifest])
     if len(sources) != 1:
         raise InputError(f"expected the manifest of one object, not of {len(sources)}")
@@ -110,7 +110,14 @@ def _plain(manifest: object) -> Any:
             raise InputError(f"{_GIVEN}: a manifest cannot hold a {type(value).__name__}")
         return dict(value)
 
-    return msgspec.to_builtins(manifest, enc_hook=as_dict)
+    try:
+        return (
+            manifest.manifest()
+            if isinstance(manifest, Object)
+            else msgspec.to_builtins(manifest, enc_hook=as_dict)
+        )
+    except RecursionError:
+        raise InputError(f"{_GIVEN}: a manifest holds itself, or is nested too deeply") from None
 
 
 def _named(unpacked: Iterable[Source]) -> list[Source]:
