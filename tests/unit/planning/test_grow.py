@@ -29,6 +29,15 @@ def test_pending_pods_do_not_take_the_room_of_a_new_nodes_daemon(plan):
     assert (answer["ok"], likes(answer), answer["lowerBound"]) == (True, {"a": 4}, 4)
 
 
+def test_the_answer_is_what_the_profile_needs_and_says_when_that_is_far_from_ideal(plan):
+    answer = plan([*FULL, web(4, "1"), pod("z1", "4"), pod("z2", "4")], "grow", "--like=a")
+    assert (len(answer["add"]), answer["notes"]) == (3, [])
+    late = [*(pod(f"small-{number}") for number in range(4)), pod("z1", "4"), pod("z2", "4")]
+    answer = plan([*FULL, *late], "grow", "--like=a")
+    assert (len(answer["add"]), answer["lowerBound"]) == (6, 3)
+    assert "plan again" in answer["notes"][0]
+
+
 def test_nothing_is_added_where_everything_fits(plan):
     answer = plan([node("a"), web(1)], "grow", "--like=a")
     assert (answer["ok"], answer["add"]) == (True, [])

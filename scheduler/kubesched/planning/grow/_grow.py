@@ -30,6 +30,10 @@ from kubesched.state.cache._node_table import zone_of
 _JUDGEMENTS, _PODS_TO_SIMULATE = 40, 40_000  # For the search beyond the first answer.
 _ESTIMATES, _CLOSE = 24, 0.1  # It is close if, over so many runs of the estimate, a pod has this risk.
 _PODS_TO_CONFIRM, _MOST_SEEDS = 8000, 40  # When it is close.
+_FAR_FROM_BOUND = (
+    "That is well above the lower bound, as when small pods are spread over the new nodes before large ones "
+    "arrive. It may take fewer with a profile that packs, or if you add some and then plan again."
+)
 
 
 async def grow(planner: Planner, like: Sequence[str | Source], *, prices: Prices | None = None) -> GrowPlan:
@@ -139,17 +143,19 @@ class _Grow:
             add += [NewNode(node.name, instance_type(node), zone_of(node)[1] or None, price)] * counts[kind]
         cost = total([each.price or 0 for each in add]) if self._prices else None
         fits = all(each.fits for each in reports) and not self._probe.too_large
+        bound = min(math.ceil(least), len(add)) if cost is None else min(round(least, 6), cost)
+        wasteful = len(add) > 2 and (len(add) if cost is None else cost) * (1 - 1 / len(add)) > 1.1 * bound
         return GrowPlan(
             ok=fits,
             verdict=_verdict(len(add), fits=fits),
             add=tuple(add),
-            lower_bound=min(math.ceil(least), len(add)) if cost is None else min(round(least, 6), cost),
+            lower_bound=bound,
             cost=cost,
             unhelped=self._unhelped(reports[0]),
             seeds=self._seeds,
             timed_out=self._planner.timed_out,
             problems=problems_of(reports),
-            notes=tuple(notes_of(reports[0])),
+            notes=(*notes_of(reports[0]), *[_FAR_FROM_BOUND] * wasteful),
         )
 
     def _unhelped(self, report: Report) -> tuple[PendingPod, ...]:

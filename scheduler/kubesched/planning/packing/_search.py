@@ -22,6 +22,7 @@ from kubesched.planning.packing._model import FloatArray, Model
 _MAX_CELLS = 150_000_000  # The estimate's work in all. It is counted, not timed, so that answers repeat.
 _GENERATIONS, _CHILDREN, _PARENTS, _RUNS = 12, 24, 5, 6
 _SAFE, _BLAME = 0.005, 0.5  # Risks: one that needs no more search, and one more for each refusal.
+_STRIDE = 0.005  # The least share to give back after a rejection, as judging hundreds of nodes is slow.
 _SETBACKS = 3  # After so many choices have failed `confirm`, one that passed might only be lucky.
 _PATIENCE = 8  # How many choices in a row may lack room before the search ends.
 
@@ -141,8 +142,13 @@ class Search:
                 smaller[node] = False
                 regained[resources, node] -= amounts * min(lack, slots[node])
                 lack -= slots[node]
-        if np.array_equal(smaller, gone):
-            smaller[np.where(gone, self._yields, np.inf).argsort(kind="stable")[: int(times)]] = False
+        given = int(np.count_nonzero(gone & ~smaller))
+        least = int(_STRIDE * len(choice.order) * (failures + 1)) if choice.key in self._rejected else 0
+        helpful = model.masks[np.unique(model.likely[[*rejection.crowded]])].any(axis=0)
+        more = np.lexsort((self._yields, ~helpful, ~smaller))[
+            : max(least - given, 0 if given else int(times))
+        ]
+        smaller[more] = False
         return self._choice(smaller, choice.turns)
 
     async def _improve(self, best: Choice, judge: Judge) -> Choice | None:

@@ -21,7 +21,7 @@ from kubesched.simulation.scenarios._simulate import Scenario
 # Effort is counted in decisions, and not timed, so that answers repeat.
 _JUDGE, _CONFIRM, _SEARCH = 1600, 12_000, 15_000
 _JUDGE_TRIALS, _CONFIRM_TRIALS, _JUDGEMENTS = 10, 100, 100
-_FEW_JUDGEMENTS = 10
+_FEW_JUDGEMENTS, _MANY_PODS = 10, 3000
 
 
 class Drains:
@@ -33,12 +33,16 @@ class Drains:
         self._planner, self._baseline, self._model = planner, baseline, model
         self._pods, self._estimator = pods, estimator
         self._names = [each.name for each in baseline.box.engine.cache.node_table.entries]
-        self._runs, self._placements = count(), list[tuple[Pod, str]]()
-        self.judgements = min(_SEARCH // (len(pods) + 1) * 2, _JUDGEMENTS)
+        self._runs = count()
+        self._only_need_room = len(model.masks) == 1 and not any(map(_has_rules, pods))
+        self.judgements = min(_SEARCH // (len(pods) + 1) * 2, _JUDGEMENTS) * (len(pods) < 2 * _MANY_PODS)
         self.reports: list[Report] = []
         """Of the last set that was confirmed."""
 
     async def judge(self, choice: Choice) -> Rejection | None:
+        if self._moving(choice) >= _MANY_PODS and self._only_need_room:
+            # A trial would take half as long as `simulate`, and most likely agree with the estimate.
+            return None
         return await self._try(choice, max(min(_JUDGE // self._moving(choice), _JUDGE_TRIALS), 1))
 
     async def confirm(self, choice: Choice) -> Rejection | None:
@@ -46,7 +50,7 @@ class Drains:
             return None
         moving = self._moving(choice)
         # With thousands of pods, the margins stand in for more trials.
-        trials = min(_CONFIRM // moving, _CONFIRM_TRIALS, 5 * moving) if moving < _CONFIRM // 4 else 0
+        trials = min(_CONFIRM // moving, _CONFIRM_TRIALS, 5 * moving) if moving < _MANY_PODS else 0
         if rejection := await self._try(choice, trials):
             return rejection
         scenario, self.reports = Scenario(drained=[self._names[row] for row in choice.order]), []
@@ -57,12 +61,16 @@ class Drains:
         return None
 
     async def replay(self, tried: Trial, gone: BoolArray) -> None:
-        """Leave the cluster as the last trial that passed did. That was of the set which was confirmed."""
+        """Leave the cluster as the first check of the confirmed choice did."""
+        nodes = {each.pod: each.node for each in self.reports[0].pods}
+        nodes |= {each.pod: nodes.get(each.successor or "") for each in self.reports[0].removed}
+        moving = [self._pods[index] for index in self._model.moving(gone).tolist()]
         tried.cordon(self._names[row] for row in np.flatnonzero(gone))
-        for pod, node in self._placements:
+        for pod in moving:
             tried.evict(pod)
-            if pod.spec.resource_claims:
-                await tried.place(tried.profile(pod), pod, first_choice=node)
+        for pod in moving:
+            if pod.spec.resource_claims or not (node := nodes.get(pod.key)):
+                await tried.place(tried.profile(pod), pod, first_choice=nodes.get(pod.key))
             else:
                 tried.put(pod, node)
 
@@ -106,7 +114,6 @@ class Drains:
             async with trial(self._baseline.box, self._planner.seed + next(self._runs)) as tried:
                 if rejection := await self._carry_out(tried, choice, number):
                     return rejection
-                self._placements = [(each.pod, each.node or "") for each in tried.changes.placements]
         return None
 
     def _objections(self, report: Report, choice: Choice) -> Rejection | None:
@@ -123,3 +130,7 @@ class Drains:
         ]
         homeless = [each for each in at_fault if homes[each] == NOWHERE]
         return Rejection(homeless, [home for home in homes[at_fault].tolist() if home != NOWHERE])
+
+
+def _has_rules(pod: Pod) -> bool:
+    return bool(pod.affinity_terms or pod.spec.topology_spread_constraints or pod.spec.resource_claims)
