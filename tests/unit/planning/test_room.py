@@ -152,3 +152,11 @@ def test_explain_points_here_only_where_moves_might_help(command, running, wante
         pod("p", wanted),
     ]
     assert ("kubesched plan room default/p" in command("explain", "p", "-f", "f", f=objects)[1]) == points
+
+
+def test_a_budget_is_waited_for_only_where_nothing_else_helps(plan):
+    guarded = [*(owned(f"web-{n}", "web", on="a") for n in range(2)), budget("web", maxUnavailable=1)]
+    objects = [node("a"), node("spare", "3"), *guarded, pod("p", "4")]
+    assert [each[1] for each in moves(plan(objects, "room", "p"))] == ["a", "a"]
+    objects += [node("b"), *(owned(f"other-{n}", "other", on="b") for n in range(3))]
+    assert [each[1] for each in moves(plan(objects, "room", "p"))] == ["b", "b", "b"]

@@ -161,7 +161,8 @@ def test_the_bar_is_drawn_on_a_terminal_and_erased(command, monkeypatch):
         command("simulate", "-f", "f", f=[node("a"), pod("p"), pod("q")])
         drawn = os.read(screen, 4000)
     os.close(screen)
-    assert b" 1 of 2 pods" in drawn
+    assert b"Placing pods" in drawn
+    assert b" 1 of 2" in drawn
     assert drawn.partition(b"kubesched: decided")[0].endswith(b"\x1b[2K")  # Erase the line.
 
 
