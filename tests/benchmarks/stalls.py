@@ -81,7 +81,7 @@ async def _measure(stage, manifests):
     plain = await _plain_pods(stage, lengths)
     explained = []
     if last := manifests[-1]["kind"] == "Pod" and stored(manifests[-1]):
-        explained = await turns(stage.clock, explain(stage.engine, Pod.from_manifest(last)))
+        explained = await turns(stage.clock, explain(stage.engine.decider, Pod.from_manifest(last)))
     lengths += await turns(stage.clock, leave())
     return (
         f"{size / 1e6:.1f} MB",

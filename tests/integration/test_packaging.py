@@ -44,7 +44,7 @@ class Installation:
 
     def check(self):
         self.run("python", "-c", TYPED)
-        output = self.run("kubesched", "explain", "-f", EXAMPLES / "cluster.yaml")
+        output = self.run("kubesched", "explain", "web-1", "-f", EXAMPLES / "cluster.yaml")
         assert "default/web-1 goes to east-1" in output
         assert self.run("kubectl-sched", "--help").startswith("usage: kubectl sched")
         assert self.run("kubectl_complete-sched", "exp").startswith("explain")

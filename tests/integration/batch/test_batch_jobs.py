@@ -140,14 +140,13 @@ async def test_a_large_job_holds_the_nearest_nodes_against_later_pods(cluster, r
 async def test_the_next_leader_finishes_a_gang_that_sigterm_cut_short(cluster, replicas):
     await replicas.terminate()
     replicas.start("--kube-api-qps=5", "--kube-api-burst=5")  # Too slow to finish before it exits.
+    await cluster.create(priority_class("patient", 9, preemptionPolicy="Never"))  # Admission caches these.
     await cluster.create(*gpu_nodes("abcde", gpus=60), *job("g", 300, 1))
     await eventually(lambda: cluster.where("g"))
     await replicas.terminate()
     assert len(await cluster.where("g")) < 300
     patient = {"priorityClassName": "patient", "preemptionPolicy": "Never"}
-    await cluster.create(
-        priority_class("patient", 9, preemptionPolicy="Never"), gpu_pod("next-0", 1, **patient)
-    )
+    await cluster.create(gpu_pod("next-0", 1, **patient))
     replicas.start()
     await cluster.running(g=300, next=0)
 

@@ -95,7 +95,7 @@ async def test_profiling_follows_the_configuration_in_force(endpoints):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(("name", "culprit"), [("profile", "burn"), ("heap", "unit/test_profiling.py:")])
+@pytest.mark.parametrize(("name", "culprit"), [("profile", "burn"), ("heap", "service/test_profiling.py:")])
 async def test_go_tool_pprof_opens_it(endpoints, tmp_path, name, culprit):
     go, path = binaries.install("go", "go-nocgo") / "go", tmp_path / "profile.pb.gz"
     async with repeating(burn), repeating(hoard, []):

@@ -144,10 +144,11 @@ def test_with_no_outside_change_evictions_stop_and_none_is_reversed(seed):
             for count in range(1, 5):
                 await rig.put(*waves[count - 1])
                 evictions.clear()
-                await with_victims_coming_back(rig, itertools.chain(*waves[:count]), 45)
+                # After five minutes lone pods begin to hold nodes, which can free others for a claim.
+                seconds = 45 if count < 4 else 390
+                await with_victims_coming_back(rig, itertools.chain(*waves[:count]), seconds)
                 by_job = {tuple(map(job_of, each)) for each in evictions}
                 assert not any((preemptor, victim) in by_job for victim, preemptor in by_job)
-            await with_victims_coming_back(rig, itertools.chain(*waves), 45)
             evictions.clear()
             await asyncio.sleep(620)  # Every waiting pod is tried again, twice.
             assert evictions == []
