@@ -10,6 +10,11 @@ import msgspec
 from kubesched.config._errors import counted as counted
 from kubesched.config._errors import some as some
 
+SEVERITY_HEADINGS = {
+    "error": "What is wrong",
+    "risk": "What is at risk",
+    "not-simulated": "What was not simulated",
+}
 _STYLES = {
     r"^ *[A-Z]+( [A-Z]+)*(  +[A-Z]+( [A-Z]+)*)+.*$": "bold",  # A table's headings.
     r"^(Why not|Nearest misses|What (is|was|you) |Against ).*$": "bold",

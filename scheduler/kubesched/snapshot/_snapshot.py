@@ -233,6 +233,8 @@ class Snapshot:
         on_progress: OnProgress | None = None,
     ) -> RoomPlan:
         """The fewest moves after which a pending pod or its gang fits. Free room is summed `by` a label."""
+        if not isinstance(pod, str):
+            raise InputError("plan_room takes a pod's name; give its manifest to `load`")
         planner = self._planner(allow, time_budget, seed, on_progress)
         return await in_own_loop(lambda: room(planner, pod, by=by), VirtualLoop)
 

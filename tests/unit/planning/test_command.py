@@ -66,6 +66,8 @@ async def test_python_gets_what_the_json_is_made_of():
     snapshot, steps = await Snapshot.load(*CLUSTER, pod("big", "4")), []
     room = await snapshot.plan_room("big", on_progress=lambda *step: steps.append(step))
     (move,) = room.moves
+    with pytest.raises(InputError, match="takes a pod's name"):
+        await snapshot.plan_room(pod("big", "4"))
     assert msgspec.to_builtins(move) == {"pod": move.pod, "from": move.from_node, "to": move.to_node}
     assert any("seed" in what for what, *_ in steps)
     assert [each.like for each in (await snapshot.plan_grow(node("large", "8"))).add] == ["large"]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubesched.cli._output import counted, some
+from kubesched.cli._output import SEVERITY_HEADINGS, counted, some
 from kubesched.cli.plan._layout import Block, Lines, Table, Verdict
 from kubesched.planning._results import (
     Answer,
@@ -17,7 +17,6 @@ from kubesched.planning._results import (
 )
 
 _CAUSES = {"volume": "tied to a volume", "room": "no room", "rules": "its rules"}
-_HEADINGS = {"error": "What is wrong", "risk": "What is at risk", "not-simulated": "What was not simulated"}
 _FITS = {True: "yes", False: "no", None: "untried"}
 _BOUND = "Lower bound: even with ideal packing,"
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
@@ -37,7 +36,7 @@ def sections(plan: Answer) -> Iterator[Block]:
     late = ["The time budget ran out. A larger --time-budget may give a better answer."] * plan.timed_out
     yield Lines("", [*plan.notes, *late])
     yield Verdict(plan.verdict, plan.ok)
-    for severity, heading in _HEADINGS.items():
+    for severity, heading in SEVERITY_HEADINGS.items():
         own = (each for each in plan.problems if each.severity == severity)
         yield Lines(heading, [f"[{each.code}{', allowed' * each.allowed}] {each.text}" for each in own])
 

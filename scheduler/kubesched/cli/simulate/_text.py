@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubesched.cli._output import counted, printable, some, table
+from kubesched.cli._output import SEVERITY_HEADINGS, counted, printable, some, table
 from kubesched.cli.simulate._timing_text import compared_waits, timing_measures, timing_paragraphs
 from kubesched.simulation.scenarios._report import Copies, PodResult, Report, Usage
 
@@ -12,7 +12,6 @@ _FEW_ROWS = 10
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
 _MORE_RESOURCES = 3
 _NAMED_ZONES = _NAMED_PODS = 3
-_HEADINGS = {"error": "What is wrong", "risk": "What is at risk", "not-simulated": "What was not simulated"}
 _NO_ZONE = "(none)"
 
 
@@ -140,7 +139,7 @@ def _remarks(report: Report) -> list[str]:
 def _verdict(report: Report, under: str = "") -> Iterator[list[str]]:
     """Its paragraphs. Every code is shown, however many problems there are."""
     yield [f"Verdict{under}: {report.verdict}"]
-    for severity, heading in _HEADINGS.items():
+    for severity, heading in SEVERITY_HEADINGS.items():
         lines, seen = [], Counter[str]()
         own = (each for each in report.problems if each.severity == severity)
         for problem in sorted(own, key=lambda each: each.allowed):
