@@ -35,7 +35,8 @@ def plane(tmp_path_factory):
 def beyond_reading(plane, user):
     events = [each for each in plane.audit() if each["user"]["username"] == user]
     assert {"list", "watch"} <= {each["verb"] for each in events}
-    assert {each["annotations"]["authorization.k8s.io/decision"] for each in events} == {"allow"}
+    refused = (each for each in events if each["annotations"]["authorization.k8s.io/decision"] != "allow")
+    assert [each["requestURI"] for each in refused] == []
     return {each["objectRef"]["resource"] for each in events if each["verb"] not in ("get", "list", "watch")}
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Container, Sequence
 from contextlib import aclosing
 
 from kubesched.cluster._seam import Cluster, Page, Request, WatchEvent
@@ -34,11 +34,12 @@ class Permissions:
         self._first_401: float | None = None  # Since the credentials were last accepted.
         self._unauthorized = False
 
-    def missing(self) -> list[str]:
+    def missing(self, verbs: Container[str] | None = None) -> list[str]:
         """The RBAC rules that recently denied requests would have needed."""
         recent = self._now() - _REMEMBERED_SECONDS
         denied = (action for action, when in self._denied.items() if when > recent)
-        return [_rule(*action) for action in denied if not self._is_optional(action)]
+        wanted = (action for action in denied if verbs is None or action[0] in verbs)
+        return [_rule(*action) for action in wanted if not self._is_optional(action)]
 
     def problems(self) -> list[str]:
         """Why the API server refuses this scheduler at present."""

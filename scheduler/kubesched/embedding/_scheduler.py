@@ -242,8 +242,10 @@ class Scheduler:
 async def _wait_for_cache(engine: Engine) -> None:
     """Wait for the cache, unless a missing permission means that it will never fill."""
     while engine.watches.never_listed():
-        if missing := engine.cluster.missing():
-            raise SchedulerError(f"missing permission; add to its role: {', '.join(missing)}")
+        if engine.cluster.missing(verbs=("list", "watch")):
+            raise SchedulerError(
+                f"missing permission; add to its role: {', '.join(engine.cluster.missing())}"
+            )
         with suppress(TimeoutError):
             async with asyncio.timeout(0.2):
                 await engine.synced()

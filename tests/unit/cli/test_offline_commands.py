@@ -40,7 +40,10 @@ def test_pods_that_are_never_tried_say_why(cli, command):
         pod("foreign", schedulerName="other"),
         pod("gated", schedulingGates=[{"name": "quota"}]),
     ]
-    output = cli(command, "-f", "f", "--config", "c", f=cluster, c=[configuration()])[1]
+    output = "".join(
+        cli(command, *name, "-f", "f", "--config", "c", f=cluster, c=[configuration()])[1]
+        for name in ([["foreign"], ["gated"]] if command == "explain" else [[]])
+    )
     assert "no profile has the schedulerName 'other'" in output
     assert "waiting for scheduling gates: [quota]" in output
 

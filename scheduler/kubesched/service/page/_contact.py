@@ -11,8 +11,8 @@ from kubesched.service.page._shared import SharedAnswers
 
 PATIENCE_SECONDS = 3.0
 _KEPT_SECONDS = 4.0
-# Any answer of the API server's own will do, also that there is no such pod or that asking is forbidden.
-_PROBE = Request("get", Pod, "default", "kubesched-page-probe")
+# Any answer of the API server's own will do. It is a list, because not every role may get a pod.
+_PROBE = Request("list", Pod, "default", query={"fieldSelector": "metadata.name=kubesched-page-probe"})
 
 
 class Contact:
