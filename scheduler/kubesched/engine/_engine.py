@@ -44,7 +44,7 @@ from kubesched.state.queue._pending import PendingPod, Pool
 from kubesched.state.queue._queue import SchedulingQueue
 
 _QUEUED_BINDINGS = 32
-_EVENT_SLOTS = 8  # Events are in no hurry, and each connection costs a TLS handshake.
+_EVENT_SLOTS, _EVENT_RATE = 8, 400  # Events are in no hurry, and each connection costs a TLS handshake.
 _BURST_SECONDS = 0.01
 _HINT_SECONDS = 0.002
 _NEW_WATCH_SECONDS = 30
@@ -86,7 +86,7 @@ class Engine:
         qps, burst = config.client_connection.qps or 50, config.client_connection.burst or 100
         dispatcher = partial(Dispatcher, self.cluster, qps, burst, self._guard, round_trip=round_trip)
         self.writes = dispatcher()
-        self._events = dispatcher(yields_to=self.writes, slots=_EVENT_SLOTS)
+        self._events = dispatcher(yields_to=self.writes, slots=_EVENT_SLOTS, max_rate=_EVENT_RATE)
         self.client, self.recorder = Client(self.writes), Recorder(self._events, self.metrics.events_shed.inc)
         self.reporter = Reporter(self.client, self.recorder, self.metrics)
 

@@ -119,7 +119,7 @@ class Track:
         async with asyncio.TaskGroup() as group:
             tasks = [
                 group.create_task(self._next_change(f"{_PODS}&{since}")),
-                group.create_task(self._note_bindings(f"{_PODS}&{since}&fieldSelector=spec.nodeName!%3D")),
+                group.create_task(self._note_bindings(now)),
                 group.create_task(self._bind_volumes(f"/api/v1/persistentvolumes?{since}", group)),
                 group.create_task(self._bind_volumes(f"/api/v1/persistentvolumeclaims?{since}", group)),
             ]
@@ -131,11 +131,16 @@ class Track:
         async with self.admin.watch(query, brief=True) as changes:
             await anext(changes)
 
-    async def _note_bindings(self, query):
-        async with self.admin.watch(query, brief=True) as changes:
-            async for change in changes:
-                self.bound_at.setdefault(change["object"]["metadata"]["name"], time.perf_counter())
-        raise BenchmarkError("the watch of bindings has ended")
+    async def _note_bindings(self, version):
+        while True:  # The server hangs up on a watcher that falls behind.
+            query = f"{_PODS}&resourceVersion={version}&fieldSelector=spec.nodeName!%3D"
+            async with self.admin.watch(query, brief=True) as changes:
+                async for change in changes:
+                    if change["type"] == "ERROR":
+                        raise BenchmarkError(f"the watch of bindings failed: {change['object']['message']}")
+                    metadata = change["object"]["metadata"]
+                    self.bound_at.setdefault(metadata["name"], time.perf_counter())
+                    version = metadata["resourceVersion"]
 
     async def _bind_volumes(self, query, group):
         async def finish(volume, patch):

@@ -10,7 +10,6 @@ from kubesched.cluster.writes._elector import Elector
 from kubesched.framework._handle import ApiError
 
 _MAX_SLOTS = 512  # Each takes a connection.
-_MAX_RATE = 1000  # Pods are decided no faster.
 _THROTTLED_ATTEMPTS = 10
 _MAX_RETRY_AFTER = 30.0
 _MAX_YIELD_SECONDS, _YIELD_STEP_SECONDS = 1.0, 0.02
@@ -44,9 +43,8 @@ class TokenBucket:
 class _Slots:
     """How many requests may be in flight. A distant server gets as many more as are on the wire."""
 
-    def __init__(self, least: int, qps: float, round_trip: Callable[[], float]) -> None:
-        self._least, self._round_trip = least, round_trip
-        self._rate = _MAX_RATE if qps < 0 else min(qps, _MAX_RATE)
+    def __init__(self, least: int, rate: float, round_trip: Callable[[], float]) -> None:
+        self._least, self._rate, self._round_trip = least, rate, round_trip
         self._taken, self._freed = 0, asyncio.Event()
         self.limit = self._wanted()
 
@@ -108,6 +106,7 @@ class Dispatcher:
         *,
         yields_to: "Dispatcher | None" = None,
         slots: int = 32,
+        max_rate: float = 1000,  # Pods are decided no faster.
         round_trip: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self._cluster, self._guard, self._yields_to = cluster, guard, yields_to
@@ -120,7 +119,7 @@ class Dispatcher:
         self._background: deque[_Write] = deque()
         self._turn = 0
         self._ready = asyncio.Event()
-        self._slots = _Slots(slots, qps, round_trip)
+        self._slots = _Slots(slots, max_rate if qps < 0 else min(qps, max_rate), round_trip)
         self._drained = asyncio.Event()
         self._drained.set()
 
