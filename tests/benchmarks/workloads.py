@@ -73,7 +73,8 @@ def _full_nodes(size):
 
 
 def _some_full_nodes(size):
-    return _full_nodes(size._replace(pods=math.ceil(size.pods / _ONE_PREEMPTOR_IN)))
+    """With a preemptor for every second node, kube-scheduler has been seen to leave one pending."""
+    return _full_nodes(size._replace(pods=3 * math.ceil(size.pods / _ONE_PREEMPTOR_IN)))
 
 
 def _some_preemptors(number):
