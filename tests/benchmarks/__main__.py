@@ -15,6 +15,7 @@ from tests.benchmarks.cost import PLUGINS, engine, scale
 from tests.benchmarks.growth import growth
 from tests.benchmarks.lag import lag
 from tests.benchmarks.packing import packing
+from tests.benchmarks.racing.failover import failover
 from tests.benchmarks.racing.race import BACKLOG, race
 from tests.benchmarks.racing.updates import updates
 from tests.benchmarks.stalls import endpoints, objects
@@ -80,6 +81,7 @@ _TYPICAL = ["basic", "spread", "anti-affinity", "mixed", "many-apps"]
 _MODES = {
     race: ([*WORKLOADS], _RACING | {"arrivals": 100, "rate": 20}),
     updates: ([], _RACING | {"nodes": "200", "updates": 2000, "rate": 100}),
+    failover: ([], _RACING | {"nodes": "1000", "rate": 20}),
     engine: ([*WORKLOADS], {"rounds": 1, "profile": None}),
     scale: (_TYPICAL, {"running": 150_000, "pods": 1000, "rounds": 3}),
     lag: (["mixed"], {"running": 150_000}),
@@ -103,9 +105,9 @@ def _parser():
         if workloads:
             usual = f"default: {' '.join(workloads)}"
             mode.add_argument("workloads", nargs="*", type=_workload, default=workloads, help=usual)
-        racing = run in (race, updates)
+        racing = run in (race, updates, failover)
         for name, default in (_COMMON | defaults).items():
-            if (run, name) == (updates, "pods"):
+            if name == "pods" and run in (updates, failover):
                 continue
             parse, text = (_RACING_OPTIONS if racing else _OPTIONS)[name]
             text += f" (default: {default})" if default else ""
@@ -115,6 +117,8 @@ def _parser():
             mode.add_argument("--alone", action="store_true", help="leave kube-scheduler out, as for py-spy")
         elif run not in (gangs, queues):
             mode.add_argument("--plugin", choices=PLUGINS, help="add a per-node filter and score")
+        if run is failover:
+            mode.add_argument("--quiet", action="store_true", help="no kubelet reports meanwhile")
     return parser
 
 

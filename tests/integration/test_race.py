@@ -40,6 +40,14 @@ def test_status_updates_are_raced(capsys):
     assert float(row["CPU an update, ms"].split()[0]) > 0
 
 
+@pytest.mark.extended
+def test_failovers_are_raced(capsys):
+    assert main(["failover", "--nodes=3"]) == 0
+    (row,) = table(capsys)
+    ours, _, theirs, *_ = row["From the Lease to a binding, s"].split()
+    assert min(float(ours), float(theirs)) > 0
+
+
 async def test_objects_have_the_size_of_real_ones(admin):
     track, size = Track(admin, tiny=False), Size(1, 1, 0)
     try:

@@ -1,5 +1,6 @@
 """One scheduler's process in a race. Its figures come from Linux's /proc."""
 
+import asyncio
 import os
 import re
 import time
@@ -15,19 +16,20 @@ from tests.support.controlplane import KUBESCHED, stop
 from tests.support.endpoints import Endpoints
 
 OURS, ORIGINAL = "kubesched", "kube-scheduler"
-_LEASE = manifest("coordination.k8s.io/v1", "Lease", "race", "kube-system")
+LEASE = manifest("coordination.k8s.io/v1", "Lease", "race", "kube-system")
 
 
 @asynccontextmanager
-async def contending(name, track, options, gates=()):
+async def contending(name, track, options, gates=(), *, as_standby=False):
     """Both get one configuration, with a rate limit that neither reaches."""
     gates = dict.fromkeys(gates, True) | (options.feature_gates if name == OURS else {})
     plane, endpoints = track.admin.plane, Endpoints()
-    await track.admin.delete(_LEASE)  # Its last holder was killed.
-    lease = {"resourceName": _LEASE["metadata"]["name"], "resourceNamespace": _LEASE["metadata"]["namespace"]}
+    if not as_standby:
+        await track.admin.delete(LEASE)  # Its last holder was killed.
+    lease = {"resourceName": LEASE["metadata"]["name"], "resourceNamespace": LEASE["metadata"]["namespace"]}
     process = plane.start_scheduler(
         *endpoints.flags,
-        "--authorization-always-allow-paths=/metrics",
+        "--authorization-always-allow-paths=/metrics,/readyz",
         *(f"--feature-gates={gate}={str(on).lower()}" for gate, on in gates.items()),
         command=(*KUBESCHED, "run") if name == OURS else [plane.bin / ORIGINAL],
         percentageOfNodesToScore=options.percentage,
@@ -36,7 +38,7 @@ async def contending(name, track, options, gates=()):
     )
     try:
         yield Contender(process, endpoints)
-        if not options.tiny and not await track.admin.get(_LEASE):
+        if not options.tiny and not await track.admin.get(LEASE):
             raise BenchmarkError("it has scheduled without the Lease")
     except BenchmarkError as error:
         log = "".join(process.log.read_text().splitlines(keepends=True)[-10:])
@@ -74,6 +76,13 @@ class Contender:
     def check(self):
         if self._process.poll() is not None:
             raise BenchmarkError(f"it has exited with status {self._process.returncode}")
+
+    async def ready(self):
+        await self._endpoints.wait_for("/readyz")
+
+    async def terminate(self):
+        self._process.terminate()
+        await asyncio.to_thread(self._process.wait)
 
     def cpu(self):
         """Seconds, in all its threads and in the kernel."""

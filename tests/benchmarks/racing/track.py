@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from tests.benchmarks import volumes
 from tests.benchmarks.audit import KINDS
-from tests.benchmarks.cluster import BenchmarkError, Size, resident, worker
+from tests.benchmarks.cluster import BenchmarkError, Size, replica, resident, until_bound, worker
 from tests.benchmarks.racing.realistic import enlarged
 from tests.support.admin import Admin
 from tests.support.controlplane import ControlPlane
@@ -75,6 +75,12 @@ class Track:
     async def report(self, manifest, status):
         path = f"{await self.admin.path(manifest)}/status?fieldManager=kubelet"
         return await self.admin.request("PATCH", path, {"status": status}, "application/merge-patch+json")
+
+    async def probe(self, name, check):
+        """Create a pod, and wait until it is bound. Call it inside `followed`."""
+        await self.create_one(pod := replica(name, "probe"))
+        await until_bound([pod], self.bound_at, check)
+        return pod
 
     async def delete(self, manifests):
         await _for_each(self.admin.delete, (each for each in manifests if each["kind"] != "Namespace"))

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from itertools import count
 
-from tests.benchmarks.cluster import BenchmarkError, paced, replica, resident, until_bound
+from tests.benchmarks.cluster import BenchmarkError, paced, resident
 from tests.benchmarks.racing.contender import compared, conditions, contending
 from tests.benchmarks.racing.realistic import pod_status
 from tests.benchmarks.racing.track import empty_track, sizes_of
@@ -36,8 +36,7 @@ async def _heat(track, reports, options, who):
 
     async def caught_up(name):
         """One watch brings all pods in order, so whoever binds this one has seen every change before it."""
-        await track.create_one(probe := replica(name, "probe"))
-        await until_bound([probe], track.bound_at, contender.check)
+        probe = await track.probe(name, contender.check)
         return int((await track.admin.get(probe))["metadata"]["resourceVersion"])
 
     versions = set()
