@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubesched import ApiError, Plugin, Pod, Status
-from tests.support.builders import node, pod
+from tests.support.builders import ZONE, node, pod, term
 from tests.support.rig import scheduling
 
 pytestmark = pytest.mark.looptime
@@ -67,6 +67,17 @@ async def test_no_second_preemption_while_victims_terminate():
         assert rig.message("urgent").endswith("not eligible due to a terminating pod on the nominated node.")
         assert (nomination(rig), leaving(rig), len(rig.events("Preempted"))) == ("a", ["x2"], 2)
         await rig.remove(halves[1])
+        assert rig.node_of("urgent") == "a"
+
+
+async def test_a_preemptor_waits_for_its_victim_to_go_although_spread_no_longer_counts_it():
+    web, rule = {"app": "web"}, {**term(ZONE, app="web"), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    nodes = node("a", zone="east"), node("small", "1", zone="west")
+    urgent = pod("urgent", "2", priority=100, labels=web, topologySpreadConstraints=[rule])
+    async with scheduling(*nodes, victim := pod("x", on="a", labels=web), urgent, graceful=True) as rig:
+        await asyncio.sleep(30)
+        assert (nomination(rig), leaving(rig), rig.node_of("urgent")) == ("a", ["x"], None)
+        await rig.remove(victim)
         assert rig.node_of("urgent") == "a"
 
 
