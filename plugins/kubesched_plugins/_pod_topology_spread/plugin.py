@@ -209,14 +209,16 @@ class PodTopologySpread(Plugin):
         other = new or old
         if other is None or other.namespace != pod.namespace or self._lacks_a_key(pod):
             return False
-        # As under kube-scheduler, a preemptor waits until its victims have gone.
-        awaited = self.handle.is_victim(other) and self.handle.nominated_node(pod) == other.node_name
-        leaves = old and new and old.terminating != new.terminating and not awaited
+        leaves = old and new and old.terminating != new.terminating and not self._awaits(pod, new)
         for constraint in self._constraints(pod, "DoNotSchedule") or ():
             before, after = (each is not None and constraint.group.matches(each) for each in (old, new))
             if before != after or (before and leaves):
                 return True
         return False
+
+    def _awaits(self, pod: Pod, other: Pod) -> bool:
+        """As under kube-scheduler, a preemptor waits until its victims have gone."""
+        return self.handle.nominated_node(pod) == other.node_name and self.handle.is_victim(other)
 
     def _node_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         constraints = self._constraints(pod, "DoNotSchedule")
